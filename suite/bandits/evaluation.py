@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from os import PathLike
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, counted, listing, shown
 from suite.core.figures import GREY, Figure, canvas, colour
+from suite.core.files import is_database
 from suite.core.names import as_list
 from suite.core.random import Seed, seed_of
 from suite.prob.montecarlo.tails import check_tail
@@ -109,13 +111,16 @@ def evaluate(
     features: Sequence[str] = (),
     rng: Seed = None,
 ) -> Evaluation:
-    """What ``policy`` would have earned per choice, from a log in time order.
+    """What ``policy`` would have earned per choice, from a log in time order, a bandit or a store.
 
     ``policy`` is 'uniform', an arm, or a dict of arms and probabilities. One that varies is an arm for each row, a
     DataFrame with a column of probabilities per arm, or a function from the table of ``features`` to either. A strategy
     is replayed, learning as it goes. The numeric ``features`` also feed the doubly robust estimate's regression.
     """
     seed, names = seed_of(rng), as_list(features)
+    if isinstance(log, str | PathLike) and is_database(log):
+        with Bandit.open(log) as live:
+            return evaluate(live, policy, arm=arm, reward=reward, propensity=propensity, features=names, rng=seed)
     if isinstance(log, Bandit):
         log, names = log.log(), names or list(log.strategy.context_names)
         if not len(log):

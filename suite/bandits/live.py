@@ -24,7 +24,7 @@ from suite.bandits.thompson import Thompson
 from suite.core.arguments import non_negative, whole
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.figures import Figure
-from suite.core.files import FilePath, as_path
+from suite.core.files import FilePath
 from suite.core.names import candidates, match
 from suite.core.random import Seed, seed_of
 from suite.core.saving import Saveable
@@ -272,16 +272,7 @@ class Bandit(Saveable):
 
     def report(self, path: FilePath) -> Path:
         """Write one HTML file that works offline, and return its path."""
-        return self.status().report(self._not_the_store(path))
-
-    def save(self, path: FilePath) -> None:
-        """Write a copy of the state and the log, which ``suite.load`` opens as a bandit in memory."""
-        super().save(self._not_the_store(path))
-
-    def _not_the_store(self, path: FilePath) -> FilePath:
-        if isinstance(self._ledger, Store) and as_path(path).resolve() == self._ledger.path.resolve():
-            raise SuiteError(f"{path} is this bandit's store. Write to another file.")
-        return path
+        return self.status().report(path)
 
     def close(self) -> None:
         """Close the store. Nothing depends on it: every call's work is already on disk."""

@@ -7,18 +7,19 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakSet, finalize
 
 import numpy as np
 
+from suite.bandits import locks
 from suite.bandits.ledger import LEAST_PROPENSITY, Entry, Ledger, State, strategy_from, stream
 from suite.bandits.strategies import Strategy
 from suite.bandits.thompson import Thompson
 from suite.core.errors import SuiteError, listing
-from suite.core.files import FilePath, as_path, readable
+from suite.core.files import FilePath, as_path, existing
 from suite.core.names import fold
 
 FORMAT = 1
@@ -61,9 +62,10 @@ class Store(Ledger):
         self, path: FilePath, strategy: Strategy | None, window: float | None, start: State | None, seed: int
     ) -> None:
         """Open the file, or create it from ``start``. Whatever else is given must agree with the file."""
-        self.path, self._seed = (readable(path) if start is None else as_path(path)).absolute(), seed
+        self.path, self._seed = (existing(path) if start is None else as_path(path)).absolute(), seed
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
+        self._release: Callable[[], object] | None = None
         self._revision, self._written = -1, {}  # type: int, dict[str, bytes]
         with _FORKING:
             _OPEN.add(self)
@@ -160,6 +162,8 @@ class Store(Ledger):
             try:
                 file.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 self._read()
+                if self._release is None:
+                    self._release = finalize(self, locks.release, locks.hold(self.path))
                 changes = file.total_changes
                 yield
                 if file.total_changes != changes:
@@ -230,16 +234,13 @@ class Store(Ledger):
 
     def close(self) -> None:
         with self._lock:
+            if self._release is not None:
+                self._release()
             if self._connection is not None:
                 self._connection.close()
-                self._connection = None
+            self._connection = self._release = None
+            locks.close_unused()
 
 
 def _entry(choice: int, arm: int, when: float, context: str | None, *numbers: float | None) -> Entry:
     return Entry(choice, arm, when, None if context is None else np.array([json.loads(context)]), *numbers)
-
-
-def is_sqlite(path: FilePath) -> bool:
-    """Whether a file starts as SQLite's do."""
-    with readable(path).open("rb") as file:
-        return file.read(16) == b"SQLite format 3\0"

@@ -141,20 +141,14 @@ def evaluate(
     report: Report = None,
 ) -> None:
     """Estimate from a log what another policy would have earned."""
-    from suite.bandits.store import is_sqlite
-
     protect([log], report)
     if policy and strategy:
         raise SuiteError("Give --policy or --strategy, not both.")
     target: Any = _strategy(strategy, {}) if strategy else "uniform"
     if policy:
         target = policy[0] if len(policy) == 1 and "=" not in policy[0] else numbers(policy, "--policy")
-    source: Any = log
-    if is_sqlite(log):
-        with suite.bandits.Bandit.open(log) as live:
-            source, feature = live.log(), feature or list(live.strategy.context_names)
     columns: dict[str, Any] = {"arm": arm, "reward": reward, "propensity": propensity, "features": feature or ()}
-    result = suite.bandits.evaluate(source, target, rng=seed, **columns)
+    result = suite.bandits.evaluate(log, target, rng=seed, **columns)
     data = {"summary": result.summary(), "logged": result.logged.value, "reliable": result.reliable}
     finish(result, data | {"checks": result.checks}, as_json, report)
 

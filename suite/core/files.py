@@ -2,15 +2,17 @@
 
 import os
 import shutil
+import sqlite3
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import IO, TypeAlias
 
 from suite.core.errors import SuiteError, shown
 
 FilePath: TypeAlias = str | os.PathLike[str]
+SMALLEST_DATABASE = 512  # Bytes: one page.
 
 
 def as_path(path: FilePath) -> Path:
@@ -20,7 +22,35 @@ def as_path(path: FilePath) -> Path:
     return Path(os.path.expanduser(path))
 
 
+def is_database(path: FilePath) -> bool:
+    """Whether this is a SQLite file, or one that SQLite keeps beside it.
+
+    Only SQLite may open those: closing any other descriptor drops this process's locks, and writes are then lost.
+    """
+    file = as_path(path).resolve()
+    stem, _, ending = str(file).rpartition("-")
+    if ending in ("wal", "shm", "journal") and is_database(stem):
+        return True
+    if not os.path.isfile(file) or file.stat().st_size < SMALLEST_DATABASE:
+        return False
+    try:
+        with closing(sqlite3.connect(f"{file.as_uri()}?mode=ro&immutable=1", uri=True)) as database:
+            database.execute("PRAGMA schema_version")
+    except sqlite3.Error as error:
+        return error.sqlite_errorcode & 255 == sqlite3.SQLITE_CORRUPT
+    return True
+
+
 def readable(path: FilePath) -> Path:
+    """The path of a file that can be opened and read."""
+    if is_database(file := existing(path)):
+        raise SuiteError(
+            f"{file} is a SQLite database. If it is a bandit's store, open it with Bandit.open, whose log() is a table."
+        )
+    return file
+
+
+def existing(path: FilePath) -> Path:
     """The path, once it is known to be a file with something in it."""
     file = as_path(path)
     if not os.path.isfile(file):
@@ -38,6 +68,8 @@ def atomic(path: FilePath) -> Iterator[IO[bytes]]:
     target = as_path(path).resolve()
     if os.path.exists(target) and not os.path.isfile(target):
         raise SuiteError(f"Can't write {path}: it is not an ordinary file.")
+    if is_database(target):
+        raise SuiteError(f"Can't write {path}: it belongs to a SQLite database, such as a bandit's store.")
     draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
         with draft.open("xb") as stream:

@@ -168,7 +168,7 @@ def test_a_store_for_something_else_is_refused_and_left_alone(tmp_path):
         (lambda: Bandit(["a", "b"], UCB(c=1), store=store), r"made for UCB\(\), not UCB\(c=1.0\)"),
         (lambda: Bandit(["a", "b"], UCB(), store=store, window=5), "no window"),
         (lambda: Bandit.from_history(history, UCB(), store=store), "a start from 0 rewards"),
-        (lambda: Bandit.open(store).save(store), "this bandit's store"),
+        (lambda: Bandit.open(store).save(store), "such as a bandit's store"),
     ]:
         with pytest.raises(SuiteError, match=message):
             attempt()
