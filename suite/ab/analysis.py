@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Unpack
 
 import numpy as np
 
+from suite.ab import relations
 from suite.ab.checks import merged_labels
-from suite.ab.design import Options, design_of, merge_labels, refuse_unknown
+from suite.ab.design import Options, design_of, is_schedule, merge_labels, refuse_unknown
 from suite.ab.history import day_by_day
 from suite.ab.measure import possible_columns
 from suite.ab.metric import Metric, moments
@@ -18,8 +20,7 @@ from suite.ab.reduction import Experiment
 from suite.ab.result import ExperimentResult
 from suite.ab.segments import pool
 from suite.core.arguments import finite, fraction, non_negative, whole
-from suite.core.checks import Check
-from suite.core.errors import SuiteError, counted, shown
+from suite.core.errors import SuiteError, shown
 from suite.core.names import as_list, candidates, label, match
 from suite.data import TableLike, Tally, read_frame
 from suite.data.partitioned import open_parts
@@ -47,12 +48,14 @@ def analyze(
         unit: The column of what was randomised. A unit's rows count as one observation.
         by: A column of segments.
         covariates: Numeric columns from before the experiment, which reduce the noise.
-        time: A column of dates, for the result day by day. ``dayfirst`` settles dates such as 01/02/2024.
-        cap: A pooled quantile at which to cap large values, for every numeric metric or by metric.
+        time: A column of dates, for the result day by day, and to compare arms within periods if their shares change.
+        dayfirst: Settles dates such as 01/02/2024.
+        cap: A quantile of the values that aren't 0, at which to cap large ones, for every numeric metric or by metric.
         control: The arm to measure against.
         planned: True if this is the only look, at a size fixed in advance. The default allows any number of looks.
-        split: The planned share of each arm. The default is equal.
+        split: The planned share of each arm or, with ``time``, ``{first_day: shares}``. The default is equal.
         lower_is_better: Names of metrics, or True for the first.
+        higher_is_better: Names of guardrails that may rise freely.
         guardrails: The relative loss that each of these metrics may suffer, such as {'retention': 0.02}.
         equivalence: The lift below which a difference doesn't matter.
         prior: A ``conjugate.Beta`` for binary rates, or an ``ab.LiftPrior``.
@@ -72,24 +75,32 @@ def analyze(
     with open_parts(
         table, required, optional=[column for name in names for column in possible_columns(name)]
     ) as opened:
-        day, days = opened.days(time, dayfirst) if time else (None, [])
-        experiment = Experiment(opened, arm, names, unit, adjusters, caps, by, day)
+        split = options.get("split")
+        experiment = Experiment(opened, arm, names, unit, adjusters, caps, by, time, dayfirst, split)
+        if time and is_schedule(split):
+            options["split"] = None
         design = design_of(experiment.arms, names, options)
         measured = experiment.metrics()
-        checks = list(experiment.checks)
-        extras: dict[str, Any] = {"source": Path(opened.name).name if opened.index is None else "a DataFrame"}
         for metric in measured:
-            metric.refuse_empty_arms(design)
-        if time:
-            extras["history"] = day_by_day(experiment, days, design)
-            if undated := experiment.undated():
-                checks.append(
-                    Check("missing_dates", False, f"{counted(undated, 'row')} with no date left out of the history.")
+            if experiment.allocation and not metric.arms:
+                raise SuiteError(
+                    f"No period has values of {shown(metric.name)} in every arm, so a difference between the arms "
+                    f"can't be told from a change over time. {experiment.allocation.check().message}"
                 )
+            metric.refuse_empty_arms(design)
+        among, lost = relations.means_among(experiment, measured, design)
+        design = replace(design, among=among).following(
+            names[0], relations.followers(experiment, measured, design.undirected)
+        )
+        checks = [*experiment.checks, *experiment.left_out(measured, among), *lost]
+        extras: dict[str, Any] = {"source": Path(opened.name).name if opened.index is None else "a DataFrame"}
+        if experiment.allocation:
+            extras["history"] = day_by_day(experiment, experiment.allocation, design)
+            extras["split"] = experiment.allocation.check()
         parts = experiment.segments() if by else []
     if by:
-        extras["segmentation"], sampler_checks = pool(by, parts, measured, design)
-        checks += sampler_checks
+        extras["segmentation"], lacking = pool(by, parts, measured, design)
+        checks += lacking
     return ExperimentResult.of(measured, design, checks, **extras)
 
 

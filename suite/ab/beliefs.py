@@ -14,6 +14,9 @@ from suite.data import Tally
 
 WIDEST_SCORE = 8.2  # Beyond this many standard deviations a double can't tell a probability from 1.
 PSEUDO_COUNT = 0.5
+UNSEEN_REACH = 2.6  # The unseen tail is put at the extreme of a sample this many times the arm's size.
+LEAST_KEPT = 0.1  # Of the distance from a widened mean to the values' bound. An arm of zeros keeps some width.
+AMPLE_FREEDOM = 200  # From here on, Student's t is within 1% of the normal.
 
 
 class Belief(Protocol):
@@ -64,16 +67,9 @@ class Student:
 
 
 class Bootstrap:
-    """The Bayesian bootstrap: the mean of ``values`` under Dirichlet(``weights``) shares, by saddlepoint.
+    """The Bayesian bootstrap of a mean, interpolated between its quantiles ``means`` at normal ``scores``."""
 
-    The mean is below t exactly when a sum of Gamma(weight) x (value - t) is negative. That sum's cumulants are known,
-    so Barndorff-Nielsen's r* gives the normal score of t.
-    """
-
-    def __init__(self, values: Array, weights: Array) -> None:
-        centre = float(values @ weights / weights.sum())
-        (below, low), (above, high) = _tail(centre - values, weights), _tail(values - centre, weights)
-        means, scores = np.concatenate([centre - below[::-1], centre + above]), np.concatenate([-low[::-1], high])
+    def __init__(self, means: Array, scores: Array) -> None:
         rising = np.ones(len(means), dtype=bool)
         for series in (means, scores):  # Far out, rounding leaves ties.
             rising[1:] &= series[1:] > np.maximum.accumulate(series)[:-1]
@@ -82,10 +78,27 @@ class Bootstrap:
         self._mean = PchipInterpolator(self._scores, self._means)
 
     @classmethod
-    def widened(cls, values: Tally, pooled: Tally) -> Bootstrap:
-        """With half an observation more at each pooled extreme: the plain one is too sure that it saw the tails."""
+    def widened(cls, values: Tally, pooled: Tally, freedom: float) -> Bootstrap:
+        """The plain one is too sure that it saw the tails, and that it knows their spread.
+
+        So each tail gets half an observation more, from all the arms' values. The mean that this moves is moved back.
+        Nor is it ever narrower than Student's t with this ``freedom``.
+        """
         atoms, weights = values.atoms()
-        return cls(np.append(atoms, [pooled.low, pooled.high]), np.append(weights, [PSEUDO_COUNT, PSEUDO_COUNT]))
+        ends = pooled.ends(round(pooled.n / (UNSEEN_REACH * values.n)))
+        if ends[0] == ends[1]:  # Nearly every value is the same, and the rare others are all that there is to miss.
+            ends = pooled.ends(1)
+        atoms, weights = np.append(atoms, ends), np.append(weights, [PSEUDO_COUNT, PSEUDO_COUNT])
+        means, scores = saddlepoint(atoms, weights)
+        moved = atoms @ weights / weights.sum()
+        # Near the bound the means shrink towards it, so that revenue never goes below 0.
+        bound = pooled.low if moved > values.mean else pooled.high
+        if room := moved - bound:
+            means -= min((moved - values.mean) / room, 1 - LEAST_KEPT) * room * np.minimum((means - bound) / room, 1)
+        if freedom < AMPLE_FREEDOM:
+            student = Student(values.mean, np.sqrt(values.variance / values.n), freedom).at(scores)
+            means = np.where(scores > 0, np.maximum(means, student), np.minimum(means, student))
+        return cls(means, scores)
 
     def cdf(self, x: Array) -> Array:
         low, high = self._means[[0, -1]]
@@ -97,6 +110,17 @@ class Bootstrap:
 
     def at(self, score: Array) -> Array:
         return np.asarray(self._mean(np.clip(score, *self._scores[[0, -1]])))
+
+
+def saddlepoint(values: Array, weights: Array) -> tuple[Array, Array]:
+    """Quantiles of the mean of ``values`` under Dirichlet(``weights``) shares, and their normal scores.
+
+    The mean is below t exactly when a sum of Gamma(weight) x (value - t) is negative. That sum's cumulants are known,
+    so Barndorff-Nielsen's r* gives the normal score of t.
+    """
+    centre = float(values @ weights / weights.sum())
+    (below, low), (above, high) = _tail(centre - values, weights), _tail(values - centre, weights)
+    return np.concatenate([centre - below[::-1], centre + above]), np.concatenate([-low[::-1], high])
 
 
 def _tail(deviations: Array, weights: Array) -> tuple[Array, Array]:

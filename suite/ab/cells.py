@@ -11,16 +11,21 @@ from suite.data import Table
 
 
 def with_means(table: Table, source: str, columns: Sequence[str], keys: Sequence[str], present: str) -> str:
-    """``source`` with each column's mean in the row's cell, as mean_<column>, over the rows that have ``present``."""
+    """``source`` with each column's mean in the row's cell, as mean_<column>, and the cell's count as size_<present>.
+
+    Only the rows that have ``present`` count.
+    """
     cell = [f"{key}::INT" for key in keys]
     sums = [f"coalesce(sum({column}), 0)::DOUBLE, count({column})" for column in columns]
     found = table.totals_by(
-        f"SELECT {', '.join([*cell, *sums])} FROM {source} WHERE {present} IS NOT NULL GROUP BY ALL", len(keys)
+        f"SELECT {', '.join([*cell, *sums, 'count(*)'])} FROM {source} WHERE {present} IS NOT NULL GROUP BY ALL",
+        len(keys),
     )
     means = {f"cell{at}": pa.array([key[at] for key in found], pa.int32()) for at in range(len(keys))}
     for at, column in enumerate(columns):
         pairs = (row[2 * at : 2 * at + 2] for row in found.values())
         means[f"mean_{column}"] = pa.array([total / n if n else None for total, n in pairs], pa.float64())
+    means[f"size_{present}"] = pa.array([row[-1] for row in found.values()], pa.int64())
     same = " AND ".join(f"{key} = cell{at}" for at, key in enumerate(cell))
     unique = ", ".join(f"cell{at}" for at in range(len(keys)))
     return f"(SELECT * EXCLUDE ({unique}) FROM {source} LEFT JOIN {table.share(means)} ON {same})"
@@ -28,8 +33,11 @@ def with_means(table: Table, source: str, columns: Sequence[str], keys: Sequence
 
 def scatter_within(
     table: Table, source: str, terms: Sequence[str], keys: Sequence[str], present: str
-) -> tuple[Array, int]:
-    """The sums of products of the terms' deviations from their cell's means, and the degrees of freedom."""
+) -> tuple[dict[int, tuple[Array, int]], int]:
+    """The sums of products of the terms' deviations from their cell's means, and the degrees of freedom.
+
+    The sums come with their count, for each value of the first key.
+    """
     statistics = [
         *(f"{key}::INT" for key in keys),
         "count(*)",
@@ -44,5 +52,9 @@ def scatter_within(
     shifts, centres = means - means[first][member], np.zeros((len(first), len(terms)))
     np.add.at(centres, member, counts * shifts / np.bincount(member, counts[:, 0])[member, None])
     apart = shifts - centres[member]
-    within = (counts[:, 0] @ products).reshape(len(terms), len(terms))
-    return within + apart.T @ (counts * apart), int(counts.sum()) - len(first)
+    scatter = {}
+    for key in np.unique(cells[:, 0]):
+        own = cells[:, 0] == key
+        within = (counts[own, 0] @ products[own]).reshape(len(terms), len(terms))
+        scatter[int(key)] = within + apart[own].T @ (counts * apart)[own], int(counts[own].sum())
+    return scatter, int(counts.sum()) - len(first)

@@ -10,6 +10,7 @@ from scipy import special
 
 from suite.ab.design import Design
 from suite.ab.metric import Metric
+from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import counted, listing, shown
@@ -20,26 +21,31 @@ DOMINANT_SHARE = 0.5  # Of an arm's sum of squares.
 FEWEST_FOR_DOMINANCE = 20
 
 
-def standard_checks(metrics: Sequence[Metric], design: Design) -> list[Check]:
-    """The checks that need only the arms' statistics."""
+def standard_checks(metrics: Sequence[Metric], design: Design, split: Check | None = None) -> list[Check]:
+    """The checks that need only the arms' statistics. ``split`` is the check of their sizes, if it was made by day."""
     counts = {arm: values.n + values.missing for arm, values in metrics[0].arms.items()}
     return [
-        sample_ratio(counts, design.split),
+        split or sample_ratio(counts, design.split),
         missing_values(metrics, design),
         dominant_value(metrics),
         sample_size(metrics, design),
     ]
 
 
-def sample_ratio(counts: Mapping[Any, int], split: Mapping[Any, float] | None) -> Check:
-    """Pearson's test of the arms' sizes against the plan. An arm with no one in it counts too."""
+def misfit(counts: Mapping[Any, int], split: Mapping[Any, float] | None) -> float:
+    """The p value of Pearson's test of the arms' sizes against the plan. An arm with no one in it counts too."""
     shares = split or dict.fromkeys(counts, 1 / len(counts))
     observed, planned = np.array([counts.get(arm, 0) for arm in shares]), np.array(list(shares.values()))
     live = planned > 0
-    expected = observed.sum() * planned[live]
+    expected = max(observed.sum(), 1e-12) * planned[live]
     statistic = ((observed[live] - expected) ** 2 / expected).sum()
-    p = 0.0 if observed[~live].any() else float(special.chdtrc(max(live.sum() - 1, 1), statistic))
-    sizes = ", ".join(f"{arm} {count:,}" for arm, count in list(zip(shares, observed, strict=True))[:12])
+    return 0.0 if observed[~live].any() else float(special.chdtrc(max(live.sum() - 1, 1), statistic))
+
+
+def sample_ratio(counts: Mapping[Any, int], split: Mapping[Any, float] | None) -> Check:
+    """Whether the arms' sizes fit the plan."""
+    p = misfit(counts, split)
+    sizes = ", ".join(f"{arm} {counts.get(arm, 0):,}" for arm in list(split or counts)[:12])
     plan = "an equal split" if split is None else "the planned split"
     if p >= ALARM:
         return Check("sample_ratio", True, f"The arms' sizes ({sizes}) fit {plan} (p = {p:.5g}).")
@@ -52,9 +58,10 @@ def sample_ratio(counts: Mapping[Any, int], split: Mapping[Any, float] | None) -
 
 def missing_values(metrics: Sequence[Metric], design: Design) -> Check:
     """Missing values are left out, which is harmless only if the arms lose them alike."""
-    gaps = [metric for metric in metrics if metric.pooled.missing]
+    gaps = [metric for metric in metrics if metric.pooled.missing and metric.name not in design.among]
+    partial = [f"{name} is a mean among those with {event} = 1." for name, event in design.among.items()]
     if not gaps:
-        return Check("missing_values", True, "No values are missing.")
+        return Check("missing_values", True, " ".join(["No values are missing.", *partial]))
     parts = [
         f"{counted(metric.pooled.missing, 'missing value')} of {metric.name} left out ("
         + ", ".join(f"{arm} {values.missing:,}" for arm, values in metric.arms.items() if values.missing)
@@ -67,7 +74,7 @@ def missing_values(metrics: Sequence[Metric], design: Design) -> Check:
             f"The arms lose {listing(uneven)} at different rates, so what remains isn't comparable. If an empty cell "
             "means 0, fill it in, or use the metric sum(column)."
         )
-    return Check("missing_values", False, " ".join(parts), invalidates=bool(uneven))
+    return Check("missing_values", False, " ".join(parts + partial), invalidates=bool(uneven))
 
 
 def _deciding(metrics: Sequence[Metric], design: Design) -> set[str]:
@@ -75,10 +82,17 @@ def _deciding(metrics: Sequence[Metric], design: Design) -> set[str]:
 
 
 def _unevenly_missing(metric: Metric) -> bool:
-    observed = np.array([(values.n, values.missing) for values in metric.arms.values() if values.n + values.missing])
-    expected = np.outer(observed.sum(axis=1), observed.sum(axis=0)) / observed.sum()
+    whole = np.array([[(values.n, values.missing) for values in metric.arms.values() if values.n + values.missing]])
+    return unevenly_lost(whole if metric.period_counts is None else metric.period_counts)
+
+
+def unevenly_lost(observed: Array) -> bool:
+    """Pearson's test, from the values present and missing in each period (first axis) and arm."""
+    observed = observed[observed.sum(axis=1).min(axis=1) > 0]
+    expected = observed.sum(axis=2, keepdims=True) * observed.sum(axis=1, keepdims=True)
+    expected = expected / observed.sum(axis=(1, 2), keepdims=True)
     statistic = (np.maximum(abs(observed - expected) - 0.5, 0) ** 2 / expected).sum()
-    return bool(special.chdtrc(len(observed) - 1, statistic) < ALARM)
+    return bool(special.chdtrc(len(observed) * (observed.shape[1] - 1), statistic) < ALARM)
 
 
 def dominant_value(metrics: Sequence[Metric]) -> Check:

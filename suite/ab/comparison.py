@@ -16,6 +16,7 @@ NODES, WEIGHTS = np.polynomial.legendre.leggauss(8)
 SCORES = np.linspace(-7, 7, 29)
 SHARES = np.exp(-(SCORES**2) / 2) / np.exp(-(SCORES**2) / 2).sum()
 NEGLIGIBLE = 1e-3  # A mean "may be zero" when more of its posterior than this is on the far side of zero.
+WIDEST_RATIO = 10  # So may one whose plausible values span more than this factor.
 
 
 class Comparison(Protocol):
@@ -56,10 +57,22 @@ class Exact:
         negative = float(beliefs[0].cdf(np.zeros(1))[0])
         self._sign = 1 if negative < 0.5 else -1
         self._crosses = min(negative, 1 - negative)
-        self.control_may_be_zero = self._crosses > NEGLIGIBLE
+        self.control_may_be_zero = self._crosses > NEGLIGIBLE or _vague(self._points[0][np.abs(SCORES) == 2])
 
     def score(self, arm: int, other: int) -> float:
-        return float(-_probit(self.beats[other, arm]))
+        if self.beats[other, arm] > self.beats[arm, other]:
+            return -self._lead(other, arm)
+        return self._lead(arm, other)
+
+    def _lead(self, arm: int, other: int) -> float:
+        if (score := float(-_probit(self.beats[other, arm]))) < SCORES[-1]:
+            return score
+        # The quadrature ends here, so the score goes on in proportion to the gap.
+        low, high = sorted((self._points[arm], self._points[other]), key=lambda points: points[len(SCORES) // 2])
+        middles = low[len(SCORES) // 2], high[len(SCORES) // 2]
+        return float(
+            SCORES[-1] * max((middles[1] - middles[0]) / np.hypot(low[-1] - middles[0], middles[1] - high[0]), 1)
+        )
 
     def difference(self, arm: int, scores: Array) -> Array:
         control, treated = self._points[0], self._points[arm]
@@ -103,6 +116,10 @@ def _product_of_others(rows: Array) -> Array:
     return np.asarray(before * after)
 
 
+def _vague(ends: Array) -> bool:
+    return bool(np.abs(ends).max() > WIDEST_RATIO * np.abs(ends).min())
+
+
 def _width(points: Array) -> float:
     return float(points[len(SCORES) // 2 + 2] - points[len(SCORES) // 2 - 2])
 
@@ -141,13 +158,14 @@ class Sampled:
         self.beats = np.array([(1 + np.sign(arm[:, None] - goodness).mean(axis=0)) / 2 for arm in goodness.T])
         self.best = ((goodness == top) / (goodness == top).sum(axis=1, keepdims=True)).mean(axis=0)
         self.loss = (top - goodness).mean(axis=0)
-        self.control_may_be_zero = bool(min((draws[:, 0] <= 0).mean(), (draws[:, 0] >= 0).mean()) > NEGLIGIBLE)
+        crosses = min((draws[:, 0] <= 0).mean(), (draws[:, 0] >= 0).mean())
+        self.control_may_be_zero = bool(crosses > NEGLIGIBLE) or _vague(np.quantile(draws[:, 0], special.ndtr([-2, 2])))
 
     def score(self, arm: int, other: int) -> float:
         if self.beats[other, arm] > 0:
             return float(-_probit(self.beats[other, arm]))
         gap = self._goodness[:, arm] - self._goodness[:, other]  # No draw reaches this far into the tail.
-        return float(max(gap.mean() / max(gap.std(), gap.mean() / WIDEST_SCORE), -_probit(np.array(1 / len(gap)))))
+        return float(max(gap.mean() / max(gap.std(), 1e-12 * gap.mean()), -_probit(np.array(1 / len(gap)))))
 
     def difference(self, arm: int, scores: Array) -> Array:
         return np.asarray(np.quantile(self._draws[:, arm] - self._draws[:, 0], special.ndtr(scores)))

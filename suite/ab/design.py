@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypedDict
 
+from suite.ab.control import find_control
 from suite.ab.lift_prior import LiftPrior
 from suite.conjugate import Beta
 from suite.core.arguments import fraction, non_negative
@@ -15,7 +16,6 @@ from suite.core.random import Seed, seed_of
 from suite.core.saving import Stored
 
 MAX_ARMS = 200
-CONTROL_NAMES = ("control", "contrôle", "ctrl", "baseline", "holdout", "original", "old")
 
 
 class Options(TypedDict, total=False):
@@ -23,8 +23,9 @@ class Options(TypedDict, total=False):
 
     control: Any
     planned: bool
-    split: Mapping[Any, float] | None
+    split: Mapping[Any, float] | Mapping[Any, Mapping[Any, float]] | None
     lower_is_better: bool | str | Sequence[str]
+    higher_is_better: bool | str | Sequence[str]
     guardrails: Mapping[str, float] | None
     equivalence: float | None
     prior: Beta | LiftPrior | None
@@ -33,7 +34,11 @@ class Options(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class Design(Stored):
-    """Checked options. ``arms`` starts with the control."""
+    """Checked options. ``arms`` starts with the control, which is ``control_assumed`` if its name left doubt.
+
+    ``inherited`` are the guardrails that took the first metric's direction. ``among`` gives, for a metric that only
+    some units have, the 0/1 metric that marks them.
+    """
 
     kind: ClassVar[str] = "ab.Design"
     arms: tuple[Any, ...]
@@ -45,6 +50,25 @@ class Design(Stored):
     equivalence: float | None = None
     prior: Beta = field(default_factory=lambda: Beta(1, 1))
     lift_prior: LiftPrior | None = None
+    higher_is_better: tuple[str, ...] = ()
+    control_assumed: bool = False
+    inherited: tuple[str, ...] = ()
+    among: Mapping[str, str] = field(default_factory=dict)
+
+    def title(self, metric: str) -> str:
+        """A metric's name, which says so where it is a mean among some of the units."""
+        return f"{metric} (among those with {self.among[metric]} = 1)" if metric in self.among else metric
+
+    def following(self, deciding: str, followers: Sequence[str]) -> Design:
+        """With these guardrails in the direction of the metric that decides."""
+        side = "lower_is_better" if deciding in self.lower_is_better else "higher_is_better"
+        changes: dict[str, Any] = {side: (*getattr(self, side), *followers), "inherited": tuple(followers)}
+        return replace(self, **changes)
+
+    @property
+    def undirected(self) -> list[str]:
+        """The guardrails whose direction is not known."""
+        return [name for name in self.guardrails if name not in (*self.lower_is_better, *self.higher_is_better)]
 
 
 def refuse_unknown(options: Options) -> None:
@@ -66,11 +90,19 @@ def design_of(arms: Sequence[Any], metrics: Sequence[str], options: Options) -> 
             f"{listing(arms, 5)}."
         )
     if options.get("control") is None:
-        control = next((arm for name in CONTROL_NAMES for arm in arms if fold(arm) == name), arms[0])
+        control, sure = find_control(arms)
     else:
-        control = match(options["control"], arms, "control arm")
-    lower = options.get("lower_is_better", False)
-    lowered = (metrics[:1] if lower else []) if isinstance(lower, bool) else as_list(lower)
+        control, sure = match(options["control"], arms, "control arm"), True
+    if options.get("guardrails") and not sure:
+        raise SuiteError(
+            f"Guardrails protect against losses from the control, and the names {listing(arms, 5)} don't show which "
+            "arm that is. Name it with control= (--control)."
+        )
+    if is_schedule(options.get("split")):
+        raise SuiteError("A split by day needs the rows of one experiment, and their dates as time= (--time).")
+    lower, higher = (_named(options.get(side), metrics, side) for side in ("lower_is_better", "higher_is_better"))
+    if both := [name for name in lower if name in higher]:
+        raise SuiteError(f"{listing(both)} can't be in both lower_is_better and higher_is_better.")
     prior, equivalence = options.get("prior"), options.get("equivalence")
     if prior is not None and not isinstance(prior, Beta | LiftPrior):
         raise SuiteError(f"prior must be a conjugate.Beta or an ab.LiftPrior, not a {type(prior).__name__}.")
@@ -78,8 +110,10 @@ def design_of(arms: Sequence[Any], metrics: Sequence[str], options: Options) -> 
         arms=(control, *(arm for arm in arms if arm != control)),
         seed=seed_of(options.get("rng")),
         planned=bool(options.get("planned")),
-        split=_shares(options.get("split"), arms),
-        lower_is_better=tuple(match(name, metrics, "metric", "in lower_is_better") for name in lowered),
+        split=shares_of(options.get("split"), arms),
+        lower_is_better=lower,
+        higher_is_better=higher if metrics[0] in (*lower, *higher) else (metrics[0], *higher),
+        control_assumed=not sure,
         guardrails={
             match(name, metrics, "metric", "in guardrails"): fraction(loss, f"The tolerated loss of {shown(name)}")
             for name, loss in (options.get("guardrails") or {}).items()
@@ -90,7 +124,18 @@ def design_of(arms: Sequence[Any], metrics: Sequence[str], options: Options) -> 
     )
 
 
-def _shares(split: Mapping[Any, float] | None, arms: Sequence[Any]) -> dict[Any, float] | None:
+def _named(given: Any, metrics: Sequence[str], argument: str) -> tuple[str, ...]:
+    names = metrics[: int(given)] if isinstance(given, bool) else as_list(given)
+    return tuple(match(name, metrics, "metric", f"in {argument}") for name in names)
+
+
+def is_schedule(split: Any) -> bool:
+    """Whether a split gives shares by first day."""
+    return bool(split) and all(isinstance(shares, Mapping) for shares in split.values())
+
+
+def shares_of(split: Any, arms: Sequence[Any]) -> dict[Any, float] | None:
+    """The planned shares, adding up to 1, or None for an equal split."""
     if not split:
         return None
     weights = {

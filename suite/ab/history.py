@@ -1,35 +1,37 @@
 """The experiment as it stood at the end of each day."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from datetime import date
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from suite.ab.allocation import Allocation
 from suite.ab.checks import standard_checks
 from suite.ab.design import Design
+from suite.ab.reading import Reading
 from suite.ab.reduction import Experiment
-from suite.ab.verdict import Reading, decide
+from suite.ab.verdict import decide
 from suite.core.errors import SuiteError
 from suite.core.progress import tracked
 
 MOST_LOOKS = 120
 
 
-def day_by_day(experiment: Experiment, days: Sequence[date | int], design: Design) -> pd.DataFrame:
+def day_by_day(experiment: Experiment, allocation: Allocation, design: Design) -> pd.DataFrame:
     """The summary's rows and the verdict for each day on which every arm had data.
 
     Only the last day can be a planned look, so the earlier ones are judged by the sequential rule.
     """
+    days = allocation.days
     looks = np.unique(np.linspace(0, len(days) - 1, MOST_LOOKS).round().astype(int)).tolist()
     rows: list[dict[str, Any]] = []
     for look, metrics in zip(tracked(looks, "Replaying the days"), experiment.up_to(looks), strict=True):
         if all(metric.size(arm) for metric in metrics for arm in design.arms):
             that_day = replace(design, planned=design.planned and look == looks[-1])
             readings = [Reading(metric, that_day) for metric in metrics]
-            verdict = decide(readings, [*standard_checks(metrics, that_day), *experiment.checks])
+            checks = standard_checks(metrics, that_day, allocation.up_to(look).check())
+            verdict = decide(readings, [*checks, *experiment.checks])
             day = days[look] if isinstance(days[look], int) else pd.Timestamp(days[look])
             judged = {"outcome": verdict.outcome, "leader": verdict.leader}
             rows += [{"day": day, **row, **judged} for reading in readings for row in reading.rows]

@@ -16,10 +16,9 @@ from suite.ab.checks import ALARM
 from suite.ab.design import Options, refuse_unknown
 from suite.ab.lift_prior import LiftPrior
 from suite.ab.plots import OUTCOME_COLOURS
+from suite.ab.reading import spelled_effect, spelled_loss
 from suite.ab.result import ExperimentResult
-from suite.ab.verdict import spelled_loss
 from suite.core.checks import Check
-from suite.core.display import percent
 from suite.core.errors import SuiteError, counted, listing, shown, unknown
 from suite.core.figures import GREY, Figure, canvas
 from suite.core.names import fold, label
@@ -133,7 +132,7 @@ class ManyResults(Result, Saveable):
 
     def _table(self) -> pd.DataFrame:
         table = self.verdicts
-        table["lift"] = [percent(lift) if lift else "" for lift in table["lift"]]
+        table["lift"] = [_leading_effect(result) for result in self.results.values()]
         table["risk"] = [spelled_loss(result.verdict.risk, result.metrics[0]) for result in self.results.values()]
         table = table.sort_values("outcome", key=lambda outcome: outcome != "winner", kind="stable")
         return table.rename(columns=lambda name: name.replace("_ok", " is as planned").capitalize())
@@ -147,6 +146,14 @@ class ManyResults(Result, Saveable):
         looks = "One planned look" if first.design.planned else "A sequential test"
         method = {"Model": first.metrics[0].model(first.design), "Rule": f"{looks}, for each experiment on its own."}
         return Page("Experiments", self._answer(), sections, self.checks, method)
+
+
+def _leading_effect(result: ExperimentResult) -> str:
+    if result.verdict.leader == result.control:
+        return ""
+    row, metric = next(row for row in result.rows if row["arm"] == result.verdict.leader), result.metrics[0]
+    by_difference = metric.name in result.by_difference
+    return spelled_effect(row, metric, by_difference)[0] + " points" * (by_difference and metric.is_rate)
 
 
 def analyze_many(

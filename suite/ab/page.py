@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from suite.ab.verdict import spelled_loss
-from suite.core.display import chance, number, percent
+from suite.ab.reading import spelled_effect, spelled_loss
+from suite.core.display import chance, number
 from suite.core.names import fold
 from suite.report import Page, Section, posterior_section
 
@@ -16,25 +16,21 @@ if TYPE_CHECKING:
     from suite.core.posterior import Posterior
 
 
-def _range(row: Any, name: str, spelled: Any) -> str:
-    return f"{spelled(row[f'{name}_low'])} to {spelled(row[f'{name}_high'])}"
-
-
 def readable(result: ExperimentResult) -> pd.DataFrame:
     """The summary as people read it. The effect is the lift or, where the control may be zero, the difference."""
     metrics = {metric.name: metric for metric in result.metrics}
     rows = []
     for row in result.rows:
-        name, spelled = ("difference", number) if row["metric"] in result.by_difference else ("lift", percent)
         is_control, metric = row["arm"] == result.control, metrics[row["metric"]]
+        effect, low, high = spelled_effect(row, metric, by_difference := metric.name in result.by_difference)
         rows.append(
             {
-                "Metric": row["metric"],
+                "Metric": result.design.title(metric.name),
                 "Arm": str(row["arm"]) + " (control)" * (is_control and fold(row["arm"]) != "control"),
                 "n": f"{row['n']:,}",
                 "Mean": f"{100 * row['mean']:#.4g}%" if metric.is_rate else number(row["mean"]),
-                "Effect": "" if is_control else spelled(row[name]),
-                "95% interval": "" if is_control else _range(row, name, spelled),
+                "Effect": "" if is_control else effect + " points" * (by_difference and metric.is_rate),
+                "95% interval": "" if is_control else f"{low} to {high}",
                 "Beats control": "" if is_control else chance(row["p_beats_control"]),
                 "Is best": chance(row["p_best"]),
                 "Risk": spelled_loss(row["expected_loss"], metric),
@@ -57,7 +53,7 @@ def readable_segments(result: ExperimentResult) -> pd.DataFrame:
             "n": f"{row['n']:,}",
             "Raw difference": _brief(row["raw_difference"]),
             "Pooled": _brief(row["difference"]),
-            "95% interval": _range(row, "difference", _brief),
+            "95% interval": f"{_brief(row['difference_low'])} to {_brief(row['difference_high'])}",
             "Beats control": chance(row["p_beats_control"]),
             "Outcome": row["outcome"],
         }
@@ -87,7 +83,8 @@ def page(result: ExperimentResult) -> Page:
     if result.segmentation is not None:
         text = (
             "Raw differences are noisy, and among many segments some look striking by chance. Pooled ones are drawn "
-            "towards the overall effect as far as the data warrants. The outcome allows for the number of segments."
+            "towards the overall effect as far as the data warrants, and one that clearly differs stays near its own "
+            "estimate. The outcome allows for the number of segments."
         )
         figures = {
             f"Raw and pooled effects on {name}, with 95% intervals.": result.plot_segments(name)
@@ -95,9 +92,7 @@ def page(result: ExperimentResult) -> Page:
         }
         sections += [
             Section(f"By {result.segmentation.column}", text, readable_segments(result), figures),
-            posterior_section(
-                result.segmentation.posterior, "The mean and spread of effects across segments", traces=True
-            ),
+            posterior_section(result.segmentation.posterior, "The mean and spread of effects across segments"),
         ]
     if result.fitted is not None and "posterior_predictive" in result.fitted.groups:
         sections.append(_model_fit(result.fitted))

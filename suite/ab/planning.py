@@ -49,14 +49,18 @@ class Plan(Result):
         return math.ceil(self.total / self.per_day) if self.per_day else None
 
     @cached_property
-    def _walks(self) -> tuple[Array, Array]:
-        """The changed arm's summed noise at each look, and the best rival's. Reusing them makes power smooth in n."""
+    def _walks(self) -> tuple[Array, Array, Array]:
+        """The summed noise at each look of the changed arm, the control and the best of all its rivals.
+
+        Reusing them makes power smooth in n.
+        """
         shape = (MOST_LOOKS if self.per_day and not self.planned else 1, PATHS)
         walks = (
             np.random.default_rng(arm).standard_normal(shape, dtype=np.float32).cumsum(axis=0)
             for arm in range(self.arms)
         )
-        return next(walks), reduce(np.maximum, walks)
+        own, control = next(walks), next(walks)
+        return own, control, reduce(np.maximum, walks, control)
 
     def power_at(self, n: float) -> float:
         """The chance that the changed arm is named by the time that each arm has ``n``, if the rest are at baseline."""
@@ -70,11 +74,12 @@ class Plan(Result):
         else:
             spreads = [self.sd] * 3
 
-        own, rival = (walk[:looks] for walk in self._walks)
-        noise = (spreads[0] * own - spreads[1] * rival) * (math.sqrt(n / looks) / sizes)[:, None]
-        score = (abs(gap) + noise) / (spreads[2] * np.sqrt(2 / sizes))[:, None]
+        own, *rivals = (walk[:looks] for walk in self._walks)
+        step = (math.sqrt(n / looks) / sizes)[:, None]
+        over_control, over_all = (abs(gap) + (spreads[0] * own - spreads[1] * rival) * step for rival in rivals)
+        score = over_control / (spreads[2] * np.sqrt(2 / sizes))[:, None]
         needed = np.where(sizes >= FEWEST_PER_ARM, rule.critical_score(sizes / 2, self.arms - 1, self.planned), np.inf)
-        return float((score >= needed[:, None]).any(axis=0).mean())
+        return float(((score >= needed[:, None]) & (over_all > 0)).any(axis=0).mean())
 
     def summary(self) -> pd.DataFrame:
         """The plan as one row."""

@@ -52,7 +52,7 @@ def effects(result: ExperimentResult) -> Figure:
                 axis.legend(loc="upper left", bbox_to_anchor=(1, 1))
             axis.set_yticks(range(len(rows)), [short(arm) for arm in rows["arm"]])
             axis.set(xlabel=text, ylim=(len(rows) - 0.5, -0.5))
-            axis.set_title(short(metric.name, 60) + " (lower is better)" * lower, loc="left")
+            axis.set_title(short(result.design.title(metric.name), 70) + " (lower is better)" * lower, loc="left")
     return figure
 
 

@@ -10,19 +10,24 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from suite.ab import covariates as cuped
-from suite.ab.cells import with_means
+from suite.ab.allocation import Allocation, plan_of
+from suite.ab.capping import find_cap
 from suite.ab.checks import merged_labels
 from suite.ab.design import MAX_ARMS, merge_labels
 from suite.ab.measure import Measure
 from suite.ab.metric import Metric
+from suite.ab.periods import across_periods
+from suite.ab.ratios import Cell, jackknife
 from suite.ab.units import by_unit
+from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.names import fold, label
 from suite.data import Table, Tally, tally
-from suite.data.tally import quantile
 
 MAX_SEGMENTS = 5000
 NO_SEGMENT = "(missing)"
@@ -41,9 +46,12 @@ class Experiment:
         covariates: Sequence[str] = (),
         cap: Mapping[str, float] | None = None,
         by: str | None = None,
-        day: str | None = None,
+        time: str | None = None,
+        dayfirst: bool | None = None,
+        split: Any = None,
     ) -> None:
         self.table, self.checks = table, list[Check]()
+        day, days = table.days(time, dayfirst) if time else ("0", [])
         self._measures = [Measure.parse(name, table) for name in metrics]
         self._covariates = {f"x{i}": name for i, name in enumerate(covariates)}
         self._arm_of = self._labels(arm, "arm", MAX_ARMS)
@@ -51,7 +59,7 @@ class Experiment:
         self.arms = sorted(set(self._arm_of.values()), key=lambda arm: fold(arm) if isinstance(arm, str) else arm)
         self._repeats = False
         self._derived = bool(unit or covariates or any(measure.denominator for measure in self._measures))
-        columns = {"arm": table.raw(arm) if table.is_text(arm) else table.key(arm), "segment": "0", "day": day or "0"}
+        columns = {"arm": table.raw(arm) if table.is_text(arm) else table.key(arm), "segment": "0", "day": day}
         if self._derived:  # Spellings must be merged before units or arms are averaged.
             columns["arm"], self._arm_of = self._coded(table.key(arm), self._arm_of)
         if by:
@@ -65,13 +73,18 @@ class Experiment:
         assigned = f"FROM ({rows}) WHERE arm IS NOT NULL"
         if unit:
             self.table, self._events, self._repeats, checks = by_unit(table, assigned, unit, self._arm_of)
-            self.checks += [*checks, *self._missing_rows()]
+            self.checks += checks
         else:
             self._events = table.keep(assigned) if self._derived else f"({rows})"
         self._measures = [self._capped(i, (cap or {}).get(measure.name)) for i, measure in enumerate(self._measures)]
         self._from_binary = [self._derived and self._is_binary(i) for i in range(len(self._measures))]
+        self.allocation = (
+            Allocation(days, self.arms, *self._entered(len(days)), plan_of(split, self.arms, days, dayfirst))
+            if time
+            else None
+        )
         if covariates:
-            check, self._covariates = cuped.screen(self.table, self._observations(), self._covariates)
+            check, self._covariates = cuped.screen(self.table, *self._by_period("0", None)[:2], self._covariates)
             self.checks.append(check)
 
     def metrics(self, last_day: int | None = None) -> list[Metric]:
@@ -90,18 +103,72 @@ class Experiment:
         if self._derived:
             yield from map(self.metrics, days)
             return
-        daily = [self._measure(i, "day") for i in range(len(self._measures))]
-        totals: list[dict[Any, Tally]] = [defaultdict(Tally) for _ in daily]
-        for day in range(days[-1] + 1):
-            for total, parts in zip(totals, daily, strict=True):
-                for arm, values in parts[day].arms.items() if day in parts else ():
-                    total[arm] += values
-            if day in days:
-                yield [Metric(measure.name, dict(total)) for measure, total in zip(self._measures, totals, strict=True)]
+        daily = [self._cells(i, self._observations(), "day") for i in range(len(self._measures))]
+        known: dict[tuple[int, int], tuple[int, dict[Any, Tally]]] = {}
 
-    def undated(self) -> int:
-        """How many rows have no day."""
-        return self._empty("day")
+        def summed(i: int, first: int, end: int) -> Metric:
+            reached, totals = known.get((i, first), (first, {}))
+            if reached > end:  # A change has come to light inside this period.
+                reached, totals = first, {}
+            for day in filter(daily[i].__contains__, range(reached, end)):
+                totals = totals | {arm: totals.get(arm, Tally()) + x for arm, x in daily[i][day].arms.items()}
+            known[i, first] = end, totals
+            return Metric(self._measures[i].name, totals)
+
+        for day in days:
+            periods = self._periods(day)
+            by_metric = [[summed(i, *period) for period in periods] for i in range(len(daily))]
+            yield [x[0] if len(x) == 1 else across_periods(x[0].name, x, self.arms) for x in by_metric]
+
+    def count(self, conditions: Sequence[str]) -> Array:
+        """How many observations of each arm (rows) meet each condition on the metrics' values y0, y1 and so on."""
+        counts = np.zeros((len(self.arms), len(conditions)), int)
+        sums = ", ".join(f"count(*) FILTER ({condition})" for condition in conditions)
+        query = f"SELECT arm, {sums} FROM {self._observations()} GROUP BY 1"
+        for (raw,), found in self.table.totals_by(query, 1).items() if conditions else ():
+            if raw in self._arm_of:
+                counts[self.arms.index(self._arm_of[raw])] += found
+        return counts
+
+    def left_out(self, metrics: Sequence[Metric], among: Mapping[str, str]) -> Iterator[Check]:
+        """Cautions about the rows that some figure doesn't use."""
+        for i, measure in enumerate(self._measures if self._repeats else ()):
+            if measure.per_unit != "sum" and measure.name not in among and (empty := self._empty(f"y{i}")):
+                yield Check("missing_rows", False, f"{counted(empty, 'row')} with no {measure.name} left out.")
+        if self.allocation is None:
+            return
+        if undated := self._empty("day"):
+            yield Check("missing_dates", False, f"{counted(undated, 'row')} with no date left out of the history.")
+        everyone = int(self.allocation.entered.sum() + self.allocation.undated.sum())
+        if unused := everyone - metrics[0].pooled.n - metrics[0].pooled.missing:
+            message = (
+                f"{unused:,} of {everyone:,} observations were left out. The split changed, so the arms are compared "
+                "within periods, and these have no date or come from a period that lacks an arm."
+            )
+            yield Check("periods", False, message)
+
+    def _entered(self, days: int) -> tuple[Array, Array]:
+        """The observations that start on each day in each arm, and those with no day."""
+        counts, column = np.zeros((days + 1, len(self.arms)), int), {arm: at for at, arm in enumerate(self.arms)}
+        query = f"SELECT coalesce(day, {days}), arm, count(*) FROM {self._observations()} GROUP BY ALL"
+        for (day, raw), (count,) in self.table.totals_by(query, 2).items():
+            if raw in self._arm_of:
+                counts[day, column[self._arm_of[raw]]] += count
+        return counts[:-1], counts[-1]
+
+    def _periods(self, last_day: int | None) -> list[tuple[int, int]]:
+        if self.allocation is None:
+            return [(0, 1)]
+        return (self.allocation if last_day is None else self.allocation.up_to(last_day)).periods
+
+    def _by_period(self, key: str, last_day: int | None) -> tuple[str, str, int]:
+        """The observations, a key that tells periods apart as well as values of ``key``, and how many periods."""
+        source, periods = self._observations(last_day), self._periods(last_day)
+        if len(periods) == 1:
+            return source, key, 1
+        period = self.table.lookup("day", {day: at for at, span in enumerate(periods) for day in range(*span)})
+        source = f"(SELECT *, {key} * {len(periods)} + {period} AS stratum FROM {source} WHERE day IS NOT NULL)"
+        return source, "stratum", len(periods)
 
     def _empty(self, column: str) -> int:
         return int(self.table.totals(f"SELECT count(*) - count({column}) FROM {self._events}")[0])
@@ -125,11 +192,6 @@ class Experiment:
         expression = self.table.lookup(key, {raw: codes[name] for raw, name in labels.items()})
         return expression, {code: name for name, code in codes.items()}
 
-    def _missing_rows(self) -> Iterator[Check]:
-        for i, measure in enumerate(self._measures if self._repeats else ()):
-            if measure.per_unit != "sum" and (empty := self._empty(f"y{i}")):
-                yield Check("missing_rows", False, f"{counted(empty, 'row')} with no {measure.name} left out.")
-
     def _is_binary(self, i: int) -> bool:
         if self._measures[i].denominator or self._measures[i].per_unit == "sum":
             return False
@@ -141,20 +203,16 @@ class Experiment:
         if share is None or measure.denominator:
             return measure
         source = self.table.keep(f"SELECT y{i} FROM {self._observations()}") if measure.per_unit else self._events
-        values = tally(self.table, f"y{i}", [], source).get((), Tally())
-        if values.is_binary:
+        if (found := find_cap(self.table, source, f"y{i}", share, measure.name)) is None:
             return measure
-        if (cap := quantile(self.table, f"y{i}", source, values, share)) == values.low:
-            raise SuiteError(
-                f"Capping {shown(measure.name)} at its {share:g} quantile would make every value {number(cap)}. "
-                "Choose a higher quantile."
-            )
-        return replace(measure, cap=cap)
+        self.checks.append(found[1])
+        return replace(measure, cap=found[0])
 
     def _observations(self, last_day: int | None = None) -> str:
         """A query with one row per observation: a value y and a weight d for each metric, and the covariates."""
         first = "arg_min({0}, row)" if self._repeats else "{0}"
-        columns = [f"{first.format(name)} AS {name}" for name in ("arm", "segment", "day", *self._covariates)]
+        columns = [f"{first.format(name)} AS {name}" for name in ("arm", "segment", *self._covariates)]
+        columns.append("min(day) AS day" if self._repeats else "day")
         for i, measure in enumerate(self._measures):
             y, d = f"y{i}", f"d{i}"
             if measure.per_unit and self._repeats:
@@ -171,38 +229,54 @@ class Experiment:
         return f"(SELECT {', '.join(columns)} FROM {self._events} AS events {where} {grouping})"
 
     def _measure(self, i: int, key: str, last_day: int | None = None) -> dict[Any, Metric]:
-        measure, source = self._measures[i], self._observations(last_day)
-        is_ratio = bool(measure.denominator or (self._repeats and not measure.per_unit))
-        notes = [] if measure.cap is None else [f"Values are capped at {number(measure.cap)}."]
-        value, informative, saved = f"y{i}", {}, 0.0
-        if is_ratio:
-            counts = self.table.totals_by(
-                f"SELECT {key}::INT, arm, count(y{i}) FILTER (d{i} > 0) FROM {source} GROUP BY ALL", 2
+        source, stratum, periods = self._by_period(key, last_day)
+        cells = self._cells(i, source, stratum)
+        if periods == 1:
+            return cells
+        groups = defaultdict(list)
+        for code, part in sorted(cells.items()):
+            groups[code // periods].append(part)
+        return {
+            # A segment that never holds some arm can still compare the others.
+            group: across_periods(
+                parts[0].name, parts, [x for x in self.arms if key == "0" or any(part.size(x) for part in parts)]
             )
-            informative = {(group, self._arm_of[arm]): count for (group, arm), (count,) in counts.items()}
-            # The delta method: these values average to the ratio of the arm's totals, and vary as that ratio does.
-            source = with_means(self.table, source, [f"y{i}", f"d{i}"], ["arm", key], f"y{i}")
-            y, d = f"mean_y{i}", f"nullif(mean_d{i}, 0)"
-            source, value = f"(SELECT *, y{i} / {d} + {y} / {d} * (1 - d{i} / {d}) AS z FROM {source})", "z"
-            notes.append("A ratio of totals, with each unit as one observation (the delta method).")
+            for group, parts in groups.items()
+        }
+
+    def _cells(self, i: int, source: str, key: str) -> dict[Any, Metric]:
+        measure, value = self._measures[i], f"y{i}"
+        notes = [] if measure.cap is None else [f"Values are capped at {number(measure.cap)}."]
+        ratios, adjustment = dict[tuple[Any, ...], Cell](), cuped.Adjustment()
+        if is_ratio := bool(measure.denominator or (self._repeats and not measure.per_unit)):
+            (source, found), value = jackknife(self.table, source, value, f"d{i}", key), "z"
+            ratios = {(group, self._arm_of[raw]): cell for (group, raw), cell in found.items()}
+            notes.append("A ratio of totals, with each unit as one observation (the jackknife).")
         if self._covariates:
-            source, saved = cuped.adjust(self.table, source, value, list(self._covariates), key, measure.name)
-            value = "adjusted"
-            notes.append(f"Adjusting for {', '.join(self._covariates.values())} removed {saved:.1%} of the variance.")
+            source, adjustment = cuped.adjust(self.table, source, value, list(self._covariates), key, measure.name)
+            value, names = "adjusted", ", ".join(self._covariates.values())
+            notes.append(f"Adjusting for {names} removed {adjustment.saved:.1%} of the variance.")
         groups: dict[Any, dict[Any, Tally]] = defaultdict(lambda: defaultdict(Tally))
         boolean = measure.boolean and not self._derived
         keys = ["arm"] if key == "0" else ["arm", key]
         for (raw, *group), values in tally(self.table, value, keys, source, boolean=boolean).items():
             if raw in self._arm_of:
                 groups[group[0] if group else 0][self._arm_of[raw]] += values
-        return {
-            group: Metric(
+        metrics = {}
+        for group, arms in groups.items():
+            own = {arm: ratios.get((group, arm), Cell()) for arm in arms if is_ratio}
+            arms |= {arm: arms[arm].rescaled(1, -cell.bias) for arm, cell in own.items() if cell.bias}
+            size = max(sum(values.n for values in arms.values()), 1)
+            metrics[group] = Metric(
                 measure.name,
                 {arm: arms[arm] for arm in self.arms if arm in arms},
-                informative={arm: informative[group, arm] for arm in arms if is_ratio},
+                informative={arm: cell.informative for arm, cell in own.items()},
                 note=" ".join(notes),
-                variance_saved=saved,
+                variance_saved=adjustment.saved,
                 from_binary=self._from_binary[i],
+                freedom={arm: cell.freedom for arm, cell in own.items()},
+                rows_per_unit=sum(cell.denominator for cell in own.values()) / size or 1.0,
+                level_variance=adjustment.variance / size,
+                level_covariance={self._arm_of[raw]: x / size for raw, x in adjustment.covariance.items()},
             )
-            for group, arms in groups.items()
-        }
+        return metrics

@@ -14,8 +14,9 @@ from suite.ab.checks import standard_checks
 from suite.ab.comparison import relative
 from suite.ab.design import Design
 from suite.ab.metric import Metric
+from suite.ab.reading import Reading
 from suite.ab.segments import Segmentation
-from suite.ab.verdict import Reading, Verdict, decide
+from suite.ab.verdict import Verdict, decide
 from suite.core.checks import Check
 from suite.core.errors import SuiteError
 from suite.core.figures import Figure
@@ -42,13 +43,18 @@ class ExperimentResult(Result, Saveable):
 
     @classmethod
     def of(
-        cls, metrics: Sequence[Metric], design: Design, checks: Sequence[Check] = (), **extras: Any
+        cls,
+        metrics: Sequence[Metric],
+        design: Design,
+        checks: Sequence[Check] = (),
+        split: Check | None = None,
+        **extras: Any,
     ) -> ExperimentResult:
         """Compare the arms, run the standard checks and decide."""
         readings = [Reading(metric, design) for metric in metrics]
-        every_check = (*standard_checks(metrics, design), *checks)
+        every_check = (*standard_checks(metrics, design, split), *checks)
         rows = [row for reading in readings for row in reading.rows]
-        near_zero = tuple(reading.metric.name for reading in readings if reading.comparison.control_may_be_zero)
+        near_zero = tuple(reading.metric.name for reading in readings if reading.by_difference)
         return cls(decide(readings, every_check), every_check, tuple(metrics), design, rows, near_zero, **extras)
 
     @property

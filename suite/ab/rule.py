@@ -37,14 +37,15 @@ def critical_score(informed: Any, comparisons: int, planned: bool) -> Array:
 
 def describe(comparisons: int, planned: bool) -> str:
     """The rule, in words."""
-    rivals = "the other arm" if comparisons == 1 else f"each of the other {comparisons} arms"
+    one, each = (
+        ("the other arm", "") if comparisons == 1 else ("the control", " To win, the control must beat every arm.")
+    )
     if planned:
         return (
-            f"Rule: one planned look. A winner must beat {rivals} with probability "
-            f"{1 - ERROR_RATE / 2 / comparisons:.2%}"
-            " or more, and a plain z test must agree."
+            f"Rule: one planned look. A winner must beat {one} with probability "
+            f"{1 - ERROR_RATE / 2 / comparisons:.2%} or more, with no help from a prior.{each}"
         )
     return (
-        f"Rule: a sequential test, valid however often you look. A winner must lead {rivals} with a Bayes factor of "
-        f"{comparisons / ERROR_RATE:.0f} or more."
+        f"Rule: a sequential test, valid however often you look. A winner must beat {one} with a Bayes factor of "
+        f"{comparisons / ERROR_RATE:.0f} or more.{each}"
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,15 +14,17 @@ from suite.ab import rule
 from suite.ab.checks import FEWEST_PER_ARM
 from suite.ab.comparison import relative
 from suite.ab.design import Design
-from suite.ab.metric import Metric
-from suite.core.arrays import Array
+from suite.ab.metric import Metric, gap_variance
+from suite.ab.population import Population
+from suite.ab.reading import Reading
+from suite.conjugate import Beta
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted, listing, shown
 from suite.core.posterior import Posterior
+from suite.core.progress import tracked
 from suite.core.saving import Stored
 
 BORROWED_OBSERVATIONS = 10  # A segment's variance is steadied by so many observations' worth of the overall one.
-MEAN_PRIOR_SCALE = 100  # In units of a typical segment's standard error, so the unit of the metric doesn't matter.
 Z95 = float(special.ndtri(0.975))
 
 
@@ -49,10 +51,8 @@ def estimates(
                     lacking[segment] = True
                     continue
                 base, treated = metric.arms[control], metric.arms[arm]
-                noise = [
-                    (x.squares + BORROWED_OBSERVATIONS * overall) / (x.n - 1 + BORROWED_OBSERVATIONS) / x.n
-                    for x in (base, treated)
-                ]
+                spreads = [_steadied(metric, x, overall) for x in (control, arm)]
+                variance = gap_variance(spreads[0], base.n, spreads[1], treated.n)
                 rows.append(
                     {
                         "metric": total.name,
@@ -63,73 +63,47 @@ def estimates(
                         "mean": treated.mean,
                         "mean_control": base.mean,
                         "raw_difference": treated.mean - base.mean,
-                        "variance": sum(noise),
-                        "variance_control": noise[0],
+                        "variance": variance,
+                        "variance_control": variance / (1 + spreads[1] / treated.n * base.n / spreads[0]),
+                        "own": metric,
                     }
                 )
     return pd.DataFrame(rows), list(lacking)
 
 
-def sample_population(
-    estimate: Array, variance: Array, group: Array, widths: Array, rng: np.random.Generator
-) -> tuple[Posterior, Check]:
-    """NUTS for each group's mean effect and the spread around it.
-
-    The segments' own effects are integrated out, which leaves two parameters a group and no funnel to diverge in.
-    The mean is sampled as a standard score around its conditional posterior, for the same reason.
-    """
-    from suite.core._pymc import pm, pt, sample
-
-    member = np.equal.outer(np.arange(len(widths)), group).astype(float)
-    with pm.Model() as model:
-        spread = pm.HalfStudentT("spread", nu=3, sigma=widths, shape=len(widths))
-        precision = member / (variance + spread[:, None] ** 2)
-        total = precision.sum(axis=1) + MEAN_PRIOR_SCALE**-2
-        centre = (precision * estimate).sum(axis=1) / total
-        pm.Deterministic("mean", centre + pm.Normal("score", shape=len(widths)) / pt.sqrt(total))
-        scatter = (precision * (estimate - centre[:, None]) ** 2).sum() + (centre**2).sum() / MEAN_PRIOR_SCALE**2
-        pm.Potential("segments", (pt.log(precision.sum(axis=0)).sum() - pt.log(total).sum() - scatter) / 2)
-    return sample(model, rng, "Use fewer, larger segments.")
+def _steadied(metric: Metric, arm: Any, overall: float) -> float:
+    """An arm's variance within a segment. Where a few units hold most rows, it is widened as Student's t would be."""
+    values = metric.arms[arm]
+    variance = (values.squares + BORROWED_OBSERVATIONS * overall) / (values.n - 1 + BORROWED_OBSERVATIONS)
+    if arm not in metric.freedom:
+        return variance
+    return variance * float(special.stdtrit(max(metric.freedom[arm], 2), 0.975) / Z95) ** 2
 
 
 def pool(
     column: str, parts: Sequence[Mapping[Any, Metric]], totals: Sequence[Metric], design: Design
 ) -> tuple[Segmentation, list[Check]]:
-    """Fit every metric and arm in one model, with a hierarchy of its own for each."""
+    """Each metric and arm has a hierarchy of its own."""
     raw, lacking = estimates(parts, totals, design)
     if raw.empty or raw["segment"].nunique() < 2:
         raise SuiteError(
             f"Column {shown(column)} needs at least two segments that hold both the control and another arm."
         )
     group, names = pd.factorize(raw["metric"] + ": " + raw["arm"].map(str))
-    weight = 1 / raw["variance"]
-    # Centre and scale each group, so that the priors mean the same in any unit and at any overall effect.
-    unit = weight.groupby(group).mean().to_numpy() ** -0.5
-    origin = ((weight * raw["raw_difference"]).groupby(group).sum() / weight.groupby(group).sum()).to_numpy()
-    estimate, variance = (
-        (raw["raw_difference"].to_numpy() - origin[group]) / unit[group],
-        raw["variance"].to_numpy() / unit[group] ** 2,
-    )
     rng = np.random.default_rng(design.seed)
-    fitted, check = sample_population(estimate, variance, group, np.maximum(1, np.abs(origin / unit) / 2), rng)
-    draws = fitted.draws[["mean", "spread"]]
-    draws = draws.assign(
-        {
-            name: (("chain", "draw", "effect"), draws[name].to_numpy() * unit + shift)
-            for name, shift in (("mean", origin), ("spread", 0))
-        }
-    )
-    posterior = Posterior(
-        draws.assign_coords(effect=list(names)), {k: v for k, v in fitted.groups.items() if k == "sample_stats"}
-    )
-    mean, spread = posterior["mean"], posterior["spread"]
+    populations = [
+        Population.fit(rows["raw_difference"].to_numpy(), rows["variance"].to_numpy(), rng)
+        for _, rows in tracked(list(raw.groupby(group)), "Pooling the segments")
+    ]
+    draws = {name: np.column_stack([getattr(x, name) for x in populations]) for name in ("mean", "spread")}
+    posterior = Posterior.from_draws(draws, {"effect": list(names)})
     comparisons = raw.groupby("metric")["arm"].transform("size")
     pooled = [
-        _pooled_row(row, mean[:, at], spread[:, at], count, design, rng)
+        _pooled_row(row, populations[at], count, design, rng)
         for row, at, count in zip(raw.itertuples(), group, comparisons, strict=True)
     ]
-    table = pd.concat([raw.drop(columns=["variance", "variance_control"]), pd.DataFrame(pooled)], axis=1)
-    checks = [check]
+    table = pd.concat([raw.drop(columns=["variance", "variance_control", "own"]), pd.DataFrame(pooled)], axis=1)
+    checks = []
     if lacking:
         message = (
             f"{counted(len(lacking), 'segment')} of {column} left out wherever an arm has no data: "
@@ -140,21 +114,23 @@ def pool(
 
 
 def _pooled_row(
-    row: Any, mean: Array, spread: Array, comparisons: int, design: Design, rng: np.random.Generator
+    row: Any, population: Population, comparisons: int, design: Design, rng: np.random.Generator
 ) -> dict[str, Any]:
-    kept = spread**2 / (spread**2 + row.variance)
-    centre, width = mean + kept * (row.raw_difference - mean), np.sqrt(kept * row.variance)
-    effect = rng.normal(centre, width)
-    share = (
-        row.variance_control / row.variance
-    )  # Of what the effect doesn't explain, this much was the control's noise.
+    effect, positive = population.effect(row.raw_difference, row.variance, rng)
+    share = row.variance_control / row.variance  # Of what the effect doesn't explain, this was the control's noise.
     base = rng.normal(
-        row.mean_control + share * (row.raw_difference - effect), np.sqrt(row.variance_control * (1 - share))
+        row.mean_control + share * (row.raw_difference - effect),
+        np.sqrt(row.variance_control * (1 - share) + row.own.level_variance),
     )
     sign = -1 if row.metric in design.lower_is_better else 1
-    better = float(special.ndtr(sign * centre / width).mean())
-    threshold = rule.critical_score(rule.information(row.n, row.n_control), comparisons, design.planned)
-    clear = min(row.n, row.n_control) >= FEWEST_PER_ARM and min(better, 1 - better) <= special.ndtr(-threshold)
+    better = positive if sign > 0 else 1 - positive
+    threshold = float(rule.critical_score(rule.information(row.n, row.n_control), comparisons, design.planned))
+    outcome = "undecided"
+    if min(row.n, row.n_control) >= FEWEST_PER_ARM:
+        if _stands_alone(row, sign, threshold, design):
+            outcome = "better" if sign * row.raw_difference > 0 else "worse"
+        elif min(better, 1 - better) <= special.ndtr(-threshold):
+            outcome = "better" if better > 0.5 else "worse"
     reach = Z95 * np.sqrt(row.variance)
     levels = [0.5, 0.025, 0.975]
     return {
@@ -163,5 +139,14 @@ def _pooled_row(
         **dict(zip(("difference", "difference_low", "difference_high"), np.quantile(effect, levels), strict=True)),
         **dict(zip(("lift", "lift_low", "lift_high"), np.quantile(relative(base + effect, base), levels), strict=True)),
         "p_beats_control": better,
-        "outcome": ("better" if better > 0.5 else "worse") if clear else "undecided",
+        "outcome": outcome,
     }
+
+
+def _stands_alone(row: Any, sign: int, threshold: float, design: Design) -> bool:
+    """Whether the segment's own data settles it, by the evidence that a verdict would ask for."""
+    if abs(row.raw_difference) < Z95 * np.sqrt(row.variance):
+        return False
+    pair = replace(design, arms=(design.arms[0], row.arm), prior=Beta(1, 1), lift_prior=None)
+    leader = int(sign * row.raw_difference > 0)
+    return Reading(row.own, pair).evidence(leader, 1 - leader) >= threshold

@@ -1,24 +1,17 @@
-"""From statistics to a summary table and a decision."""
+"""From the arms' comparison to a decision."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import product
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy import special
 
 from suite.ab import rule
-from suite.ab.comparison import Comparison
-from suite.ab.design import Design
-from suite.ab.metric import Metric
-from suite.conjugate import Beta
-from suite.core.arguments import tails
+from suite.ab.guardrails import directions, objections
+from suite.ab.reading import Reading, spelled_loss
 from suite.core.checks import Check
-from suite.core.display import chance, number, percent
 from suite.core.saving import Stored
 
 
@@ -26,9 +19,10 @@ from suite.core.saving import Stored
 class Verdict(Stored):
     """The decision.
 
-    ``outcome`` is 'winner', 'undecided', 'equivalent', 'vetoed' or 'invalid'. ``leader`` is the arm with the least
-    expected loss, which is ``risk``. ``evidence`` is its z score against its closest rival, and ``threshold`` the
-    score that the rule asks for. ``text`` is ``answer`` followed by ``rule``.
+    ``outcome`` is 'winner', 'undecided', 'equivalent', 'vetoed' or 'invalid'. ``leader`` is the winner, or else the
+    arm with the least expected loss, and ``risk`` is its expected loss. ``evidence`` is its z score against the control
+    (for the control, against its closest rival), and ``threshold`` the score that the rule asks for. ``ties`` are the
+    arms that keep the guardrails, and that the winner doesn't clearly beat. ``text`` is ``answer`` and then ``rule``.
     """
 
     kind: ClassVar[str] = "ab.Verdict"
@@ -40,6 +34,7 @@ class Verdict(Stored):
     threshold: float
     answer: str
     rule: str
+    ties: tuple[Any, ...] = ()
 
     @property
     def text(self) -> str:
@@ -49,145 +44,75 @@ class Verdict(Stored):
         return self.text
 
 
-class Reading:
-    """One metric's arms compared, as rows and as sentences."""
-
-    def __init__(self, metric: Metric, design: Design, level: float = 0.95) -> None:
-        self.metric, self.design = metric, design
-        self.comparison: Comparison = metric.compare(design)
-        self.sign = -1 if metric.name in design.lower_is_better else 1
-        self.rows = [self._row(arm, special.ndtri([0.5, *tails(level)])) for arm in range(len(design.arms))]
-
-    def _row(self, arm: int, scores: Any) -> dict[str, Any]:
-        compared, values = self.comparison, self.metric.arms[self.design.arms[arm]]
-        lift, difference = (compared.lift(arm, scores), compared.difference(arm, scores)) if arm else np.zeros((2, 3))
-        return {
-            "metric": self.metric.name,
-            "arm": self.design.arms[arm],
-            "n": values.n,
-            "mean": values.mean,
-            **dict(zip(("lift", "lift_low", "lift_high"), lift.tolist(), strict=True)),
-            "p_beats_control": float(compared.beats[arm, 0]) if arm else 0.5,
-            "p_best": float(compared.best[arm]),
-            "expected_loss": float(compared.loss[arm]),
-            **dict(zip(("difference", "difference_low", "difference_high"), difference.tolist(), strict=True)),
-        }
-
-    def threshold(self, arm: int, other: int, comparisons: int) -> float:
-        sizes = (self.metric.size(self.design.arms[position]) for position in (arm, other))
-        return float(rule.critical_score(rule.information(*sizes), comparisons, self.design.planned))
-
-    def contest(self, arm: int, other: int) -> tuple[float, float]:
-        """The evidence that one arm is better than another, and what the rule asks for."""
-        evidence = self.comparison.score(arm, other)
-        if self.metric.draws is None:
-            plain = self.sign * self.metric.plain_score(self.design.arms[arm], self.design.arms[other])
-            evidence = min(evidence, max(plain, -99))
-        return evidence, self.threshold(arm, other, len(self.rows) - 1)
-
-    @cached_property
-    def unaided(self) -> Reading:
-        """The same data under flat priors. A narrow prior must not be what shows a change to be small."""
-        flat = replace(self.design, prior=Beta(1, 1), lift_prior=None)
-        return self if flat == self.design else Reading(self.metric, flat)
-
-    def gain_bounds(self, arm: int) -> tuple[float, float]:
-        """Bounds on the lift, signed so that more is better, that hold under the rule's pattern of looks."""
-        reach = self.threshold(arm, 0, 1)
-        low, high = sorted(self.sign * self.unaided.comparison.lift(arm, np.array([-reach, reach])))
-        return float(low), float(high)
-
-    def effect(self, arm: int) -> str:
-        """'B changes revenue by +5% against A (95% interval ...)'."""
-        row = self.rows[arm]
-        column, spelled = ("difference", _signed) if self.comparison.control_may_be_zero else ("lift", percent)
-        return (
-            f"{row['arm']} changes {row['metric']} by {spelled(row[column])} against {self.design.arms[0]} "
-            f"(95% interval {spelled(row[f'{column}_low'])} to {spelled(row[f'{column}_high'])})"
-        )
-
-    def standing(self, arm: int) -> str:
-        """'a 97.0% chance of being best'."""
-        share = chance(self.comparison.best[arm])
-        return f"{'an' if share.startswith(('8', '11.', '18.')) else 'a'} {share} chance of being best"
-
-
-def spelled_loss(loss: float, metric: Metric, percent_sign: str = "%") -> str:
-    """Two significant figures, down to about a hundredth of a standard error, below which the digits mean nothing."""
-    scale, suffix = (100, percent_sign) if metric.is_rate else (1, "")
-    if metric.draws is not None:
-        error = float(metric.draws.std(axis=0).max())
-    else:
-        error = np.sqrt(metric.pooled.variance / metric.pooled.n)
-    if not error and not metric.is_binary:
-        return f"0{suffix}"  # Every value is the same, so any loss is rounding.
-    least = 10 ** np.floor(np.log10(scale * error) - 2) if error > 0 else 0.0
-    rounded = float(f"{max(scale * loss, least):.2g}")
-    text = np.format_float_positional(rounded, trim="-") if 1e-7 <= rounded < 1 else number(rounded)
-    return f"{'<' * bool(scale * loss < least)}{text}{suffix}"
-
-
-def _signed(value: float) -> str:
-    return ("+" if value > 0 else "") + number(value)
-
-
 def decide(readings: Sequence[Reading], checks: Sequence[Check]) -> Verdict:
     """The first metric decides, the guardrails can veto, and a check that invalidates the experiment withholds."""
     first, design = readings[0], readings[0].design
-    arms, compared, name = design.arms, first.comparison, first.metric.name
-    leader, runner_up = (int(arm) for arm in np.argsort(compared.loss, kind="stable")[:2])
-    contests = [first.contest(leader, other) for other in range(len(arms)) if other != leader]
-    evidence, threshold = min(contests, key=lambda contest: contest[0] - contest[1])
-    effect = first.effect(leader or runner_up)
-    risk = spelled_loss(compared.loss[leader], first.metric, " percentage points").replace("<", "under ")
-    standing = (
-        f"{arms[leader]} leads on {name}, with {first.standing(leader)}. Choosing it now risks an expected loss of "
-        f"{risk}."
-    )
+    arms, loss, name = design.arms, first.comparison.loss, design.title(first.metric.name)
+    ranked = np.argsort(loss, kind="stable").tolist()
+    treatments = [arm for arm in ranked if arm]
+    leader, ties = ranked[0], list[int]()
+    # The treatments that clearly beat the control, the best first, with what the guardrails hold against each.
+    proven = {arm: objections(readings, arm) for arm in treatments if first.beats(arm, 0)}
     if failed := [check for check in checks if check.invalidates]:
-        outcome, answer = "invalid", f"No winner can be named. {failed[0].message} Taken at face value, {standing}"
-    elif design.equivalence and all(
-        max(map(abs, first.gain_bounds(arm))) <= design.equivalence for arm in range(1, len(arms))
-    ):
+        outcome = "invalid"
+        answer = f"No winner can be named. {failed[0].message} Taken at face value, {_standing(first, leader)}"
+    elif design.equivalence and all(max(map(abs, first.gain_bounds(arm))) <= design.equivalence for arm in treatments):
         outcome = "equivalent"
         answer = (
             f"No difference that matters in {name}: every arm is within ±{100 * design.equivalence:g}% of {arms[0]}. "
-            f"{effect}."
+            f"{first.effect(treatments[0])}."
         )
-    elif evidence < threshold:
-        better = [str(arms[arm]) for arm in range(1, len(arms)) if np.subtract(*first.contest(arm, 0)) >= 0]
-        already = f" Already shown to beat {arms[0]}: {', '.join(better)}." if better else ""
-        opening = "No winner" if design.planned else "No winner yet"
-        if evidence >= rule.critical_score(1, len(arms) - 1, planned=True):
-            opening += ": the lead is too small for a test that allows daily looks"
-        outcome, answer = "undecided", f"{opening}. {standing}{already} {effect}."
-    elif leader and (objections := [text for reading in readings if (text := _objection(reading, leader))]):
-        outcome, answer = (
-            "vetoed",
-            f"No winner: {arms[leader]} is best on {name}, but it {'; and it '.join(objections)}.",
+    elif clean := [arm for arm, objection in proven.items() if not objection]:
+        outcome, leader = "winner", clean[0]
+        close = {arm: objections(readings, arm) for arm in treatments if arm != leader and not first.beats(leader, arm)}
+        ties = [arm for arm, objection in close.items() if not objection]
+        answer = f"{arms[leader]} wins on {name}" + f", with {first.standing(leader)}" * (not close)
+        answer += f". {first.effect(leader)}."
+        if ties:
+            answer += f" It ties with {', '.join(str(arms[arm]) for arm in ties)}: no difference is shown between them."
+        answer += "".join(f" {arms[arm]} is passed over, since it {text}." for arm, text in close.items() if text)
+    elif proven:
+        outcome = "vetoed"
+        answer = "No winner: " + " ".join(
+            f"{arms[arm]} {'is best' if arm == leader else f'beats {arms[0]}'} on {name}, but it {objection}."
+            for arm, objection in proven.items()
         )
+    elif all(first.beats(0, arm) for arm in treatments):
+        outcome, leader = "winner", 0
+        answer = f"{arms[0]} wins on {name}, with {first.standing(0)}. {first.effect(treatments[0])}."
     else:
-        outcome = "winner"
-        answer = f"{arms[leader]} wins on {name}, with {first.standing(leader)}. {effect}."
+        outcome, answer = "undecided", f"{_standing(first, leader)} {first.effect(treatments[0])}."
+    contests = [first.contest(leader, 0)] if leader else [first.contest(0, arm) for arm in treatments]
+    evidence, threshold = min(contests, key=lambda contest: contest[0] - contest[1])
+    if outcome == "undecided":
+        opening = "No winner" if design.planned else "No winner yet"
+        if evidence >= rule.critical_score(1, len(treatments), planned=True):
+            opening += ": the lead is too small for a test that allows daily looks"
+        answer = f"{opening}. {answer}"
     if outcome in ("equivalent", "undecided"):  # Either could be read as leave to ship.
-        for arm, reading in product(range(1, len(arms)), readings):
-            if objection := _objection(reading, arm, proven_only=True):
-                answer += f" But {arms[arm]} {objection}."
-    stated = rule.describe(len(arms) - 1, design.planned)
-    stated += f" That takes a z score of {threshold:.2f} here, and the leader has {evidence:.2f}."
+        broken = {arm: objections(readings, arm, proven_only=True) for arm in sorted(treatments)}
+        answer += "".join(f" But {arms[arm]} {text}." for arm, text in broken.items() if text)
+    if design.control_assumed:
+        answer = f"{arms[0]} is taken as the control; if it isn't, name one with control= (--control). {answer}"
+    winner, stated = arms[leader] if outcome == "winner" else None, _rule(first, evidence, threshold)
+    tied = tuple(arms[arm] for arm in ties)
+    return Verdict(winner, outcome, arms[leader], float(loss[leader]), evidence, threshold, answer, stated, tied)
+
+
+def _standing(first: Reading, leader: int) -> str:
+    risk = spelled_loss(first.comparison.loss[leader], first.metric, " percentage points").replace("<", "under ")
+    return (
+        f"{first.design.arms[leader]} leads on {first.design.title(first.metric.name)}, with {first.standing(leader)}. "
+        f"Choosing it now risks an expected loss of {risk}."
+    )
+
+
+def _rule(first: Reading, evidence: float, threshold: float) -> str:
+    design = first.design
+    stated = rule.describe(len(design.arms) - 1, design.planned)
+    stated += f" That takes a z score of {threshold:.2f} here, and the leader has {evidence:,.2f}."
     if design.guardrails:
-        stated += " It must also be shown to stay within each guardrail."
+        stated += " A treatment must also be shown to stay within each guardrail."
     if design.equivalence:
         stated += f" Arms shown to be within ±{100 * design.equivalence:g}% of the control count as equal to it."
-    winner = arms[leader] if outcome == "winner" else None
-    return Verdict(winner, outcome, arms[leader], float(compared.loss[leader]), evidence, threshold, answer, stated)
-
-
-def _objection(reading: Reading, arm: int, proven_only: bool = False) -> str:
-    if (tolerated := reading.design.guardrails.get(reading.metric.name)) is None:
-        return ""
-    worst, best = reading.gain_bounds(arm)
-    if (best if proven_only else worst) >= -tolerated:
-        return ""
-    state = "breaks" if best < -tolerated else "is not yet shown to stay within"
-    return f"{state} the guardrail of a {100 * tolerated:g}% loss: {reading.unaided.effect(arm)}"
+    return f"{stated} {directions(design, first.metric.name)}"

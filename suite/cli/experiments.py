@@ -1,5 +1,6 @@
 """``suite ab`` and ``suite plan``."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,11 +26,14 @@ def ab(
     control: Annotated[str | None, Option(metavar="ARM", help="The arm to measure against.")] = None,
     unit: Annotated[str | None, _column("What was randomised, such as a user id.")] = None,
     planned: Planned = False,
-    split: Annotated[list[str] | None, Option(metavar="ARM=SHARE", help="The planned split, if not equal.")] = None,
+    split: Annotated[
+        list[str] | None, Option(metavar="[DAY:]ARM=SHARE", help="The planned split, if not equal, from that day on.")
+    ] = None,
     lower_is_better: Annotated[list[str] | None, Option(metavar="METRIC", help="A metric to minimise.")] = None,
+    higher_is_better: Annotated[list[str] | None, Option(metavar="METRIC", help="A guardrail that may rise.")] = None,
     guardrail: Annotated[list[str] | None, Option(metavar="METRIC=LOSS", help="A tolerated loss, such as 2%.")] = None,
     equivalence: Annotated[str | None, Option(metavar="LIFT", help="The lift below which nothing matters.")] = None,
-    cap: Annotated[float | None, Option(metavar="QUANTILE", help="Cap large values at this pooled quantile.")] = None,
+    cap: Annotated[float | None, Option(metavar="QUANTILE", help="Cap at this quantile of nonzero values.")] = None,
     by: Annotated[str | None, _column("A column of segments.")] = None,
     covariate: Annotated[list[str] | None, _column("A number from before the experiment.")] = None,
     time: Annotated[str | None, _column("A column of dates, for the result day by day.")] = None,
@@ -48,8 +52,9 @@ def ab(
     options: dict[str, Any] = {
         "control": control,
         "planned": planned,
-        "split": numbers(split, "--split"),
+        "split": _split(numbers(split, "--split"), bool(time)),
         "lower_is_better": lower_is_better or [],
+        "higher_is_better": higher_is_better or [],
         "guardrails": numbers(guardrail, "--guardrail"),
         "equivalence": None if equivalence is None else number(equivalence, "--equivalence"),
         "prior": prior and suite.load(prior),
@@ -75,6 +80,19 @@ def ab(
     else:
         options.update(unit=unit, by=by, covariates=covariate or (), time=time, dayfirst=dayfirst, cap=cap)
         show(suite.ab.analyze(file, arm, metric or [], **options), as_json, report)
+
+
+def _split(shares: dict[str, float], timed: bool) -> dict[str, Any]:
+    """Shares by arm, or by day and then arm. An arm's own name may hold a colon, but a day has a digit."""
+    dated = [re.fullmatch(r"([^:]*\d[^:]*):(.+)", name) for name in shares]
+    if not any(dated) or not (timed or all(dated)) or len({found[1] for found in dated if found}) == len(dated):
+        return shares
+    schedule: dict[str, dict[str, float]] = {}
+    for found, (name, share) in zip(dated, shares.items(), strict=True):
+        if not found:
+            raise SuiteError(f"Some of --split name a day, so all must: write DAY:{name}=SHARE.")
+        schedule.setdefault(found[1], {})[found[2]] = share
+    return schedule
 
 
 def experiment_data(result: Any) -> tuple[dict[str, Any], list[Any]]:

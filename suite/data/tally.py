@@ -33,8 +33,7 @@ class Tally(Stored):
         """The tally of an array, in which NaN is missing."""
         everything = np.asarray(values, dtype=float)
         x = everything[~np.isnan(everything)]
-        bucket = np.sign(x) * (np.floor(np.log(np.where(x == 0, 1, abs(x))) * PER_LOG) + OFFSET)
-        return cls(_merged(np.column_stack([bucket, np.ones_like(x), x, 0 * x, x, x])), len(everything) - len(x))
+        return cls(_merged(np.column_stack([_bucket(x), np.ones_like(x), x, 0 * x, x, x])), len(everything) - len(x))
 
     @classmethod
     def binary(cls, successes: int, trials: int) -> Tally:
@@ -76,11 +75,26 @@ class Tally(Stored):
         ends = self.cells[:, 4:]
         return bool(((ends == 0) | (ends == 1)).all())
 
+    def ends(self, rank: int) -> tuple[float, float]:
+        """The value so many places from the bottom, and from the top, each rounded outwards to its bucket's end."""
+        first, last = np.searchsorted(self.cells[:, 1].cumsum(), [rank, self.n + 1 - max(rank, 1)])
+        return float(self.cells[first, 4]), float(self.cells[last, 5])
+
+    def rescaled(self, scale: float, shift: float) -> Tally:
+        """The tally of ``scale`` (above 0) times each value, plus ``shift``. A bucket's values stay together."""
+        cells = self.cells * [1, 1, scale, scale**2, scale, scale] + [0, 0, shift, 0, shift, shift]
+        cells[:, 0] = _bucket(cells[:, 2])
+        return Tally(_merged(cells), self.missing)
+
     def atoms(self) -> tuple[Array, Array]:
         """Values and weights that have each bucket's count, mean and variance: two values a bucket."""
         _, count, mean, squares = self.cells[:, :4].T
         spread = np.sqrt(squares / count)
         return np.concatenate([mean - spread, mean + spread]), np.concatenate([count, count]) / 2
+
+
+def _bucket(x: Array) -> Array:
+    return np.asarray(np.sign(x) * (np.floor(np.log(np.where(x == 0, 1, abs(x))) * PER_LOG) + OFFSET))
 
 
 def _merged(cells: Array) -> Array:

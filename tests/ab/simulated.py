@@ -1,16 +1,13 @@
 """Simulated experiments, shared by the tests (a few runs) and the benchmarks (many)."""
 
 import math
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
 
 from suite import ab
-from suite.ab import segments
 from suite.ab.analysis import from_tallies
-from suite.core.checks import Check
-from suite.core.posterior import Posterior
 from suite.data import Tally
 
 
@@ -49,25 +46,99 @@ def coverage(shape, runs):
     return np.mean([covers(from_values(draw(rng, 1), draw(rng, 1.1)), 0.1) for _ in range(runs)])
 
 
-def winners(rates, n, runs, looks=1, floor=1.9, **options):
-    """Each run's first winner, or None, when it is looked at so many times on the way to n an arm.
-
-    Looks with a z score below ``floor`` aren't analysed. No rule names a winner below 1.96.
-    """
+def winners(rates, n, runs, looks=1, **options):
+    """Each run's first winner, or None, when it is looked at so many times on the way to n an arm."""
     rng, found = np.random.default_rng(2), []
     sizes = np.diff(np.linspace(0, n, looks + 1).round().astype(int))
     for _ in range(runs):
-        winner = None
         for size, totals in zip(sizes.cumsum(), rng.binomial(sizes[:, None], rates).cumsum(axis=0), strict=True):
-            pooled = np.sort(totals)[-2:].mean() / size
-            if np.ptp(np.sort(totals)[-2:]) > floor * math.sqrt(2 * size * pooled * (1 - pooled)):
-                winner = ab.from_counts(
-                    {arm: (total, size) for arm, total in enumerate(totals)}, **options
-                ).verdict.winner
-            if winner is not None:
+            counts = {arm: (total, size) for arm, total in enumerate(totals)}
+            if (winner := ab.from_counts(counts, **options).verdict.winner) is not None:
                 break
         found.append(winner)
     return found
+
+
+def judged(analyse, lift, runs):
+    """The share of runs that name any winner, that name B, and whose interval covers the true lift."""
+    rng = np.random.default_rng(3)
+    results = (analyse(rng, lift) for _ in range(runs))
+    marks = [(x.verdict.winner is not None, x.verdict.winner == "B", covers(x, lift)) for x in results]
+    return SimpleNamespace(**dict(zip(("named", "found", "covered"), np.mean(marks, axis=0), strict=True)))
+
+
+def revenue(rng, sizes, lift):
+    """Each arm's orders. 5% of A buy, and the lift is in the number of buyers."""
+    return [rng.lognormal(3, 1.2, rng.binomial(n, 0.05 * k)) for n, k in zip(sizes, (1, 1 + lift), strict=True)]
+
+
+def of_orders(orders, sizes):
+    cells = [
+        ("y", arm, Tally.of(x) + Tally.binary(0, n - len(x))) for arm, x, n in zip("AB", orders, sizes, strict=True)
+    ]
+    return from_tallies(cells, {"planned": True, "split": dict(zip("AB", sizes, strict=True))})
+
+
+def split_revenue(*sizes):
+    return lambda rng, lift: of_orders(revenue(rng, sizes, lift), sizes)
+
+
+def split_conversions(*sizes, rate=0.05):
+    def analyse(rng, lift):
+        won = rng.binomial(sizes, [rate, rate * (1 + lift)])
+        counts = dict(zip("AB", zip(won, sizes, strict=True), strict=True))
+        return ab.from_counts(counts, planned=True, split=dict(zip("AB", sizes, strict=True)))
+
+    return analyse
+
+
+def against_permutations(sizes, lift, runs, shuffles=2000):
+    """The power of a planned look, and of a permutation test at the same level, on the same experiments."""
+    rng, found = np.random.default_rng(4), []
+    for _ in range(runs):
+        orders = revenue(rng, sizes, lift)
+        pooled = np.concatenate(orders)
+        buyers = rng.hypergeometric(len(pooled), sum(sizes) - len(pooled), sizes[0], shuffles)
+        totals = np.array([rng.choice(pooled, k, replace=False, shuffle=False).sum() for k in buyers])
+        found.append((of_orders(orders, sizes).verdict.winner == "B", (totals <= orders[0].sum()).mean() <= 0.025))
+    return np.mean(found, axis=0)
+
+
+def shops(count, spread=1.8):
+    """Shops are randomised. Their sizes are lognormal, and their means differ as much as their customers do."""
+
+    def analyse(rng, lift):
+        shop = np.arange(count).repeat(1 + rng.lognormal(3, spread, count).astype(int))
+        y = rng.normal(10, 1, count)[shop] + rng.normal(size=len(shop)) + 10 * lift * (shop % 2)
+        table = pd.DataFrame({"shop": shop, "arm": np.array(["A", "B"])[shop % 2], "y": y})
+        return ab.analyze(table, "arm", "y", unit="shop", planned=True)
+
+    return analyse
+
+
+def ramp(rng, lift, shares=(0.1, 0.5), rates=(0.1, 0.2), n=4000, days=2):
+    """B's share and the base rate change together, after so many days."""
+    stage = np.repeat(np.arange(len(shares)), n)
+    new = rng.random(len(stage)) < np.array(shares)[stage]
+    y = rng.random(len(stage)) < np.array(rates)[stage] * (1 + lift * new)
+    day = 1 + days * stage + rng.integers(days, size=len(stage))
+    return pd.DataFrame({"arm": np.where(new, "B", "A"), "y": y, "day": day})
+
+
+def stated_ramp(rng, lift):
+    split = {1: {"A": 90, "B": 10}, 3: {"A": 50, "B": 50}}
+    return ab.analyze(ramp(rng, lift), "arm", "y", time="day", split=split, planned=True)
+
+
+def strong_covariate(slope, noise=0.5, n=1000):
+    """The past nearly fixes the metric. A ``slope`` of 0 adds the effect evenly, 1 in proportion, and -1 against it."""
+
+    def analyse(rng, lift):
+        past, new = rng.gamma(0.5, 20, 2 * n), np.arange(2 * n) >= n
+        y = past + lift * new * (10 + slope * (past - 10)) + rng.normal(0, noise, 2 * n)
+        return ab.analyze(rows(y[:n], y[n:], past=past), "arm", "y", covariates="past", planned=True)
+
+    return analyse
 
 
 def with_covariate(rng, n=1000):
@@ -90,18 +161,3 @@ def segmented(rng, effects, n=1000):
     treated = np.repeat([0, 1], n * len(effects))
     rate = rng.uniform(0.05, 0.2, len(effects))[segment] + treated * np.asarray(effects)[segment]
     return pd.DataFrame({"arm": np.array(["A", "B"])[treated], "segment": segment, "y": rng.random(len(rate)) < rate})
-
-
-def population_by_quadrature(estimate, variance, group, widths, rng):
-    """The segment model's posterior from the joint normal density on a grid, with no MCMC. For one group."""
-    spreads = np.linspace(0.002, 12, 600)
-    covariances = [np.diag(variance + s**2) + segments.MEAN_PRIOR_SCALE**2 for s in spreads]
-    solved = np.linalg.solve(covariances, np.broadcast_to(estimate[:, None], (len(spreads), len(estimate), 1)))[..., 0]
-    log_density = (
-        stats.t.logpdf(spreads, 3, scale=widths[0]) - (np.linalg.slogdet(covariances)[1] + solved @ estimate) / 2
-    )
-    spread = rng.choice(spreads, (4000, 1), p=special.softmax(log_density))
-    weight = 1 / (variance + spread**2)
-    total = weight.sum(axis=1) + segments.MEAN_PRIOR_SCALE**-2
-    mean = rng.normal(weight @ estimate / total, total**-0.5)[:, None]
-    return Posterior.from_draws({"mean": mean, "spread": spread}, {"group": [0]}), Check("sampler", True, "")

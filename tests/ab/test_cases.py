@@ -11,7 +11,7 @@ from scipy import special, stats
 
 from suite import SuiteError, ab, conjugate
 from suite.ab import rule
-from suite.ab.beliefs import Bootstrap
+from suite.ab.beliefs import Bootstrap, saddlepoint
 from suite.data import Tally
 from tests.ab.simulated import from_values, rows
 
@@ -92,7 +92,7 @@ def test_a_prior_is_used():
 
 def test_negative_means_keep_the_sign_of_the_lift():
     row = treated(ab.analyze(rows([-9, -10, -11, -10], [-4, -5, -6, -5]), "arm", "y"))
-    assert row["p_beats_control"] > 0.95 and 0 < row["lift_low"] < row["lift"] < 0.5 < row["lift_high"]
+    assert row["p_beats_control"] > 0.95 and 0 < row["lift_low"] < row["lift"] == 0.5 < row["lift_high"]
 
 
 def test_a_missing_value_is_counted_and_reported():
@@ -128,7 +128,7 @@ def test_the_unit_does_not_matter(scale, offset):
 def test_the_saddlepoint_matches_dirichlet_draws(n, sigma):
     rng = np.random.default_rng(n)
     x = rng.lognormal(0, sigma, n)
-    belief = Bootstrap.widened(Tally.of(x), Tally.of(x))
+    belief = Bootstrap(*saddlepoint(*map(np.append, Tally.of(x).atoms(), ([x.min(), x.max()], [0.5, 0.5]))))
     draws = rng.dirichlet([*np.ones(n), 0.5, 0.5], 40_000) @ [*x, x.min(), x.max()]
     levels = np.array([0.005, 0.025, 0.5, 0.975, 0.995])
     found = belief.cdf(np.quantile(draws, levels))

@@ -1,10 +1,12 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import special, stats
 
 from suite import SuiteError, ab
-from suite.ab import segments
+from suite.ab import population
 from suite.conjugate import Beta
 from suite.core import _pymc
 from tests.ab import simulated
@@ -107,7 +109,7 @@ def test_capping_is_at_the_pooled_quantile(rng):
         list(capped.groupby(frame["arm"]).mean())
     )
     with pytest.raises(SuiteError, match="higher quantile"):
-        ab.analyze(rows(*simulated.spend(rng, (2, 500), 1)), "arm", "y", cap=0.9)
+        ab.analyze(rows([2] * 50, [2] * 49 + [9]), "arm", "y", cap=0.9)
 
 
 @pytest.mark.parametrize("unit", [None, "user"])
@@ -122,18 +124,38 @@ def test_each_day_of_the_history_is_the_analysis_of_the_rows_so_far(rng, unit):
         assert set(found["outcome"]) == {expected.verdict.outcome}
 
 
-def test_segments_agree_with_quadrature_and_find_a_large_effect(rng, monkeypatch, tmp_path):
+def test_segments_find_a_large_effect_and_name_those_left_out(rng, tmp_path):
     frame = simulated.segmented(rng, [0.15] + [0] * 19).astype({"segment": str})
     frame.loc[:5, "segment"] = "only A"
     result = ab.analyze(frame, "arm", "y", by="segment", rng=0)
-    assert check(result, "sampler").passed and "'only A'" in check(result, "segments").message
+    assert "'only A'" in check(result, "segments").message
     assert list(result.segments.query("outcome != 'undecided'")["segment"]) == ["0"]
     assert not result.segments.isna().any(axis=None)
     assert "Raw and pooled" in result.report(tmp_path / "r.html").read_text()
-    monkeypatch.setattr(segments, "sample_population", simulated.population_by_quadrature)
-    exact = ab.analyze(frame, "arm", "y", by="segment", rng=0).segments
-    error = (exact["difference_high"] - exact["difference_low"]) / 3.92 / np.sqrt(400)
-    assert (abs(result.segments["difference"] - exact["difference"]) < 4 * error).all()
+
+
+@pytest.mark.parametrize(
+    "estimates", [[0, 1], [-30, 30], [0.3, -1, 0.8, -0.2, 9], [-4, -4, -3, 4, 4, 5], [50, 51, 49, 50, 50.5, 48]]
+)
+def test_the_segment_model_matches_enumeration(estimates, rng):
+    """Given which scale each segment has, the model is normal. So sum over every assignment, and over the spread."""
+    x, variance = np.array(estimates, float), np.ones(len(estimates))
+    scales = np.array(list(product(range(len(population.SHARES)), repeat=len(x))))
+    spreads = np.geomspace(0.002, 3000, 120)[:, None, None]
+    total = variance + spreads**2 + population.EXTRA_SCALES[scales] ** 2
+    precision = (1 / total).sum(axis=2) + population.MEAN_PRIOR_SCALE**-2
+    gaps = x - x.mean()
+    mean = (gaps / total).sum(axis=2) / precision
+    log_weight = (mean**2 * precision - (gaps**2 / total + np.log(total)).sum(axis=2) - np.log(precision)) / 2
+    log_weight += np.log(population.SHARES[scales]).sum(axis=1) + np.log(spreads[..., 0])
+    log_weight += stats.t.logpdf(spreads[..., 0], 3, scale=max(1, abs(x.mean()) / 2))
+    weight, kept = special.softmax(log_weight), 1 - 1 / total[..., -1]
+    centre = x.mean() + mean + kept * (gaps[-1] - mean)
+    width = np.sqrt(kept + (1 - kept) ** 2 / precision)
+    draws = population.Population.fit(x, variance, rng).effect(x[-1], 1.0, rng)[0]
+    levels = np.array([0.025, 0.5, 0.975])
+    exact = [(weight * special.ndtr((point - centre) / width)).sum() for point in np.quantile(draws, levels)]
+    assert (abs(exact - levels) < 4 * np.sqrt(levels * (1 - levels) / len(draws))).all()
 
 
 def test_too_many_segments_are_refused(rng):
@@ -146,7 +168,7 @@ def test_hillstrom_by_segment_with_a_covariate(shared):
     result = ab.analyze(
         path, "segment", ["visit", "spend"], control="No E-Mail", by="history_segment", covariates="history", rng=0
     )
-    assert check(result, "sampler").passed and len(result.segments) == 2 * 2 * 7
+    assert len(result.segments) == 2 * 2 * 7
     assert result.verdict.winner == "Mens E-Mail"
 
 

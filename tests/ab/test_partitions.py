@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from suite import SuiteError, ab
-from suite.ab import segments
 from suite.data import engine, partitioned, sources, tally
 from suite.data.partitioned import open_parts
 from suite.data.tally import quantile
@@ -20,7 +19,6 @@ dd = pytest.importorskip("dask.dataframe")
 @pytest.fixture(autouse=True)
 def nothing_is_collected(monkeypatch):
     monkeypatch.setattr(sources, "_foreign", lambda *_: pytest.fail("The rows were streamed to one process."))
-    monkeypatch.setattr(segments, "sample_population", simulated.population_by_quadrature)
 
 
 def events(n=600):
@@ -75,6 +73,15 @@ def same(whole, parts, metrics, **options):
 def test_partitions_give_the_answer_of_one_table(metrics, options):
     frame = events()
     same(frame, in_parts(frame[:200], frame[:0], frame[200:]), metrics, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"unit": "user", "covariates": "before", "by": "place"}])
+def test_partitions_give_the_periods_of_one_table(options):
+    rng = np.random.default_rng(0)
+    frame = simulated.ramp(rng, 0, n=600).assign(before=rng.normal(size=1200), place=rng.integers(2, size=1200))
+    frame = pd.concat([frame.assign(user=frame.index), frame.assign(user=frame.index, day=frame["day"] + 1)[::3]])
+    found = same(frame, in_parts(frame[:500], frame[500:]), "y", time="day", **options)
+    assert "periods of constant allocation" in found.metrics[0].note
 
 
 def test_marks_and_dates_are_decided_for_the_whole_table():

@@ -116,10 +116,36 @@ def calibration():
         yield f"Power at the size planned for 80%: {name} (2,000 runs)", "77-83%", f"{found.count(1) / 2000:.1%}"
     runs = [
         ab.analyze(simulated.segmented(rng, [0] * 20), "arm", "y", by="segment", planned=True, rng=rng)
-        for _ in range(40)
+        for _ in range(400)
     ]
     named = sum((result.segments["outcome"] != "undecided").any() for result in runs)
-    yield "A/A with 20 segments names a segment, by the laxer planned rule", "5% at most", f"{named} of 40"
+    yield "A/A with 20 segments names a segment, by the laxer planned rule", "5% at most", f"{named} of 400"
+
+
+def designs():
+    """Each row is one planned look. The targets are 5% false winners at most, and 92% coverage or more."""
+
+    def row(name, analyse, lift, runs):
+        equal, better = (simulated.judged(analyse, size, runs) for size in (0, lift))
+        return (
+            f"{name}: false winners; coverage and power at {lift:+.0%} ({runs:,} runs)",
+            "5% at most; 92% or more",
+            f"{equal.named:.1%}; {better.covered:.1%}, {better.found:.0%}",
+        )
+
+    for held, lift in ((50_000, 0.15), (10_000, 0.25), (5000, 0.35), (1000, 0.9), (300, 2)):
+        split = f"{100 - held / 1000:g}/{held / 1000:g}"
+        yield row(f"Revenue, split {split}", simulated.split_revenue(held, 100_000 - held), lift, 4000)
+        yield row(f"Conversions, split {split}", simulated.split_conversions(held, 100_000 - held), lift / 2, 4000)
+    for count, lift in ((10, 0.35), (20, 0.25), (50, 0.17), (200, 0.1)):
+        yield row(f"{count} uneven clusters", simulated.shops(count), lift, 1000)
+    yield row("A stated ramp from 10% to 50%", simulated.stated_ramp, 0.2, 2000)
+    for name, slope in (("even", 0), ("in proportion to it", 1), ("against it", -1)):
+        yield row(f"A strong covariate, with an effect that is {name}", simulated.strong_covariate(slope), 0.2, 2000)
+    for lift in (0.4, 0.9):
+        ours, permuted = simulated.against_permutations((1000, 99_000), lift, 1000)
+        name = f"Power on a 1% holdout of revenue at {lift:+.0%}, over a permutation test's (1,000 runs)"
+        yield name, "80% or more", f"{ours / permuted:.0%} ({ours:.0%} against {permuted:.0%})"
 
 
 def upworthy():

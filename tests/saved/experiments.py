@@ -1,18 +1,15 @@
 from dataclasses import replace
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 
 from suite import Posterior, ab, conjugate
-from suite.ab import segments
 from tests.ab import simulated
 
 
 def experiment():
     frame = simulated.segmented(np.random.default_rng(0), [0, 0.1], 50).assign(day=["2024-03-01", "2024-03-02"] * 100)
-    with mock.patch.object(segments, "sample_population", simulated.population_by_quadrature):
-        result = ab.analyze(frame, "arm", "y", by="segment", time="day", prior=ab.LiftPrior(0, [0.5]), rng=0)
+    result = ab.analyze(frame, "arm", "y", by="segment", time="day", prior=ab.LiftPrior(0, [0.5]), rng=0)
     few = Posterior(result.segmentation.posterior.draws.isel(draw=slice(10)))
     return replace(result, segmentation=replace(result.segmentation, posterior=few))
 

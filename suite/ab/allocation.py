@@ -1,0 +1,169 @@
+"""How units were shared between the arms over time: the plan, the periods of constant allocation, and their check."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date, datetime
+from functools import cached_property
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from suite.ab.checks import ALARM, misfit, sample_ratio
+from suite.ab.design import is_schedule, shares_of
+from suite.core.arrays import Array
+from suite.core.checks import Check
+from suite.core.errors import SuiteError, listing, shown
+from suite.core.names import candidates, label
+from suite.data.dates import CLOCK, parse_days
+
+Shares = Mapping[Any, float] | None
+MOST_NAMED = 20
+
+
+def plan_of(split: Any, arms: Sequence[Any], days: Sequence[Any], dayfirst: bool | None) -> dict[int, Shares]:
+    """The planned shares, by the position of the first day on which they hold."""
+    if not is_schedule(split):
+        return {0: shares_of(split, arms)}
+    if absent := [arm for arm in arms if not any(candidates(arm, shares) for shares in split.values())]:
+        raise SuiteError(f"The planned split never names {listing(absent)}.")
+    firsts = _first_days(list(split), type(days[0]), dayfirst)
+    if min(firsts) > days[0]:
+        raise SuiteError(f"The planned split starts on {spelled(min(firsts))}, but the rows on {spelled(days[0])}.")
+    return {
+        bisect_left(days, first): shares_of({arm: 0 for arm in arms if not candidates(arm, shares)} | {**shares}, arms)
+        for first, shares in sorted(zip(firsts, split.values(), strict=True), key=lambda pair: pair[0])
+        if first <= days[-1]
+    }
+
+
+def _first_days(keys: list[Any], kind: type, dayfirst: bool | None) -> list[Any]:
+    texts = [re.sub(CLOCK, "", label(key.date() if isinstance(key, datetime) else key)) for key in keys]
+    parsed = parse_days(texts, dayfirst, "split")
+    for key, text in zip(keys, texts, strict=True):
+        if not isinstance(parsed[text], kind):
+            wanted = "a full date" if kind is date else "a day number"
+            raise SuiteError(f"{shown(key)} in split is not {wanted}, as the column of times has.")
+    if len({parsed[text] for text in texts}) < len(keys):
+        raise SuiteError(f"The planned split gives one day twice: {listing(keys)}.")
+    return [parsed[text] for text in texts]
+
+
+def spelled(day: date | int) -> str:
+    """'day 8' or '2024-03-08'."""
+    return f"day {day}" if isinstance(day, int) else day.isoformat()
+
+
+@dataclass(frozen=True, eq=False)
+class Allocation:
+    """``entered`` counts the units first seen on each day (rows) in each arm (columns). ``undated`` has the rest."""
+
+    days: Sequence[date | int]
+    arms: Sequence[Any]
+    entered: Array
+    undated: Array
+    plan: Mapping[int, Shares]
+
+    def up_to(self, day: int) -> Allocation:
+        """As it was known at the end of a day."""
+        plan = {first: shares for first, shares in self.plan.items() if first <= day}
+        return replace(self, entered=self.entered[: day + 1], undated=0 * self.undated, plan=plan)
+
+    @cached_property
+    def _planned(self) -> list[tuple[int, int]]:
+        return list(pairwise([*self.plan, len(self.entered)]))
+
+    @cached_property
+    def periods(self) -> list[tuple[int, int]]:
+        """Each period's first day and the day after its last. The plan's are split wherever the shares change."""
+        firsts = [
+            first + at
+            for first, end in self._planned
+            for at in (0, *changes(self.entered[first:end], ALARM / len(self.plan)))
+        ]
+        return list(pairwise([*firsts, len(self.entered)]))
+
+    def check(self) -> Check:
+        """Whether each planned period fits its shares, with no change inside it."""
+        moved = [(before, now) for before, now in pairwise(self.periods) if now[0] not in self.plan]
+        if len(self.periods) == 1:
+            return sample_ratio(
+                dict(zip(self.arms, self.entered.sum(axis=0) + self.undated, strict=True)), self.plan[0]
+            )
+        if moved:
+            named = "; ".join(
+                f"on {spelled(self.days[now[0]])}, from {self._shares(before)} to {self._shares(now)}"
+                for before, now in moved[:MOST_NAMED]
+            )
+            more = f"; and {len(moved) - MOST_NAMED:,} more times" * (len(moved) > MOST_NAMED)
+            message = (
+                f"The split between the arms changed {named}{more}. Assignment or logging may be broken. If the "
+                "change was planned, give split={first_day: shares} (--split DAY:ARM=SHARE)."
+            )
+            return Check("sample_ratio", False, message, invalidates=True)
+        fits = {period: len(self.plan) * misfit(self._counts(period), self.plan[period[0]]) for period in self._planned}
+        if wrong := [period for period, p in fits.items() if p < ALARM]:
+            named = "; ".join(f"from {spelled(self.days[x[0]])} it is {self._shares(x)}" for x in wrong[:MOST_NAMED])
+            message = (
+                f"The arms' sizes don't fit the planned split (p = {min(fits.values()):.2g}): {named}. Assignment or "
+                "logging may be broken."
+            )
+            return Check("sample_ratio", False, message, invalidates=True)
+        return Check("sample_ratio", True, f"The arms' sizes fit the planned split in all {len(fits):,} periods.")
+
+    def _counts(self, period: tuple[int, int]) -> dict[Any, int]:
+        return dict(zip(self.arms, self.entered[slice(*period)].sum(axis=0).tolist(), strict=True))
+
+    def _shares(self, period: tuple[int, int]) -> str:
+        counts = self._counts(period)
+        return " / ".join(f"{arm} {n / sum(counts.values()):.1%}" for arm, n in list(counts.items())[:12])
+
+
+def changes(entered: Array, alarm: float) -> list[int]:
+    """The days on which the arms' shares change. Constant shares give any with a chance of at most ``alarm``.
+
+    The stretch that differs most from the rest is cut out, and each piece is searched again.
+    """
+    busy = np.flatnonzero(entered.sum(axis=1))
+    totals = np.vstack([np.zeros(entered.shape[1]), entered[busy].cumsum(axis=0)])
+    needed = special.chdtri(max(entered.shape[1] - 1, 1), alarm / max(len(_stretches(0, len(busy))), 1))
+    cuts, waiting = {0, len(busy)}, [(0, len(busy))]
+    while waiting:
+        first, end = waiting.pop()
+        if len(stretches := _stretches(first, end)):
+            inside = totals[stretches[:, 1]] - totals[stretches[:, 0]]
+            contrast = _contrast(inside, totals[end] - totals[first] - inside)
+            if contrast.max() > needed:
+                edges = sorted({first, *stretches[contrast.argmax()].tolist(), end})
+                cuts.update(edges)
+                waiting += pairwise(edges)
+    edges = sorted(cuts)
+    while len(edges) > 2:  # A stretch seldom ends on the very day, which leaves cuts between equal shares.
+        sizes = np.diff(totals[edges], axis=0)
+        if (contrast := _contrast(sizes[:-1], sizes[1:])).min() > needed / 2:
+            break
+        del edges[1 + int(contrast.argmin())]
+    return [int(busy[at]) for at in edges[1:-1]]
+
+
+def _stretches(first: int, end: int) -> Array:
+    """The opening stretch of each length, and the inner ones of 1, 2, 4... days."""
+    found = [np.column_stack([np.full(max(end - first - 1, 0), first), np.arange(first + 1, end)])]
+    for power in range((end - first).bit_length()):
+        starts = np.arange(first + 1, end - 2**power, max(2**power // 4, 1))
+        found.append(np.column_stack([starts, starts + 2**power]))
+    return np.vstack(found)
+
+
+def _contrast(one: Array, other: Array) -> Array:
+    """The likelihood-ratio statistic for each pair of rows having the same shares."""
+
+    def fit(counts: Array) -> Array:
+        return np.asarray(special.xlogy(counts, counts / counts.sum(axis=1, keepdims=True)).sum(axis=1))
+
+    return np.asarray(2 * (fit(one) + fit(other) - fit(one + other)))
