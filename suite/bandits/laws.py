@@ -52,6 +52,10 @@ class Law(ABC):
     def sample(self, draws: int, rng: np.random.Generator) -> Array:
         """A row per draw."""
 
+    @abstractmethod
+    def moved(self, shift: Array, variance: Array) -> Law:
+        """With each arm's mean shifted, and its variance raised by so much."""
+
 
 class Independent(Law):
     """Arms whose means are independent, with known distribution functions."""
@@ -65,6 +69,10 @@ class Independent(Law):
 
     def sample(self, draws: int, rng: np.random.Generator) -> Array:
         return type(self)(*(np.repeat(values, draws, axis=0) for values in self.parameters)).draw(rng)
+
+    def moved(self, shift: Array, variance: Array) -> Law:
+        low, centre, high = self.quantile(special.ndtr(np.array([[-1.0], [0], [1]])))
+        return Moved(self, centre, shift, _stretch(variance, (high - low) / 2))
 
     def chance_best(self) -> Array:
         """By quadrature over the highest draw, whose distribution function is the product of the arms'.
@@ -96,6 +104,35 @@ class Independent(Law):
         return np.asarray(np.log(np.clip(self.cdf(points[:, None]), 1e-300, 1)))
 
 
+def _stretch(variance: Array, spread: Array) -> Array:
+    return np.asarray(np.sqrt(1 + variance / np.maximum(spread**2, 1e-300)))
+
+
+class Moved(Independent):
+    """Another law, stretched about its centre and shifted."""
+
+    def __init__(self, law: Independent, centre: Array, shift: Array, stretch: Array) -> None:
+        self._law, self._offset, self._stretch = law, centre * (1 - stretch) + shift, stretch
+
+    def _move(self, x: Array) -> Array:
+        return np.asarray(self._offset + self._stretch * x)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        return self._move(self._law.draw(rng))
+
+    def sample(self, draws: int, rng: np.random.Generator) -> Array:
+        return self._move(self._law.sample(draws, rng))
+
+    def mean(self) -> Array:
+        return self._move(self._law.mean())
+
+    def cdf(self, x: Array) -> Array:
+        return self._law.cdf((x - self._offset) / self._stretch)
+
+    def quantile(self, probability: Array) -> Array:
+        return self._move(self._law.quantile(probability))
+
+
 class Chances(Independent):
     """Beta(alpha, beta)."""
 
@@ -108,7 +145,7 @@ class Chances(Independent):
         return np.asarray(alpha / (alpha + beta)).ravel()
 
     def cdf(self, x: Array) -> Array:
-        return np.asarray(special.betainc(*self.parameters, x))
+        return np.asarray(special.betainc(*self.parameters, x.clip(0, 1)))
 
     def quantile(self, probability: Array) -> Array:
         return np.asarray(special.betaincinv(*self.parameters, probability))
@@ -127,7 +164,7 @@ class Rates(Independent):
 
     def cdf(self, x: Array) -> Array:
         shape, rate = self.parameters
-        return np.asarray(special.gammainc(shape, rate * x))
+        return np.asarray(special.gammainc(shape, rate * x.clip(0)))
 
     def quantile(self, probability: Array) -> Array:
         shape, rate = self.parameters
@@ -135,10 +172,18 @@ class Rates(Independent):
 
 
 class Means(Independent):
-    """Student's t (freedom, centre, scale). An infinite scale marks an arm of which nothing is known: it goes first."""
+    """Student's t (freedom, centre, scale). An infinite scale marks an arm of which nothing is known."""
+
+    def _contenders(self) -> tuple[Array, ...]:
+        """An unknown arm competes as the leader's twin, so it gets a fair trial and not a whole batch."""
+        _, centre, scale = self.parameters
+        if not (unknown := np.isinf(scale)).any():
+            return self.parameters
+        leader = np.where(unknown, -np.inf, centre).argmax(axis=1)[:, None]
+        return tuple(np.where(unknown, np.take_along_axis(x, leader, axis=1), x) for x in self.parameters)
 
     def draw(self, rng: np.random.Generator) -> Array:
-        freedom, centre, scale = self.parameters
+        freedom, centre, scale = self._contenders()
         zero = np.zeros(centre.shape)
         standard = _pymc().draw_in_loop("StudentT", rng, nu=freedom, mu=zero, sigma=zero + 1)
         return np.where(np.isinf(scale), np.inf, centre + scale * standard)
@@ -156,10 +201,14 @@ class Means(Independent):
         return np.asarray(centre + scale * special.stdtrit(freedom, probability))
 
     def chance_best(self) -> Array:
-        freedom, centre, scale = self.parameters
+        freedom, centre, scale = self._contenders()
         if np.isinf(scale).any():
             return leaders(scale[0])
         return Independent.chance_best(Means(freedom, centre - centre.max(), scale))
+
+    def moved(self, shift: Array, variance: Array) -> Law:
+        freedom, centre, scale = self.parameters
+        return Means(freedom, centre + shift, np.sqrt(scale**2 + variance))
 
 
 class Drawn(Law):
@@ -185,3 +234,7 @@ class Drawn(Law):
 
     def sample(self, draws: int, rng: np.random.Generator) -> Array:
         return np.asarray(self.draws[0].T[:draws])
+
+    def moved(self, shift: Array, variance: Array) -> Law:
+        centre, stretch = self.mean()[:, None], _stretch(variance, self.draws[0].std(axis=1))[:, None]
+        return Drawn(centre + shift[:, None] + stretch * (self.draws - centre))

@@ -14,6 +14,7 @@ import numpy as np
 
 from suite.bandits import stock
 from suite.bandits.model import ModelThompson
+from suite.bandits.periods import Period, Totals, added, totals_of
 from suite.bandits.strategies import UCB, Context, EpsilonGreedy, Greedy, Memory, Strategy
 from suite.bandits.thompson import PRIORS, LinearThompson, Thompson
 from suite.core.arrays import Array
@@ -60,7 +61,7 @@ class State:
     """All that a choice depends on. Its size doesn't grow with the log.
 
     ``binary`` says that every reward so far was 0 or 1, ``closed`` is how many choices have been counted (under a
-    window, the first so many), and ``trouble`` is why the last refit failed.
+    window, the first so many), and ``trouble`` is why the last refit failed. ``past`` has a history's totals by period.
     """
 
     arms: list[Any]
@@ -72,6 +73,7 @@ class State:
     choices: int = 0
     closed: int = 0
     trouble: str = ""
+    past: Totals | None = None
 
     def active(self) -> Sequence[int]:
         """The positions of the arms that can be chosen."""
@@ -110,9 +112,16 @@ def strategy_from(settings: dict[str, Any]) -> Strategy:
         raise SuiteError(f"The strategy {shown(name)} is not built in. Pass it as strategy=, or upgrade.")
     if kind is Thompson:
         prior = dict(arguments["prior"])
-        arguments["prior"] = type(PRIORS[prior.pop("rewards")])(**prior)
+        default = PRIORS[rewards := prior.pop("rewards")]
+        stored = type(default)(**prior)
+        arguments["prior"] = stored if arguments.pop("given", False) or stored != default else rewards
     strategy: Strategy = kind(None, **arguments) if kind is ModelThompson else kind(**arguments)
     return strategy
+
+
+def rewards_of(entries: Sequence[Entry]) -> Array:
+    """A row of id, arm, reward and features for each of these counted choices."""
+    return np.array([(x.id, x.arm, x.reward, *(() if x.context is None else x.context[0])) for x in entries], float)
 
 
 class Ledger(ABC):
@@ -157,6 +166,22 @@ class Ledger(ABC):
         self.state.closed += len(entries)
 
     @abstractmethod
+    def periods(self) -> list[Period]:
+        """Every period, in order."""
+
+    @abstractmethod
+    def last_period(self) -> Period:
+        """The period that is under way."""
+
+    @abstractmethod
+    def start_period(self, period: Period) -> None:
+        """Start one with the next choice."""
+
+    @abstractmethod
+    def totals(self) -> Totals:
+        """The counted rewards, by period and arm."""
+
+    @abstractmethod
     def altered(self) -> None:
         """Note that the state has changed other than by ``count``."""
 
@@ -173,12 +198,23 @@ class InMemory(Ledger):
     """Propensities cost more than choices, so they wait until they are read. A copy of the state then catches up."""
 
     def __init__(
-        self, strategy: Strategy, window: float | None, state: State, seed: int, entries: Iterable[Entry] = ()
+        self,
+        strategy: Strategy,
+        window: float | None,
+        state: State,
+        seed: int,
+        entries: Iterable[Entry] = (),
+        periods: Iterable[Period] = (),
     ) -> None:
         self.strategy, self.window, self.state, self._entries = strategy, window, state, list(entries)
         self._lock, self._rng = threading.RLock(), stream(seed, state.choices)
         self._past, self._stocked = deepcopy(state), stock.applies(strategy)
         self._stock: stock.Stock | None = None
+        self._periods, self._untotalled = (
+            list(periods) or [Period()],
+            [x for x in self._entries if x.reward is not None],
+        )
+        self._totals = np.empty((0, 4 + len(strategy.context_names))) if state.past is None else state.past
         # In order: a choice that lacks its propensity, a reward that was counted, or a whole new state.
         self._since: list[Entry | tuple[int, float, Context] | State] = []
 
@@ -192,9 +228,7 @@ class InMemory(Ledger):
         if not self._stocked:
             return super().choose(context)
         if self._stock is None or not self._stock.fresh:
-            self._stock = stock.Stock(
-                self.strategy.belief(self.state.memory, None, True), self.state.retired, self._rng
-            )
+            self._stock = stock.Stock(self.strategy, self.state.memory, self.state.retired, self._rng)
         return self._stock.choose()
 
     def append(self, entries: Sequence[Entry]) -> None:
@@ -213,10 +247,26 @@ class InMemory(Ledger):
 
     def count(self, entries: Sequence[Entry]) -> None:
         super().count(entries)
+        self._untotalled += entries
         for entry in entries:
             self._since.append((entry.arm, entry.reward or 0.0, entry.context))
             if self._stock:
                 self._stock.learn(entry.arm, entry.reward or 0.0)
+
+    def periods(self) -> list[Period]:
+        return self._periods
+
+    def last_period(self) -> Period:
+        return self._periods[-1]
+
+    def start_period(self, period: Period) -> None:
+        self._periods[-1:] = [last for last in self._periods[-1:] if last.first < period.first] + [period]
+
+    def totals(self) -> Totals:
+        if self._untotalled:
+            fresh = totals_of(rewards_of(self._untotalled), [period.first for period in self._periods])
+            self._totals, self._untotalled = added(np.vstack([self._totals, fresh])), []
+        return self._totals
 
     def altered(self) -> None:
         self._since.append(deepcopy(self.state))

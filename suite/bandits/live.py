@@ -16,6 +16,7 @@ import pandas as pd
 from suite.bandits import inputs, log, refitting, starts
 from suite.bandits.ledger import STRATEGIES, Choice, Entry, InMemory, Ledger, Receipt, State, strategy_from, stream
 from suite.bandits.model import ModelThompson
+from suite.bandits.periods import Period, regular
 from suite.bandits.rewards import close_windows, receive
 from suite.bandits.status import Status
 from suite.bandits.store import Store
@@ -164,8 +165,10 @@ class Bandit(Saveable):
         return entry
 
     def _record(self, entries: list[Entry]) -> None:
-        self._ledger.append(entries)
-        state = self._ledger.state
+        ledger, state = self._ledger, self._ledger.state
+        if (period := ledger.last_period()).is_over(state.choices, len(entries)):
+            ledger.start_period(Period(state.choices + 1, period.origin))
+        ledger.append(entries)
         state.choices += len(entries)
         for entry in entries:
             state.chosen[entry.arm] += 1
@@ -202,7 +205,7 @@ class Bandit(Saveable):
                 state.memory = {name: np.concatenate([x, new[name]], axis=1) for name, x in state.memory.items()}
                 state.chosen.append(0)
                 state.counted.append(0)
-            self._ledger.altered()
+            self._arms_changed()
 
     def retire_arm(self, arm: Any) -> None:
         """Stop choosing an arm. Rewards for its earlier choices still count."""
@@ -213,7 +216,11 @@ class Bandit(Saveable):
             if len(state.active()) == 1:
                 raise SuiteError(f"{shown(arm)} is the last arm in play. Add another before retiring it.")
             state.retired.append(at)
-            self._ledger.altered()
+            self._arms_changed()
+
+    def _arms_changed(self) -> None:
+        self._ledger.start_period(Period(self._ledger.state.choices + 1, self._ledger.state.choices))
+        self._ledger.altered()
 
     def refit(self) -> None:
         """Fit a ``ModelThompson``'s model now. Other threads and processes carry on with the last fit meanwhile."""
@@ -256,7 +263,7 @@ class Bandit(Saveable):
         """What it believes now. A contextual bandit's beliefs are for ``context``, or else for the average one."""
         row = None if context is None else inputs.context_row(context, self.strategy.context_names)
         with self._current() as state:
-            return Status(self.strategy, deepcopy(state), row, self.window, self._seed)
+            return Status(self.strategy, deepcopy(state), row, self.window, self._seed, self._ledger.totals())
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """A row per arm, as ``Status.summary`` describes."""
@@ -296,12 +303,15 @@ class Bandit(Saveable):
         with self._current() as state:
             rows = log.to_array(self._ledger.entries(0), len(self.strategy.context_names))
             settings = {"strategy": self.strategy.settings(), "window": self.window, "seed": self._seed}
-            return settings | {"state": vars(deepcopy(state)), "log": rows}
+            totals, periods = self._ledger.totals(), np.array(self._ledger.periods())
+            kept = vars(deepcopy(state)) | {"past": totals[totals[:, 0] < 1]}
+            return settings | {"state": kept, "log": rows, "periods": periods}
 
     @classmethod
     def _restore(cls, state: dict[str, Any]) -> Self:
         strategy, entries = strategy_from(state["strategy"]), log.from_array(state["log"])
-        ledger = InMemory(strategy, state["window"], State(**state["state"]), state["seed"], entries)
+        periods = map(Period._make, state["periods"].tolist()) if "periods" in state else regular(len(entries))
+        ledger = InMemory(strategy, state["window"], State(**state["state"]), state["seed"], entries, periods)
         return cls.__new__(cls)._attach(ledger, state["seed"], time.time)
 
 

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from suite.bandits import inputs
+from suite.bandits import inputs, periods
 from suite.bandits.ledger import State
 from suite.bandits.strategies import Strategy
 from suite.bandits.thompson import Thompson
+from suite.conjugate import Beta
 from suite.core.errors import SuiteError, shown
 from suite.core.names import match
 from suite.core.progress import tracked
@@ -38,13 +39,15 @@ def from_experiment(result: Any, metric: str | None, strategy: Strategy) -> tupl
         raise SuiteError(
             f"A bandit seeks high rewards, but lower is better for {shown(chosen.name)}. Analyse its opposite instead."
         )
-    if chosen.draws is not None or chosen.informative or chosen.variance_saved or chosen.from_binary:
+    weighted = chosen.period_counts is not None and len(chosen.period_counts) > 1
+    if chosen.draws is not None or chosen.informative or chosen.variance_saved or chosen.from_binary or weighted:
         raise SuiteError(
-            f"{shown(chosen.name)} is a ratio, is adjusted or comes from your own model, so it isn't a record of "
-            "rewards. Analyse the plain column, or use Bandit.from_history."
+            f"{shown(chosen.name)} is a ratio, is adjusted, is weighted by period or comes from your own model, so it "
+            "isn't a record of rewards. Analyse the plain column, or use Bandit.from_history."
         )
     if chosen.is_binary and isinstance(strategy, Thompson) and strategy.prior is None:
-        strategy = Thompson(result.design.prior, discount=strategy.discount)
+        prior = "binary" if result.design.prior == Beta(1, 1) else result.design.prior
+        strategy = Thompson(prior, discount=strategy.discount)
     strategy = strategy.suited("real")
     tallies = [chosen.arms[arm] for arm in result.design.arms]
     n, mean, squares = (np.array([getattr(x, name) for x in tallies], float) for name in ("n", "mean", "squares"))
@@ -69,4 +72,5 @@ def from_history(table: TableLike, arm: str, reward: str, arms: Any, strategy: S
     state, contexts = blank(names, strategy), frame[features].to_numpy()
     for row in tracked(np.flatnonzero(known).tolist(), "Reading the history"):
         state.learn(strategy, int(codes[row]), float(rewards[row]), contexts[row : row + 1] if features else None)
+    state.past = periods.of_history(codes[known], rewards[known], contexts[known])
     return strategy, state

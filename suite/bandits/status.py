@@ -10,8 +10,10 @@ import pandas as pd
 
 from suite.bandits.laws import Law
 from suite.bandits.ledger import State
+from suite.bandits.periods import Totals, correction
 from suite.bandits.strategies import Context, Strategy
 from suite.core.arguments import tails
+from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError, counted, listing, shown
@@ -22,6 +24,7 @@ from suite.report import Page, Result, Section, posterior_section
 DRAWS = 4000
 MOST_PLOTTED = 30
 FEWEST_TO_DOUBT = 20
+DRIFT_SCORE = 3.0  # A correction of so many standard errors is more than chance.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +36,7 @@ class Status(Result):
     context: Context
     window: float | None
     seed: int
+    totals: Totals
 
     @property
     def choices(self) -> int:
@@ -47,6 +51,20 @@ class Status(Result):
     def _belief(self) -> Law:
         return self.strategy.belief(self.state.memory, self.context, self.state.binary)
 
+    @cached_property
+    def _correction(self) -> tuple[Array, Array]:
+        state, active = self.state, np.array(self.state.active())
+        if not len(self.totals):
+            return np.zeros(len(active)), np.zeros(len(active))
+        shift, variance = correction(self.totals, self.strategy, state.memory, state.counted, state.choices, active)
+        return shift[active], variance[active]
+
+    @cached_property
+    def _chance_best(self) -> Array:
+        """For the arms in play, from the periods in which they were played together."""
+        contenders = self.strategy.belief(self.state.in_play(), self.context, self.state.binary)
+        return contenders.moved(*self._correction).chance_best()
+
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """A row per arm: how often it was ``chosen``, the ``n`` rewards counted and their ``average``, the posterior
         ``mean`` from ``low`` to ``high``, ``p_best``, its ``share`` of the next choices, and any ``index``.
@@ -56,8 +74,7 @@ class Status(Result):
         state, active, memory = self.state, self.state.active(), self.state.memory
         mean, p_best = self._belief.mean(), np.zeros(len(state.arms))
         low, high = np.where(np.isnan(mean), np.nan, self._belief.quantile(np.array(tails(level))[:, None]))
-        contenders = self.strategy.belief(state.in_play(), self.context, state.binary)
-        p_best[active] = np.nan if np.isnan(mean[active]).any() else contenders.chance_best()
+        p_best[active] = np.nan if np.isnan(mean[active]).any() else self._chance_best
         columns = {
             "arm": state.arms,
             "active": np.isin(np.arange(len(state.arms)), active),
@@ -84,7 +101,7 @@ class Status(Result):
 
     @property
     def checks(self) -> tuple[Check, ...]:
-        """Whether rewards are arriving, and whether the last refit worked."""
+        """Whether rewards are arriving, whether they drift, and whether the last refit worked."""
         state = self.state
         message = f"Still waiting to be counted: {self.pending:,} of {counted(state.choices, 'choice')}."
         only_ones = state.binary and (state.memory["mean"][state.memory["weight"] > 0] == 1).all()
@@ -92,7 +109,18 @@ class Status(Result):
         if silent:
             message += " Every reward so far is 1. If silence means no, give the bandit a window or send the zeros."
         refit = [Check("refit", False, f"The last refit failed. {state.trouble}")] if state.trouble else []
-        return (Check("feedback", not silent, message, invalidates=silent), *refit)
+        return (Check("feedback", not silent, message, invalidates=silent), *self._drift(), *refit)
+
+    def _drift(self) -> list[Check]:
+        shift, variance = self._correction
+        if not ((variance > 0) & (shift**2 > DRIFT_SCORE**2 * variance)).any():
+            return []
+        message = (
+            "Rewards change over time, and the arms were played at different times, so their averages can't be "
+            "compared. p_best allows for that; the means and the shares don't. With discount=, choices follow "
+            "the change."
+        )
+        return [Check("drift", False, message)]
 
     def plot(self) -> Figure:
         """Each arm's mean reward with its 95% interval, and its share of the next choices. The 30 best are shown."""
@@ -131,8 +159,8 @@ class Status(Result):
     def _page(self) -> Page:
         text = (
             "n counts rewards, and average is their plain mean. The arm's true mean lies between low and high with 95% "
-            "probability. p_best is the chance that it is the best arm in play, and share is how often it is chosen "
-            "next."
+            "probability. p_best is the chance that it is the best arm in play, judged from the times when the arms "
+            "were played together, and share is how often it is chosen next."
         )
         if self.strategy.context_names:
             text += f" These are for {'the average' if self.context is None else 'the given'} context."

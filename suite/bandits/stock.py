@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from suite.bandits.laws import Chances, Law, Rates
-from suite.bandits.strategies import Strategy
+from suite.bandits.laws import Chances, Rates
+from suite.bandits.scales import beta_prior
+from suite.bandits.strategies import Memory, Strategy
 from suite.bandits.thompson import Thompson
 from suite.conjugate import Beta
 
@@ -15,19 +16,25 @@ LEAST_SHAPE = 0.2  # Below this a Gamma draw can be so small that the odds overf
 
 def applies(strategy: Strategy) -> bool:
     """Whether each reward just adds 1 to one parameter of a Beta posterior."""
-    if type(strategy) is not Thompson or type(strategy.prior) is not Beta or strategy.discount < 1:
+    if type(strategy) is not Thompson or strategy.reward_kind != "binary" or strategy.discount < 1:
         return False
-    return min(strategy.prior.alpha, strategy.prior.beta) >= LEAST_SHAPE
+    return type(strategy.prior) is not Beta or min(strategy.prior.alpha, strategy.prior.beta) >= LEAST_SHAPE
 
 
 class Stock:
     """The odds of a Beta(a, b) draw are Gamma(a) / Gamma(b), and Gamma(a) + Gamma(1) is Gamma(a + 1).
 
-    So a reward brings the unused draws up to date, and they stay exact and independent.
+    So a reward brings the unused draws up to date, and they stay exact and independent. They go stale when the
+    default prior moves, which is checked after each reward only if a block of them could move it.
     """
 
-    def __init__(self, belief: Law, retired: list[int], rng: np.random.Generator) -> None:
-        assert isinstance(belief, Chances)
+    def __init__(self, strategy: Strategy, memory: Memory, retired: list[int], rng: np.random.Generator) -> None:
+        belief = strategy.belief(memory, None, True)
+        assert isinstance(belief, Chances) and isinstance(strategy, Thompson)
+        self._memory, self._watched = memory, None
+        if type(strategy.prior) is not Beta:
+            now, *extremes = self._priors([0, 0, BLOCK], [0, BLOCK, BLOCK])
+            self._watched = None if extremes == [now, now] else now
         alpha, beta = belief.parameters
         shapes = np.tile(np.hstack([alpha, beta, np.ones((1, BLOCK))]), (BLOCK, 1))
         draws, arms = Rates(shapes, np.ones(shapes.shape)).draw(rng), alpha.size
@@ -35,10 +42,17 @@ class Stock:
         self._wins[:, retired] = -np.inf
         self._chosen = self._learned = 0
 
+    def _priors(self, successes: list[int], trials: list[int]) -> list[list[float]]:
+        """The default prior, after each of these further results in every arm."""
+        weight, (won, tried) = self._memory["weight"], np.array([successes, trials])[..., None]
+        return list(np.hstack(beta_prior(weight * self._memory["mean"] + won, weight + tried)).tolist())
+
     @property
     def fresh(self) -> bool:
         """Whether it has an up-to-date draw left."""
-        return self._chosen < BLOCK and self._learned <= BLOCK
+        if self._chosen >= BLOCK or self._learned > BLOCK:
+            return False
+        return self._watched is None or self._priors([0], [0]) == [self._watched]
 
     def choose(self) -> int:
         """The arm whose next draw is the highest."""

@@ -15,7 +15,9 @@ from weakref import WeakSet, finalize
 import numpy as np
 
 from suite.bandits import locks
-from suite.bandits.ledger import LEAST_PROPENSITY, Entry, Ledger, State, strategy_from, stream
+from suite.bandits.ledger import LEAST_PROPENSITY, Entry, Ledger, State, rewards_of, strategy_from, stream
+from suite.bandits.periods import Period, Totals
+from suite.bandits.stored_periods import StoredPeriods
 from suite.bandits.strategies import Strategy
 from suite.bandits.thompson import Thompson
 from suite.core.errors import SuiteError, listing
@@ -117,6 +119,10 @@ class Store(Ledger):
         self._file.execute("INSERT INTO bandit VALUES (?, '', 0)", [json.dumps(settings)])
         self.state, self._revision = start, 0
         self._write()
+        periods = StoredPeriods(self._file, 0, len(strategy.context_names))
+        periods.ensure()
+        if start.past is not None:
+            periods.add(start.past)
 
     def _use_write_ahead_log(self) -> None:
         # SQLite doesn't wait for this lock as it does for others.
@@ -136,7 +142,8 @@ class Store(Ledger):
                 f"{self.path} was made for {stored}, not {given}. Use Bandit.open to take it as it is, or another file."
             )
 
-        if json.loads(json.dumps(self.strategy.settings())) != settings["strategy"]:
+        # A store that doesn't say whether its prior was given suits both readings.
+        if {"given": True} | json.loads(json.dumps(self.strategy.settings())) != {"given": True} | settings["strategy"]:
             raise refuse(strategy_from(settings["strategy"]), self.strategy)
         if window is not None and window != self.window:
             raise refuse(f"a window of {self.window:g} s" if self.window else "no window", f"one of {window:g} s")
@@ -190,7 +197,7 @@ class Store(Ledger):
 
     def _write(self) -> None:
         self._revision += 1
-        text = json.dumps({name: value for name, value in vars(self.state).items() if name != "memory"})
+        text = json.dumps({name: value for name, value in vars(self.state).items() if name not in ("memory", "past")})
         self._file.execute("UPDATE bandit SET state = ?, revision = ?", [text, self._revision])
         for name, values in self.state.memory.items():
             if (data := values.astype("<f8").tobytes()) != self._written.get(name):
@@ -228,6 +235,27 @@ class Store(Ledger):
     def update(self, entries: Iterable[Entry]) -> None:
         rows = ((entry.received, entry.reward, entry.id) for entry in entries)
         self._file.executemany("UPDATE choices SET received = ?, reward = ? WHERE id = ?", rows)
+
+    def count(self, entries: Sequence[Entry]) -> None:
+        super().count(entries)
+        if entries:
+            self._periods.count(rewards_of(entries))
+
+    @property
+    def _periods(self) -> StoredPeriods:
+        return StoredPeriods(self._file, self.state.choices, len(self.strategy.context_names))
+
+    def periods(self) -> list[Period]:
+        return self._periods.periods()
+
+    def last_period(self) -> Period:
+        return self._periods.last()
+
+    def start_period(self, period: Period) -> None:
+        self._periods.start(period)
+
+    def totals(self) -> Totals:
+        return self._periods.totals()
 
     def altered(self) -> None:
         self._write()

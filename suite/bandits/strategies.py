@@ -15,6 +15,7 @@ from typing import Any, ClassVar, TypeAlias
 import numpy as np
 
 from suite.bandits.laws import Chances, Law, Means, leaders
+from suite.bandits.scales import beta_prior
 from suite.core.arguments import finite, non_negative
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
@@ -23,6 +24,7 @@ Memory: TypeAlias = dict[str, Array]
 Context: TypeAlias = Array | None
 
 BORROWED = 2.0  # How many rewards' worth of the pooled spread each arm starts with.
+UNSEEN = 3.0  # How many large rewards an arm that lags may have missed by chance.
 LEAST_WEIGHT = 1e-12
 
 
@@ -70,7 +72,11 @@ class Strategy(ABC):
 
     def belief(self, memory: Memory, context: Context, binary: bool) -> Law:
         """The posterior that a report shows. ``binary`` says that every reward so far was 0 or 1."""
-        return chances(memory, 1, 1) if binary and memory["weight"].any() else unit_free_means(memory)
+        return chances(memory) if binary and memory["weight"].any() else unit_free_means(memory)
+
+    def expected(self, memory: Memory, arms: Array, n: Array, contexts: Array) -> Array:
+        """What so many rewards of these arms should add up to, given the sums of their features."""
+        return np.asarray(n * memory["mean"][0, arms])
 
     def index(self, memory: Memory) -> Array | None:
         """The score by which it ranks the arms, if that isn't drawn at random."""
@@ -130,16 +136,19 @@ def share(value: Any, name: str, *, zero: bool = False) -> float:
     return number
 
 
-def chances(memory: Memory, alpha: float, beta: float) -> Chances:
-    """The posterior of each arm's chance of success, under a Beta prior."""
+def chances(memory: Memory, prior: tuple[float, float] | None = None) -> Chances:
+    """The posterior of each arm's chance of success, under a Beta prior or else the default one."""
     successes = memory["weight"] * memory["mean"]
+    alpha, beta = prior or beta_prior(successes, memory["weight"])
     return Chances(alpha + successes, beta + (memory["weight"] - successes))
 
 
 def noise(memory: Memory, squares: Array) -> tuple[Array, Array]:
     """The degrees of freedom and the variance of each arm's rewards.
 
-    Each arm borrows from the others' spread, so a run of equal ones doesn't make it certain, in any unit.
+    Each arm borrows from the others' spread, so a run of equal ones doesn't make it certain, in any unit. Where
+    rewards are rare and large, an arm that lags may just have missed them. It keeps the pooled spread until it has
+    had as many rewards as it would take to show a few that are large enough to close the gap.
     """
     weight, mean = memory["weight"], memory["mean"]
     total = np.maximum(weight.sum(axis=1, keepdims=True), LEAST_WEIGHT)
@@ -151,7 +160,9 @@ def noise(memory: Memory, squares: Array) -> tuple[Array, Array]:
     pooled = (squares.sum(axis=1, keepdims=True) + np.where(overall > 0, overall, 1)) / (
         own.sum(axis=1, keepdims=True) + 1
     )
-    return own + BORROWED, (squares + BORROWED * pooled) / (own + BORROWED)
+    borrowed = BORROWED + UNSEEN * pooled / np.maximum(offsets**2, 1e-24 * pooled)
+    floor = np.where(offsets < 0, pooled * borrowed / (own + borrowed), 0)
+    return own + BORROWED, np.maximum((squares + BORROWED * pooled) / (own + BORROWED), floor)
 
 
 def unit_free_means(memory: Memory) -> Means:

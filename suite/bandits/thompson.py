@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from suite.bandits.laws import Law, Means, Rates
+from suite.bandits.scales import count_rates
 from suite.bandits.strategies import Context, Memory, Strategy, best, chances, forget, noise, share, unit_free_means
 from suite.conjugate import Beta, Gamma, Normal
 from suite.core.arguments import positive
@@ -17,6 +18,7 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import as_list, fold, label, option
 
+# How stores and saved files spell each default prior.
 PRIORS: dict[str, Beta | Gamma | Normal] = {"binary": Beta(1, 1), "count": Gamma(1, 0.1), "real": Normal()}
 KINDS = {type(prior): kind for kind, prior in PRIORS.items()}
 # Below these, many draws round to exactly 0 or 1.
@@ -44,8 +46,8 @@ class Sampling(Strategy):
 class Thompson(Sampling):
     """``prior`` is a conjugate Beta, Gamma or Normal, or 'binary', 'count' or 'real' for that family's default.
 
-    With none, a live bandit takes binary rewards, and a simulation or a history sets the family. Each reward
-    multiplies the weight of all earlier ones by ``discount``.
+    A default takes its scale from all the arms' rewards. With none, a live bandit takes binary rewards, and a
+    simulation or a history sets the family. Each reward multiplies the weight of all earlier ones by ``discount``.
     """
 
     name: ClassVar[str] = "thompson"
@@ -54,8 +56,8 @@ class Thompson(Sampling):
 
     def __post_init__(self) -> None:
         if isinstance(self.prior, str):
-            object.__setattr__(self, "prior", PRIORS[option(self.prior, PRIORS, "kind of reward")])
-        if self.prior is not None and type(self.prior) not in KINDS:
+            object.__setattr__(self, "prior", option(self.prior, PRIORS, "kind of reward"))
+        elif self.prior is not None and type(self.prior) not in KINDS:
             raise SuiteError(
                 f"prior must be a conjugate Beta, Gamma or Normal, or one of {listing(PRIORS)}, not "
                 f"{shown(self.prior)}."
@@ -69,7 +71,7 @@ class Thompson(Sampling):
 
     @property
     def reward_kind(self) -> str:
-        return KINDS.get(type(self.prior), "binary")
+        return self.prior if isinstance(self.prior, str) else KINDS.get(type(self.prior), "binary")
 
     def suited(self, reward_kind: str, features: Sequence[str] = ()) -> Strategy:
         return replace(self, prior=reward_kind) if self.prior is None else self
@@ -79,22 +81,26 @@ class Thompson(Sampling):
         super().learn(memory, at, reward, context)
 
     def belief(self, memory: Memory, context: Context, binary: bool = False) -> Law:
-        prior, weight, mean = self.prior or PRIORS["binary"], memory["weight"], memory["mean"]
+        prior, weight, mean = self.prior or "binary", memory["weight"], memory["mean"]
+        if prior == "binary":
+            return chances(memory)
+        if prior == "count":
+            return count_rates(weight, mean, memory["squares"])
         if type(prior) is Beta:
-            return chances(memory, prior.alpha, prior.beta)
+            return chances(memory, (prior.alpha, prior.beta))
         if isinstance(prior, Gamma):
             return Rates(prior.shape + weight * mean, prior.rate + weight)
-        assert isinstance(prior, Normal)
-        if not prior.strength:
+        if not isinstance(prior, Normal) or not prior.strength:
             return unit_free_means(memory)
         strength, gap, shape = prior.strength + weight, mean - prior.location, prior.shape + weight / 2
         scale = prior.scale + (memory["squares"] + prior.strength * weight / strength * gap**2) / 2
         return Means(2 * shape, prior.location + gap * weight / strength, np.sqrt(scale / shape / strength))
 
     def settings(self) -> dict[str, Any]:
-        prior = self.prior or PRIORS["binary"]
+        prior = self.prior if type(self.prior) in KINDS else PRIORS[self.reward_kind]
         parameters = {part.name: getattr(prior, part.name) for part in fields(prior) if part.compare}
-        return super().settings() | {"prior": {"rewards": self.reward_kind, **parameters}}
+        given = {"given": True} if self.prior == PRIORS[self.reward_kind] else {}
+        return super().settings() | {"prior": {"rewards": self.reward_kind, **parameters}, **given}
 
 
 @dataclass(frozen=True, repr=False)
@@ -155,6 +161,9 @@ class LinearThompson(Sampling):
         memory["root"][at] -= np.einsum("...i,...j,...->...ij", gain, projected, 1 / (spread + np.sqrt(spread)))
         memory["residuals"][at] += error**2 / spread
         memory["contexts"][at] += context
+
+    def expected(self, memory: Memory, arms: Array, n: Array, contexts: Array) -> Array:
+        return np.asarray((np.column_stack([n, contexts]) * memory["coefficients"][0, arms]).sum(axis=1))
 
     def belief(self, memory: Memory, context: Context, binary: bool = False) -> Law:
         if context is None:  # The mean of a linear function is its value at the mean.
