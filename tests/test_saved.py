@@ -7,6 +7,7 @@ import zipfile
 import pytest
 
 import suite
+from suite.core.kinds import KINDS
 from tests.saved import FOLDER, samples
 
 
@@ -20,4 +21,4 @@ def test_a_stored_sample_gives_the_figures_that_it_gave(name, tmp_path):
 
 def test_every_kind_has_a_sample():
     documents = "".join(zipfile.ZipFile(path).read("suite.json").decode() for path in FOLDER.glob("*.suite"))
-    assert set(re.findall(r'"kind": "([\w.]+)", "state"', documents)) == set(suite._KINDS)
+    assert set(re.findall(r'"kind": "([\w.]+)", "state"', documents)) == set(KINDS)

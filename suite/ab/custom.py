@@ -100,7 +100,7 @@ def _read_sizes(model: Any, arms: int) -> list[int]:
 def _with_predictions(model: Any, fitted: Posterior, rng: np.random.Generator) -> Posterior:
     """Add replicas and pointwise log likelihoods. With many observations they are kept for a thinned set of draws."""
     from suite.core import _arviz
-    from suite.core._pymc import pm
+    from suite.core._pymc import COMPILING, pm
 
     observations = sum(variable.size for variable in fitted.groups["observed_data"].values())
     chains, draws = fitted.draws.sizes["chain"], fitted.draws.sizes["draw"]
@@ -108,7 +108,7 @@ def _with_predictions(model: Any, fitted: Posterior, rng: np.random.Generator) -
     if kept < FEWEST_KEPT_PER_CHAIN:
         return fitted
     thinned = _arviz.container({"posterior": fitted.draws.isel(draw=slice(None, None, -(-draws // min(kept, draws))))})
-    with quiet():
+    with COMPILING, quiet():
         replicas = pm.sample_posterior_predictive(
             thinned, model=model, random_seed=int(rng.integers(2**31)), progressbar=False
         )

@@ -116,5 +116,5 @@ def _model_fit(fitted: Posterior) -> Section:
         score, error, unreliable = _arviz.loo(fitted)
         text += f" Its leave-one-out score (elpd) is {score:,.1f} ± {error:,.1f}; higher is better."
         text += f" {unreliable:,} observations are too influential for that to be reliable." if unreliable else ""
-    figures = {f"ArviZ's predictive check of {name}.": _arviz.plot_predictive(fitted, name) for name in observed}
+    figures = {f"A predictive check of {name}.": _arviz.plot_predictive(fitted, name) for name in observed}
     return Section("Does the model fit?", text, figures=figures)

@@ -11,10 +11,10 @@ import pandas as pd
 import xarray as xr
 
 from suite.core.display import number
-from suite.core.figures import GREY, WIDTH, Figure, canvas, colour, displayable, short, styled
-from suite.core.quiet import quiet
+from suite.core.figures import GREY, Figure, canvas, colour, short
+from suite.core.quiet import exclusive, quiet_import
 
-with quiet():
+with quiet_import():
     import arviz as az
 
 if TYPE_CHECKING:
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 MODERN = int(az.__version__.split(".")[0]) >= 1
 MOST_PANELS = 12
+MOST_REPLICAS = 50
 
 
 def container(groups: Mapping[str, xr.Dataset]) -> Any:
@@ -30,7 +31,7 @@ def container(groups: Mapping[str, xr.Dataset]) -> Any:
         group: data.copy(deep=True).rename({name: name.replace("/", " per ") for name in data if "/" in name})
         for group, data in groups.items()
     }
-    with quiet():
+    with exclusive():
         return xr.DataTree.from_dict(safe) if MODERN else az.InferenceData(**safe)
 
 
@@ -44,7 +45,7 @@ def groups_of(data: Any) -> dict[str, xr.Dataset]:
 def summary(posterior: Posterior) -> pd.DataFrame:
     """ArviZ's own summary, unrounded, with a 95% interval: equal-tailed in 1.x, highest-density in 0.23."""
     options = {"ci_prob": 0.95, "ci_kind": "eti"} if MODERN else {"hdi_prob": 0.95}
-    with quiet():
+    with exclusive():
         table = az.summary(container({"posterior": posterior.draws}), round_to="none", **options)
     return pd.DataFrame(table).astype(float).drop(columns="mcse_sd").rename_axis("quantity")
 
@@ -57,7 +58,7 @@ def convergence(posterior: Posterior) -> tuple[float, float]:
         return math.inf, 0.0
     shaped = moving.reshape(posterior.draws.sizes["chain"], -1, moving.shape[1])
     data = container({"posterior": xr.Dataset({"x": (("chain", "draw", "scalar"), shaped)})})
-    with quiet():
+    with exclusive():
         sizes = [az.ess(data, method=method)["x"].to_numpy() for method in ("bulk", "tail")]
         return float(az.rhat(data)["x"].to_numpy().max()), float(np.nanmin(sizes))
 
@@ -70,7 +71,7 @@ def mixing(draws: Any) -> tuple[Any, Any]:
         return r_hat, 0 * size
     if (moving := values.min(axis=(0, 1)) != values.max(axis=(0, 1))).any():
         data = container({"posterior": xr.Dataset({"x": (("chain", "draw", "scalar"), values[..., moving])})})
-        with quiet():
+        with exclusive():
             r_hat[moving] = np.nan_to_num(az.rhat(data, method="split")["x"].to_numpy(), nan=np.inf, posinf=np.inf)
             size[moving] = np.minimum(np.nan_to_num(az.ess(data, method="mean")["x"].to_numpy()), size[moving])
     return r_hat, size
@@ -84,14 +85,14 @@ def _pointwise(posterior: Posterior) -> Any:
 
 def loo(posterior: Posterior) -> tuple[float, float, int]:
     """ArviZ's leave-one-out score, its standard error, and how many observations make it unreliable."""
-    with quiet():
+    with exclusive():
         found = az.loo(_pointwise(posterior), pointwise=True)
     return float(found.elpd if MODERN else found.elpd_loo), float(found.se), int((found.pareto_k > found.good_k).sum())
 
 
 def compare(posteriors: Mapping[str, Posterior]) -> pd.DataFrame:
     """ArviZ's ranking of models by LOO, with the columns that both generations have."""
-    with quiet():
+    with exclusive():
         options = {"round_to": "none"} if MODERN else {}
         table = az.compare({name: _pointwise(posterior) for name, posterior in posteriors.items()}, **options)
     table = pd.DataFrame(table).rename(columns={"elpd_loo": "elpd", "p_loo": "p"}).rename_axis("model")
@@ -108,15 +109,11 @@ def _scalars(posterior: Posterior, most: int) -> tuple[pd.DataFrame, Any]:
     return frame, container({"posterior": xr.Dataset(data, coords)})
 
 
-def _adopt(collection: Any, height: float) -> Figure:
-    """Take a 1.x plot's figure out of pyplot's keeping."""
-    from matplotlib import pyplot
-
-    figure = collection.viz["figure"].item()
-    pyplot.close(figure)
-    figure.set_size_inches(WIDTH, height)
-    figure.set_layout_engine("constrained")
-    return displayable(figure)
+def _collection(data: Any, figure: Figure, axes: Mapping[str, Any], **options: Any) -> Any:
+    """A 1.x plot collection over our own axes. Left to itself, ArviZ would make a figure in the caller's pyplot."""
+    plots = xr.Dataset({name: xr.DataArray(np.array(axis, object)) for name, axis in axes.items()})
+    layout = xr.DataTree.from_dict({"/": xr.Dataset({"figure": np.array(figure, object)}), "plot": plots})
+    return az.PlotCollection(data.posterior.to_dataset()[list(axes)], layout, backend="matplotlib", **options)
 
 
 def plot_densities(posterior: Posterior) -> Figure:
@@ -128,11 +125,7 @@ def plot_densities(posterior: Posterior) -> Figure:
     with canvas(rows, columns, height=2.2) as (figure, axes):
         chosen = [axes[int(name[1:])] for name in varying]
         if varying and MODERN:
-            plots = xr.Dataset(
-                {name: xr.DataArray(np.array(axis, object)) for name, axis in zip(varying, chosen, strict=True)}
-            )
-            layout = xr.DataTree.from_dict({"/": xr.Dataset({"figure": np.array(figure, object)}), "plot": plots})
-            collection = az.PlotCollection(data.posterior.to_dataset()[varying], layout, backend="matplotlib")
+            collection = _collection(data, figure, dict(zip(varying, chosen, strict=True)))
             hidden = dict.fromkeys(("credible_interval", "point_estimate", "point_estimate_text", "title"), False)
             az.plot_dist(data, var_names=varying, plot_collection=collection, kind="kde", visuals=hidden)
         elif varying:
@@ -156,14 +149,14 @@ def plot_densities(posterior: Posterior) -> Figure:
 def plot_traces(posterior: Posterior) -> Figure:
     """Each chain's path, for the first few scalars."""
     frame, data = _scalars(posterior, 4)
-    if MODERN:
-        with styled():
-            figure = _adopt(az.plot_trace(data, backend="matplotlib", col_wrap=1), 1.6 * frame.shape[1])
-            axes = np.array(figure.axes)
-    else:
-        with canvas(frame.shape[1], 2, height=1.6) as (figure, axes):
+    with canvas(frame.shape[1], 1 if MODERN else 2, height=1.6) as (figure, axes):
+        if MODERN:
+            colours = [colour(chain) for chain in range(posterior.draws.sizes["chain"])]
+            panels = {f"x{i}": axis for i, axis in enumerate(axes)}
+            collection = _collection(data, figure, panels, aes={"color": ["chain"]}, color=colours)
+            az.plot_trace(data, plot_collection=collection, visuals={"title": False})
+        else:
             az.plot_trace(data, axes=axes.reshape(-1, 2), compact=False)
-    with styled():
         for row, name in zip(axes.reshape(frame.shape[1], -1), frame, strict=True):
             for axis in row:
                 axis.set_title(short(name, 50), fontsize=9, wrap=False)
@@ -172,11 +165,14 @@ def plot_traces(posterior: Posterior) -> Figure:
 
 
 def plot_predictive(posterior: Posterior, variable: str) -> Figure:
-    """The observed values of a variable against replicas drawn from the fitted model."""
-    data = container({name: posterior.groups[name][[variable]] for name in ("posterior_predictive", "observed_data")})
-    if MODERN:
-        with styled():
-            return _adopt(az.plot_ppc_dist(data, kind="ecdf", num_samples=50, backend="matplotlib"), 3.2)
-    with canvas() as (figure, axes):
-        az.plot_ppc(data, kind="cumulative", num_pp_samples=50, random_seed=0, textsize=9, ax=axes[0])
+    """The observed values of a variable against replicas. ArviZ's own plot would reseed NumPy's global generator."""
+    observed = posterior.groups["observed_data"][variable].to_numpy().ravel().astype(float)
+    replicas = posterior.groups["posterior_predictive"][variable].to_numpy().reshape(-1, observed.size).astype(float)
+    levels = np.linspace(0, 1, 400)
+    with canvas() as (figure, (axis,)):
+        curves = np.quantile(replicas[:: -(-len(replicas) // MOST_REPLICAS)], levels, axis=1, method="inverted_cdf")
+        faint = axis.step(curves, levels, color=colour(0), alpha=0.25, linewidth=0.8)
+        bold = axis.step(np.quantile(observed, levels, method="inverted_cdf"), levels, color="black")
+        axis.legend([bold[0], faint[0]], ["observed", "replicas from the model"], loc="lower right")
+        axis.set(xlabel=short(variable, 60), ylabel="share at or below")
     return figure

@@ -15,14 +15,14 @@ from suite.core.checks import Check
 from suite.core.errors import SuiteError
 from suite.core.posterior import Posterior
 from suite.core.progress import progress
-from suite.core.quiet import quiet
+from suite.core.quiet import quiet, quiet_import
 
-with quiet():
+with quiet_import():
     import pymc as pm
     import pytensor
     import pytensor.tensor as pt
 
-__all__ = ["diagnose", "draw", "draw_in_loop", "pm", "pt", "sample"]
+__all__ = ["COMPILING", "diagnose", "draw", "draw_in_loop", "pm", "pt", "sample"]
 
 MAX_R_HAT = 1.01
 MIN_EFFECTIVE_DRAWS = 400
@@ -30,6 +30,7 @@ CHAINS = 4
 # (target acceptance, tuning steps, draws per chain), from quick to safe.
 ATTEMPTS = ((0.9, 500, 750), (0.97, 1000, 1500), (0.995, 2000, 3000))
 _DRAWING = threading.Lock()
+COMPILING = threading.RLock()  # PyTensor changes its own global settings while it compiles a model.
 
 
 @cache
@@ -81,7 +82,7 @@ def diagnose(posterior: Posterior) -> Check:
 def sample(model: Any, rng: np.random.Generator, advice: str) -> tuple[Posterior, Check]:
     """Run NUTS, with safer settings each time the diagnostics fail. If they still fail, refuse with ``advice``."""
     for acceptance, tune, draws in ATTEMPTS:
-        with quiet(), progress("Sampling", CHAINS * (tune + draws)) as advance:
+        with COMPILING, quiet(), progress("Sampling", CHAINS * (tune + draws)) as advance:
             try:
                 data = pm.sample(
                     draws,

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import Any
 
 from suite.core.errors import SuiteError
-from suite.core.quiet import quiet
+from suite.core.quiet import quiet_import
 
 
 def require(module: str, extra: str, user: str) -> Any:
     """The module, or a refusal that says what to install."""
     try:
-        with quiet():
+        with quiet_import():
             return import_module(module)
     except ImportError as error:
         command = f'pip install ".[{extra}]"'

@@ -8,13 +8,14 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
-from suite.core.quiet import quiet
+from suite.core.quiet import exclusive
 
 Figure: TypeAlias = Any
 
 COLOURS = ("#2563a8", "#d9752b", "#2f8f6b", "#b8434e", "#7b5ea7", "#8a6a4f", "#c568a6", "#3aa6b9", "#9a9a2e", "#6b7280")
 GREY = "#6b7280"
 WIDTH = 8.6
+TITLE_SIZE = 11
 
 
 def colour(number: int) -> str:
@@ -29,35 +30,41 @@ def short(name: object, most: int = 28) -> str:
 
 
 @contextmanager
-def styled() -> Iterator[None]:
-    """Matplotlib's settings while a figure is built or drawn."""
-    import matplotlib
-    from cycler import cycler
-
-    settings = {
-        "axes.prop_cycle": cycler(color=COLOURS),
-        "axes.spines.right": False,
-        "axes.spines.top": False,
-        "axes.edgecolor": GREY,
-        "axes.titlesize": 11,
-        "font.size": 10,
-        "legend.frameon": False,
-        "text.parse_math": False,  # '$10 - $20' is a label, not a formula.
-    }
-    with quiet(), matplotlib.rc_context(settings):
-        yield
-
-
-@contextmanager
 def canvas(
     rows: int = 1, columns: int = 1, *, height: float = 3.2, width: float = WIDTH
 ) -> Iterator[tuple[Figure, Any]]:
-    """A new figure and a flat array of its axes. Draw inside the block. ``height`` is per row, in inches."""
-    from matplotlib.figure import Figure
+    """A new figure and a flat array of its axes. Draw inside the block. ``height`` is per row, in inches.
 
-    with styled():
+    The look is set on the figure itself, since Matplotlib's settings belong to the whole process.
+    """
+    with exclusive():
+        from matplotlib.figure import Figure
+
         figure = Figure(figsize=(width, height * rows), layout="constrained")
-        yield displayable(figure), figure.subplots(rows, columns, squeeze=False).ravel()
+        axes = figure.subplots(rows, columns, squeeze=False).ravel()
+        for axis in axes:
+            axis.set_prop_cycle(color=COLOURS)
+            axis.spines[["right", "top"]].set_visible(False)
+            axis.spines[:].set_edgecolor(GREY)
+        yield displayable(figure), axes
+        _finish(figure)
+
+
+def _finish(figure: Figure) -> None:
+    from matplotlib import rcParams
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.legend import Legend
+    from matplotlib.text import Text
+
+    for legend in figure.findobj(Legend):
+        legend.set_frame_on(False)
+    for text in figure.findobj(Text):
+        text.set(parse_math=False, usetex=False)  # '$10 - $20' is a label, not a formula.
+    usual = FontProperties(size=rcParams["axes.titlesize"]).get_size()
+    for axis in figure.axes:
+        for text in axis.get_children():
+            if isinstance(text, Text) and text not in axis.texts and text.get_fontsize() == usual:
+                text.set_fontsize(TITLE_SIZE)
 
 
 def displayable(figure: Figure) -> Figure:
@@ -69,6 +76,6 @@ def displayable(figure: Figure) -> Figure:
 def png(figure: Figure) -> bytes:
     """The figure as a picture."""
     buffer = io.BytesIO()
-    with styled():
+    with exclusive():
         figure.savefig(buffer, format="png", dpi=110, bbox_inches="tight", metadata={"Software": None})
     return buffer.getvalue()

@@ -3,13 +3,13 @@
 import os
 import shutil
 import sqlite3
-import uuid
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import IO, TypeAlias
 
 from suite.core.errors import SuiteError, shown
+from suite.core.scratch import temporary
 
 FilePath: TypeAlias = str | os.PathLike[str]
 SMALLEST_DATABASE = 512  # Bytes: one page.
@@ -70,17 +70,14 @@ def atomic(path: FilePath) -> Iterator[IO[bytes]]:
         raise SuiteError(f"Can't write {path}: it is not an ordinary file.")
     if is_database(target):
         raise SuiteError(f"Can't write {path}: it belongs to a SQLite database, such as a bandit's store.")
-    draft = target.with_name(f".{uuid.uuid4().hex}.part")
     try:
-        with draft.open("xb") as stream:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
+        with temporary(target.parent, ".{}.part", lambda new: new.touch(exist_ok=False)) as draft:
+            with draft.open("wb") as stream:
+                if target.exists():
+                    shutil.copymode(target, draft)
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(target)
     except OSError as error:
-        raise SuiteError(f"Can't write {path}: {error.strerror}.") from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
+        raise SuiteError(f"Can't write {path}: {error.strerror or error}.") from error

@@ -7,7 +7,8 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from importlib import import_module
 from typing import Any, ClassVar
 
@@ -16,10 +17,12 @@ import numpy as np
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
 from suite.core.files import FilePath, atomic, readable
+from suite.core.kinds import KINDS
 
 FORMAT = 1
 DOCUMENT = "suite.json"
 MAX_UNPACKED_BYTES = 8 * 2**30
+HEADER_BYTES = 256  # Of an array's own file.
 
 
 class Stored:
@@ -43,6 +46,7 @@ class Saveable(Stored):
         """Write this to one file, which ``suite.load`` opens. An interrupted save leaves an older file whole."""
         arrays: list[Array] = []
         document = json.dumps({"format": FORMAT, "value": _encode(self, arrays)}, allow_nan=False)
+        _refuse_unloadable(document, arrays)
         with atomic(path) as stream, zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             archive.writestr(DOCUMENT, document)
             for number, array in enumerate(arrays):
@@ -50,8 +54,18 @@ class Saveable(Stored):
                     np.save(member, array, allow_pickle=False)
 
 
-def read(path: FilePath, kinds: Mapping[str, str]) -> Any:
-    """The value in a saved file. ``kinds`` gives 'module:Class' for each kind that it may hold."""
+def _refuse_unloadable(document: str, arrays: list[Array]) -> None:
+    """The time to learn that a file won't open is while the value still exists."""
+    if len(document) + sum(array.nbytes + HEADER_BYTES for array in arrays) > MAX_UNPACKED_BYTES:
+        raise SuiteError(f"Can't save this: a saved file holds at most {MAX_UNPACKED_BYTES >> 30} GB.")
+    try:
+        _decode(json.loads(document)["value"], lambda number: arrays[number].view())
+    except (LookupError, TypeError, ValueError, RuntimeError) as error:
+        raise SuiteError(f"Can't save this, since suite.load couldn't open it again: {error}") from error
+
+
+def read(path: FilePath) -> Any:
+    """The value in a saved file."""
     file = readable(path)
     try:
         with zipfile.ZipFile(file) as archive:
@@ -60,7 +74,7 @@ def read(path: FilePath, kinds: Mapping[str, str]) -> Any:
             document = json.loads(archive.read(DOCUMENT))
             if document["format"] > FORMAT:
                 raise SuiteError(f"a newer suite wrote it (format {document['format']}; this reads {FORMAT}). Upgrade.")
-            return _decode(document["value"], archive, kinds)
+            return _decode(document["value"], partial(_array, archive))
     except SuiteError as error:
         raise SuiteError(f"Can't load {file}: {error}") from error
     except (
@@ -104,34 +118,44 @@ def _encode(value: Any, arrays: list[Array]) -> Any:
         case Mapping() if not isinstance(value, xr.Dataset):
             return {"dict": [[inner(key), inner(part)] for key, part in value.items()]}
         case pd.DataFrame():
-            return {"frame": inner({name: column.to_numpy() for name, column in value.items()})}
+            frame = {"frame": inner({name: column.to_numpy() for name, column in value.items()})}
+            if value.index.equals(pd.RangeIndex(len(value))) and value.index.name is None:
+                return frame
+            return frame | {"index": inner([value.index.to_numpy(), list(value.index.names)])}
         case xr.Dataset():
             parts = (value.data_vars, value.coords)
             return {"dataset": inner([{name: (x.dims, x.to_numpy()) for name, x in part.items()} for part in parts])}
     raise SuiteError(f"Can't save {shown(value)}, a {type(value).__name__}. Use text or numbers as labels.")
 
 
-def _decode(node: Any, archive: zipfile.ZipFile, kinds: Mapping[str, str]) -> Any:
+def _array(archive: zipfile.ZipFile, number: int) -> Any:
+    with archive.open(f"{number}.npy") as member:
+        return np.load(member, allow_pickle=False)
+
+
+def _decode(node: Any, array: Callable[[int], Array]) -> Any:
     def inner(part: Any) -> Any:
-        return _decode(part, archive, kinds)
+        return _decode(part, array)
 
     match node:
         case {"kind": kind, "state": dict(state)}:
-            if kind not in kinds:
+            if kind not in KINDS:
                 raise SuiteError(f"it holds a {shown(kind)}, which this suite doesn't know. Upgrade.")
-            module, name = kinds[kind].split(":")
+            module, name = KINDS[kind].split(":")
             return getattr(import_module(module), name)._restore({key: inner(part) for key, part in state.items()})
         case {"objects": items, "shape": shape}:
             return np.fromiter(inner(items), dtype=object).reshape(shape)
         case {"array": number}:
-            with archive.open(f"{number}.npy") as member:
-                return np.load(member, allow_pickle=False)
+            return array(number)
         case {"float": text}:
             return float(text)
         case {"tuple": items}:
             return tuple(inner(items))
         case {"dict": pairs}:
             return {inner(key): inner(part) for key, part in pairs}
+        case {"frame": columns, "index": index}:
+            pd, (labels, names) = import_module("pandas"), inner(index)
+            return pd.DataFrame(inner(columns), pd.Index(list(labels)).set_names(names))
         case {"frame": columns}:
             return import_module("pandas").DataFrame(inner(columns))
         case {"dataset": parts}:

@@ -1,7 +1,6 @@
 """A DuckDB connection that keeps within this process's means."""
 
 import sys
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import duckdb
 
 from suite.core.errors import SuiteError
+from suite.core.scratch import scratch_folder
 
 MEMORY_LIMIT = 2 * 10**9  # Bytes. Past this, DuckDB spills to the temporary folder.
 WORKER_SHARE = 0.4  # The rest is for Python and the partitions. Dask starts to spill at 0.6.
@@ -18,11 +18,28 @@ WORKER_SHARE = 0.4  # The rest is for Python and the partitions. Dask starts to 
 @contextmanager
 def open_engine() -> Iterator[tuple[Any, Path]]:
     """A connection, and a temporary folder that lasts as long."""
-    with tempfile.TemporaryDirectory(prefix="suite-") as scratch:
-        settings = {"temp_directory": scratch, "autoinstall_known_extensions": False, **_means()}
+    with scratch_folder() as scratch:
+        settings = {"temp_directory": str(scratch), "autoinstall_known_extensions": False, **_means()}
         with duckdb.connect(config=settings) as engine:
-            engine.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
-            yield engine, Path(scratch)
+            try:
+                engine.execute("SET enable_progress_bar = false; SET python_enable_replacements = false")
+                yield engine, scratch
+            except BaseException as error:
+                engine.interrupt()  # Otherwise closing waits for the query's other threads to finish it.
+                if interruption := _interruption(error):
+                    raise interruption from None
+                raise
+
+
+def _interruption(error: BaseException | None) -> BaseException | None:
+    """DuckDB wraps whatever a signal's handler raises, such as Ctrl-C's KeyboardInterrupt, in errors of its own."""
+    while error is not None:
+        if type(error) is RuntimeError and str(error) == "Query interrupted":
+            return error.__cause__ or error.__context__ or KeyboardInterrupt()
+        if isinstance(error, duckdb.Error) and "KeyboardInterrupt" in str(error).partition("\n")[0].split(": "):
+            return KeyboardInterrupt()
+        error = error.__cause__
+    return None
 
 
 def _means() -> dict[str, Any]:

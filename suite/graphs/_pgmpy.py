@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.quiet import quiet
+from suite.core.quiet import quiet, quiet_import
 from suite.graphs.bayesian import BayesianNetwork
 from suite.graphs.markov import MarkovNetwork
 from suite.graphs.network import Network
 from suite.prob import Factor
 
-with quiet():
+with quiet_import():
     from pgmpy.base import DAG
     from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
     from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork

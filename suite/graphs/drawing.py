@@ -14,8 +14,9 @@ import numpy as np
 
 from suite.core.display import chance
 from suite.core.errors import SuiteError, counted, shown
-from suite.core.figures import COLOURS, GREY, WIDTH, Figure, canvas, short, styled
+from suite.core.figures import COLOURS, GREY, WIDTH, Figure, canvas, short
 from suite.core.names import match
+from suite.core.quiet import exclusive
 from suite.graphs.layout import Edge, Layout, Point, arrange
 from suite.prob import Distribution
 
@@ -354,7 +355,7 @@ def _advance(letter: str, bold: bool) -> float:
     from matplotlib.textpath import text_to_path
 
     font = FontProperties(size=FONT, weight="bold" if bold else "normal")
-    with styled():
+    with exclusive():
         with_it, without = (
             text_to_path.get_text_width_height_descent(text, font, False)[0] for text in (f"|{letter}|", "||")
         )

@@ -13,7 +13,7 @@ from suite.core.errors import SuiteError, shown
 from suite.mdp import Episodes
 from suite.mdp.labels import plain, position
 from suite.mdp.policy import choices_of
-from suite.mdp.simulation import MOST_STEPS, Dynamics
+from suite.mdp.simulation import Dynamics
 from suite.rl.learners.base import Budget
 from suite.rl.rules import loops
 from suite.rl.rules.core import STEPS, TIME, WORLD
@@ -59,8 +59,6 @@ class Driver(ABC):
         self._ended.append(ended.copy())
         if self.record:
             self._logged.append(logged)
-            if sum(map(len, self._logged)) > MOST_STEPS:
-                raise SuiteError(f"record=True keeps at most {MOST_STEPS:,} steps.")
         return steps if self.by_steps else len(ended)
 
     def ended(self) -> Array:

@@ -1,3 +1,5 @@
+from math import log
+
 import pandas as pd
 
 from suite import em
@@ -22,7 +24,17 @@ def hmm():
     return em.fit_hmm(table, 2, columns=["x", "c"], rng=0)
 
 
+def linkage():
+    """Rao's genetic linkage problem, with the user's own steps."""
+
+    def expect(p):
+        return 125 * log(2 + p) + 38 * log(1 - p) + 34 * log(p), 125 * p / (2 + p)
+
+    return em.fit(expect, lambda hidden: (hidden + 34) / (hidden + 72), start=0.5)
+
+
 SAMPLES = {
+    "own_fit": (linkage, lambda x: [x.log_likelihood, x.model, *x.history]),
     "mixture_fit": (mixture, lambda x: [x.log_likelihood, x.bic, *x.model.log_density(ROWS)]),
     "hmm_fit": (hmm, lambda x: [x.log_likelihood, x.bic, *x.model.smooth(ROWS)[0]]),
 }

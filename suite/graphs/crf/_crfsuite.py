@@ -5,10 +5,8 @@ The weights are read out, and its model file is dropped, because opening a damag
 
 from __future__ import annotations
 
-import tempfile
 from collections.abc import Mapping
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +15,7 @@ from scipy import sparse
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.progress import progress
+from suite.core.scratch import scratch_folder
 from suite.graphs.crf.results import convergence
 
 
@@ -34,11 +33,14 @@ def train(features: Any, labels: Array, ends: Array, settings: Mapping[str, Any]
         ]
         if items:
             trainer.append(items, list(map(str, labels[start:end])))
-    with tempfile.TemporaryDirectory(prefix="suite-") as scratch, progress("Training"):
-        trainer.train(model := str(Path(scratch, "model")))
+    count = int(labels.max()) + 1
+    with scratch_folder() as scratch, progress("Training"):
+        # CRFsuite doesn't notice a failed write, so the room for its model and its text dump is tried first.
+        parts = min(features.nnz, features.shape[1] * count) + features.shape[1] + count**2
+        (scratch / "model").write_bytes(bytes(2**14 + 128 * parts))
+        trainer.train(model := str(scratch / "model"))
         with (tagger := pycrfsuite.Tagger()).open(model):
             found = tagger.info()
-    count = int(labels.max()) + 1
     weights, moves = _matrix(found.state_features, features.shape[1], count), _matrix(found.transitions, count, count)
     history = np.array([step["loss"] for step in trainer.logparser.iterations], dtype=float)
     log = "".join(trainer.logparser.log)

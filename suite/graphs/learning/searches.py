@@ -12,11 +12,11 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
-from suite.core.quiet import quiet
+from suite.core.quiet import quiet, quiet_import
 from suite.graphs._pgmpy import graph
 from suite.graphs.learning.scoring import Scorer
 
-with quiet():
+with quiet_import():
     from pgmpy.base import PDAG
     from pgmpy.causal_discovery import GES, PC, ExpertKnowledge, HillClimbSearch
     from pgmpy.estimators import TreeSearch

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import random
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -23,17 +25,21 @@ from suite.rl.task import Task
 
 WORTH_THREADS = 10**6  # Weights.
 TARGET = "q_net_target."
+_TRAINING = threading.RLock()
 
 
 @contextmanager
 def isolated() -> Iterator[None]:
-    """SB3 seeds, and draws from, every global generator. They are put back, as is the number of threads."""
-    threads = torch.get_num_threads()
-    try:
-        with quiet(), torch.random.fork_rng(devices=[]), torch.enable_grad():
-            yield
-    finally:
-        torch.set_num_threads(threads)
+    """SB3 seeds, and draws from, every global generator. So one thread trains at a time, and they are put back."""
+    with _TRAINING:
+        threads, python_state, numpy_state = torch.get_num_threads(), random.getstate(), np.random.get_state()
+        try:
+            with quiet(), torch.random.fork_rng(devices=[]), torch.enable_grad():
+                yield
+        finally:
+            torch.set_num_threads(threads)
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
 
 
 def settings(learner: DeepLearner, discount: float, taken: int, steps: int) -> dict[str, Any]:

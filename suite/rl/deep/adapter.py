@@ -12,7 +12,6 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError
 from suite.mdp import Episodes
 from suite.mdp.labels import plain
-from suite.mdp.simulation import MOST_STEPS
 from suite.rl.deep.network import Inputs
 from suite.rl.driving import checked_mask
 from suite.rl.task import Source, Task
@@ -29,7 +28,7 @@ class Ledger:
         self.legal = None if source.task.states is None else source.legal
         self.ended: list[tuple[float, int, bool, int]] = []
         self.logged: list[list[tuple[Any, ...]]] = []
-        self.largest_reward, self.most_steps = 0.0, steps + MOST_STEPS
+        self.largest_reward = 0.0
 
     @property
     def reward_unit(self) -> float:
@@ -94,8 +93,6 @@ class Adapter(gym.Env[Any, Any]):
         if terminated or truncated:
             ledger.ended.append((self._gain, self._length, terminated, ledger.steps))
         if ledger.record:
-            if ledger.steps > ledger.most_steps:
-                raise SuiteError(f"record=True keeps at most {MOST_STEPS:,} steps.")
             if not self._rows:
                 ledger.logged.append(self._rows)
             self._rows.append((before, int(action), reward, self._slot, terminated))

@@ -12,7 +12,7 @@ from suite.core.arguments import finite, non_negative, positive, whole
 from suite.core.errors import SuiteError, shown
 from suite.core.extras import require
 from suite.core.names import as_list
-from suite.core.quiet import quiet
+from suite.core.quiet import quiet_import
 from suite.rl.learners.base import Budget, Trainable, Trained
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class DeepLearner(Trainable):
 
     def _backend(self) -> Any:
         require("stable_baselines3", "deep", f"rl.{self.algorithm}")
-        with quiet():
+        with quiet_import():
             return import_module("suite.rl.deep._sb3")
 
     def _train(self, source: Source, budget: Budget, before: Trained | None, seed: int) -> Trained:
