@@ -1,16 +1,24 @@
 PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?= dask,deep,test
+CONSTRAINTS ?= constraints.txt
 BIN = $(VENV)/bin
-INSTALL = $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL = $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
 
-.PHONY: demo test lint reference bench
+.PHONY: demo test test-lowest lint reference bench
 
 demo: $(VENV)/.installed
 	$(BIN)/suite demo --report demo.html
 
 test: $(VENV)/.installed-test
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal --max-worker-restart 2
+	EXTRAS=$(EXTRAS) OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q -n 2 --dist worksteal --max-worker-restart 2
+
+test-lowest: build/lowest.txt
+	$(MAKE) test VENV=.venv-lowest CONSTRAINTS=$<
+
+build/lowest.txt: pyproject.toml .ci/lowest.py
+	mkdir -p build
+	$(PYTHON) .ci/lowest.py > $@
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -27,14 +35,14 @@ bench: $(VENV)/.installed-test
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.installed: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.installed: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.installed-test: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.installed-test: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(INSTALL) --editable ".[$(EXTRAS)]"
 	touch $@
 
-$(VENV)/.installed-lint: pyproject.toml constraints.txt | $(BIN)/python
+$(VENV)/.installed-lint: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	$(INSTALL) --editable ".[lint]"
 	touch $@

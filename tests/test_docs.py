@@ -9,6 +9,7 @@ import pytest
 
 from tests.commands import run
 from tests.conftest import ROOT
+from tests.optional import optional
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RECIPES = sorted((ROOT / "recipes").glob("*.py"))
@@ -19,7 +20,7 @@ DEEP = re.compile(r"rl\.(DQN|A2C|PPO|Network)\(|--learner (dqn|a2c|ppo)", re.IGN
 
 def skip_without_torch(code):
     if DEEP.search(code):
-        pytest.importorskip("torch")
+        optional("torch")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name)

@@ -12,6 +12,7 @@ import suite
 from suite.cli.tour import STOPS
 from tests.commands import run
 from tests.conftest import ROOT
+from tests.optional import optional
 from tests.saved import FOLDER
 
 CONCEPTS = (ROOT / "docs/concepts.md").read_text()
@@ -63,3 +64,15 @@ def test_a_missing_extra_says_what_to_install():
         timeout=120,
     )
     assert done.returncode == 2 and 'pip install ".[dask]"' in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("ci", "extras", "outcome"),
+    [("true", "dask,deep", ImportError), ("true", "dask", pytest.skip.Exception), ("", "deep", pytest.skip.Exception)],
+)
+def test_ci_may_skip_only_what_its_job_does_not_install(ci, extras, outcome, monkeypatch):
+    monkeypatch.setenv("CI", ci)
+    monkeypatch.setenv("EXTRAS", extras)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    with pytest.raises(outcome):
+        optional("torch")

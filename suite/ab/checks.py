@@ -17,6 +17,7 @@ from suite.core.errors import counted, listing, shown
 
 ALARM = 0.001
 FEWEST_PER_ARM = 10
+FEWEST_CLUSTERS = 5  # Units that average FEWEST_PER_ARM rows or more: their means are close to normal.
 DOMINANT_SHARE = 0.5  # Of an arm's sum of squares.
 FEWEST_FOR_DOMINANCE = 20
 
@@ -116,15 +117,19 @@ def dominant_value(metrics: Sequence[Metric]) -> Check:
 
 def sample_size(metrics: Sequence[Metric], design: Design) -> Check:
     """Too little data to judge the spread."""
-    small = [(metric, arm) for metric in metrics for arm in design.arms if metric.size(arm) < FEWEST_PER_ARM]
+    small = [(metric, arm) for metric in metrics for arm in design.arms if metric.size(arm) < _fewest(metric)]
     if not small:
-        return Check("sample_size", True, f"Every arm has at least {FEWEST_PER_ARM} observations.")
+        return Check("sample_size", True, f"Every arm has at least {min(map(_fewest, metrics))} observations.")
     metric, arm = small[0]
     message = (
         f"Too little data: arm {shown(arm)} has {counted(metric.size(arm), 'observation')} of {metric.name}, and a "
-        f"verdict needs {FEWEST_PER_ARM}."
+        f"verdict needs {_fewest(metric)}."
     )
     return Check("sample_size", False, message, any(metric.name in _deciding(metrics, design) for metric, _ in small))
+
+
+def _fewest(metric: Metric) -> int:
+    return FEWEST_CLUSTERS if metric.rows_per_unit >= FEWEST_PER_ARM else FEWEST_PER_ARM
 
 
 def merged_labels(labels: Mapping[Any, Any], what: str = "arm") -> list[Check]:

@@ -32,7 +32,7 @@ def open_engine() -> Iterator[tuple[Any, Path]]:
 
 
 def _interruption(error: BaseException | None) -> BaseException | None:
-    """DuckDB wraps whatever a signal's handler raises, such as Ctrl-C's KeyboardInterrupt, in errors of its own."""
+    """What a signal's handler raised. DuckDB 1 wraps that in an error; DuckDB 2 drops it, so Ctrl-C is assumed."""
     while error is not None:
         if type(error) is RuntimeError and str(error) == "Query interrupted":
             return error.__cause__ or error.__context__ or KeyboardInterrupt()

@@ -50,6 +50,11 @@ def summaries_use_welch(patch):
     patch.setattr(metric, "gap_variance", lambda one, n, other, m: one / n + other / m)
 
 
+def clusters_have_ample_freedom(patch):
+    patch.setattr(metric.Metric, "freedom_of", lambda *_: 1000)
+    tails_are_taken_as_seen(patch)
+
+
 def rows_are_independent(patch):
     analyze = ab.analyze
     patch.setattr(
@@ -152,9 +157,9 @@ def test_summaries_of_a_small_holdout_rarely_name_a_winner():
     assert rare(judged(analyse, 0, 400).named, 400)
 
 
-@fails_when(rows_are_independent)
+@fails_when(clusters_have_ample_freedom)
 def test_a_few_uneven_clusters_rarely_name_a_winner():
-    assert rare(judged(simulated.shops(10), 0, 100).named, 100)
+    assert judged(simulated.shops(10), 0, 150).named <= 0.05
 
 
 @fails_when(periods_are_pooled)

@@ -12,8 +12,9 @@ from suite.data import engine, partitioned, sources, tally
 from suite.data.partitioned import open_parts
 from suite.data.tally import quantile
 from tests.ab import simulated
+from tests.optional import optional
 
-dd = pytest.importorskip("dask.dataframe")
+dd = optional("dask.dataframe")
 
 
 @pytest.fixture(autouse=True)

@@ -4,14 +4,13 @@ import signal
 import subprocess
 import sys
 
-import pytest
-
 from tests.conftest import ROOT
+from tests.optional import optional
 
 
 def test_a_cluster_gives_the_same_answers_even_when_a_worker_is_killed(tmp_path):
     """It runs in a process group of its own, which is ended whatever happens, so that it can't hang the tests."""
-    pytest.importorskip("distributed")
+    optional("distributed")
     with (tmp_path / "log").open("w") as log:
         command = [sys.executable, "-m", "tests.cluster.scenario", tmp_path]
         child = subprocess.Popen(

@@ -89,22 +89,21 @@ print(state() == before)
 
 
 @posix
-def test_what_a_signal_raises_in_a_query_arrives_as_it_is():
+def test_ctrl_c_in_a_query_is_a_keyboard_interrupt():
     done = python("""
-import os, signal, sys, threading
+import os, signal, threading
 from suite.data.engine import open_engine
 signal.signal(signal.SIGINT, signal.default_int_handler)
-signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
-for number in (signal.SIGINT, signal.SIGTERM):
+for wait in (0.2, 0.5):
     try:
         with open_engine() as (engine, _):
-            threading.Timer(0.3, os.kill, (os.getpid(), number)).start()
+            threading.Timer(wait, os.kill, (os.getpid(), signal.SIGINT)).start()
             while True:
                 engine.execute('SELECT sum(hash(range)) FROM range(50000000)').fetchall()
     except BaseException as error:
         print(type(error).__name__)
 """)
-    assert done.stdout.split() == ["KeyboardInterrupt", "SystemExit"]
+    assert done.stdout.split() == ["KeyboardInterrupt"] * 2
 
 
 @pytest.mark.parametrize("model", [0.5, {"p": np.ones(2)}, pd.DataFrame({"p": [0.2, 0.8]}, ["low", "high"])], ids=type)

@@ -9,6 +9,7 @@ import pytest
 
 from suite import SuiteError, ab, bandits, em, graphs, mdp, prob, rl
 from tests.commands import run
+from tests.optional import optional
 
 STUDENT, WORLD = graphs.examples.student(), mdp.problems.river_swim()
 
@@ -24,7 +25,7 @@ def table():
 
 
 def in_dask(frame, _):
-    return pytest.importorskip("dask.dataframe").from_pandas(frame, npartitions=3)
+    return optional("dask.dataframe").from_pandas(frame, npartitions=3)
 
 
 def in_files(frame, folder):
@@ -74,7 +75,7 @@ def test_a_partition_with_another_schema_is_named(change, tmp_path):
     change(frame).to_parquet(tmp_path / "part 9.parquet", index=False)
     with pytest.raises(SuiteError, match="part 9.parquet has a different schema.*'x'"):
         ab.analyze(pattern, "arm", "x")
-    dask, frames = pytest.importorskip("dask"), pytest.importorskip("dask.dataframe")
+    dask, frames = optional("dask"), optional("dask.dataframe")
     mixed = frames.from_delayed(
         [dask.delayed(frame), dask.delayed(change(frame))], meta=frame.head(0), verify_meta=False
     )

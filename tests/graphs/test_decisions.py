@@ -11,6 +11,7 @@ import suite
 from suite import SuiteError, graphs
 from suite.graphs import DecisionNetwork
 from tests.commands import data, run
+from tests.optional import optional
 
 OIL = graphs.examples.oil_wildcatter()
 RAIN = {"Rain": {"yes": 0.3, "no": 0.7}}
@@ -122,8 +123,8 @@ def test_random_networks_agree_with_enumeration(seed):
 
 
 def test_pyagrum_solves_our_files_alike_and_we_read_its_own(tmp_path):
-    gum = pytest.importorskip("pyagrum")
-    diagrams = pytest.importorskip("pyagrum.influence_diagram") if not hasattr(gum, "loadID") else gum
+    gum = optional("pyagrum")
+    diagrams = optional("pyagrum.influence_diagram") if not hasattr(gum, "loadID") else gum
     for network in [OIL, *(random_network(seed, zeros=0) for seed in range(25))]:
         network.write(tmp_path / "ours.bifxml")
         diagram = diagrams.loadID(str(tmp_path / "ours.bifxml"))

@@ -13,6 +13,7 @@ from suite.core.quiet import quiet
 from suite.graphs import formats
 from tests.graphs.enumeration import SEEDS, posterior, random_network
 from tests.graphs.format_samples import NAMED, SAMPLES, XDSL, assert_same, load, three
+from tests.optional import optional
 
 ENDINGS = [*NAMED, "uai"]
 # Variables and arcs, as published.
@@ -97,7 +98,7 @@ def test_alarm_is_the_same_in_bif_and_net(shared):
 @pytest.mark.parametrize("name", ["alarm.bifxml", "alarm.net", "bn_with_xp.net", "dog.bifxml", "test1.net"])
 def test_pyagrum_reads_the_same_tables(shared, name):
     path = shared / "data/formats" / name
-    network, peer = graphs.read(path), pytest.importorskip("pyagrum").loadBN(str(path))
+    network, peer = graphs.read(path), optional("pyagrum").loadBN(str(path))
     for variable, table in zip(network.variables, network.tables, strict=True):
         theirs = peer.cpt(variable).reorganize([variable, *network.parents[variable][::-1]]).toarray()
         assert table == pytest.approx(theirs / theirs.sum(-1, keepdims=True), abs=1e-6)  # It reads single precision.
@@ -105,7 +106,7 @@ def test_pyagrum_reads_the_same_tables(shared, name):
 
 @pytest.mark.parametrize("ending", ["bif", "bifxml", "net"])
 def test_files_pass_to_pyagrum_and_back(tmp_path, ending):
-    gum = pytest.importorskip("pyagrum")
+    gum = optional("pyagrum")
     three().write(ours := tmp_path / f"ours.{ending}")
     peer = gum.loadBN(str(ours))
     assert peer.cpt("C")[{"A": "a1", "B": "b0", "C": "c0"}] == pytest.approx(0.4)

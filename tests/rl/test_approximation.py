@@ -9,6 +9,7 @@ from suite.mdp import problems
 from suite.rl.rules.gradients import spread
 from suite.rl.task import Source
 from suite.rl.trainer import Trainer
+from tests.optional import optional
 
 MONTE_CARLO = [-0.830053, -0.651636, -0.466144, -0.279073, -0.086689, 0.092824, 0.279102, 0.466143, 0.651636, 0.830053]
 FIXED_POINT = [-0.693224, -0.480506, -0.303327, -0.145828, -0.000943, 0.122381, 0.249718, 0.388059, 0.543689, 0.730535]
@@ -60,7 +61,7 @@ def test_reinforce_finds_the_short_corridor_s_stochastic_policy(baseline):
 @pytest.mark.parametrize("features", [rl.Fourier(2), rl.Network((4,), "sigmoid")])
 def test_score_functions_match_finite_differences(problem, features):
     if isinstance(features, rl.Network):
-        pytest.importorskip("torch")
+        optional("torch")
     trainer = Trainer(rl.REINFORCE(features=features), Source.of(problem, 0.9), None, 0)
     actor, core, rng = trainer.rule.actor, trainer.rule.core, np.random.default_rng(0)
     weights, network = actor.h.weights, isinstance(features, rl.Network)
@@ -110,7 +111,7 @@ def test_tile_coded_sarsa_lambda_climbs_the_mountain():
 
 
 def test_a_network_stands_in_for_features(tmp_path):
-    pytest.importorskip("torch")
+    optional("torch")
     walk = problems.random_walk()
     np.testing.assert_allclose(
         rl.train(rl.TD(features=rl.Network()), walk, steps=2500, rng=0).values, mdp.evaluate(walk).values, atol=0.2

@@ -3,7 +3,6 @@ import sys
 import threading
 import zipfile
 from dataclasses import replace
-from importlib.util import find_spec
 
 import gymnasium as gym
 import numpy as np
@@ -17,8 +16,9 @@ from suite import SuiteError, mdp, rl
 from suite.mdp.building import from_outcomes
 from suite.rl.deep.network import Inputs, Perceptron, in_own_units
 from suite.rl.task import Task
+from tests.optional import optional
 
-needs_torch = pytest.mark.skipif(not find_spec("stable_baselines3"), reason="needs the deep extra")
+needs_torch = pytest.mark.usefixtures("sb3")
 SMALL = {"hidden": 16, "checkpoint_every": 200, "checkpoint_episodes": 2, "evaluation_episodes": 10}
 DQN = rl.DQN(alpha=0.02, batch_size=32, warmup=100, target_period=20, exploration_steps=600, **SMALL)
 A2C = rl.A2C(alpha=0.01, copies=4, **SMALL)
@@ -32,6 +32,11 @@ PATIENCE = from_outcomes(
     0.9,
     "a",
 )
+
+
+@pytest.fixture(scope="session")
+def sb3():
+    return optional("stable_baselines3")
 
 
 class Toy(gym.Env):
