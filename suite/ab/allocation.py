@@ -24,6 +24,7 @@ from suite.data.dates import CLOCK, parse_days
 
 Shares = Mapping[Any, float] | None
 MOST_NAMED = 20
+MIXED = 0.01  # A day beside a planned change that fits its own shares worse than this may be part old and part new.
 
 
 def plan_of(split: Any, arms: Sequence[Any], days: Sequence[Any], dayfirst: bool | None) -> dict[int, Shares]:
@@ -76,22 +77,43 @@ class Allocation:
 
     @cached_property
     def _planned(self) -> list[tuple[int, int]]:
-        return list(pairwise([*self.plan, len(self.entered)]))
+        spans = pairwise([*self.plan, len(self.entered)])
+        mixed = {day for first in list(self.plan)[1:] for day in (first - 1, first) if self._is_changeover(day, first)}
+        trimmed = ((first + (first in mixed), end - (end - 1 in mixed)) for first, end in spans)
+        return [(first, end) for first, end in trimmed if first < end]
+
+    def _shares_on(self, day: int) -> Shares:
+        return self.plan[max(first for first in self.plan if first <= day)]
+
+    def _is_changeover(self, day: int, first: int) -> bool:
+        """Whether a planned change came within this day. Its arms ran at different hours, so it is no period."""
+        counts, old, new = self._counts((day, day + 1)), self._shares_on(first - 1) or {}, self._shares_on(first) or {}
+        if misfit(counts, self._shares_on(day)) >= MIXED:
+            return False
+        arms = list({**old, **new})
+        before, after = (np.array([shares.get(arm, 0) for arm in arms]) for shares in (old, new))
+        seen, step = np.array([counts.get(arm, 0) for arm in arms]) / sum(counts.values()), after - before
+        blend = before + step * np.clip((seen - before) @ step / (step @ step or 1), 0, 1)
+        return misfit(counts, dict(zip(arms, blend, strict=True))) >= ALARM
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether all the days are one period."""
+        return self.periods == [(0, len(self.entered))]
 
     @cached_property
     def periods(self) -> list[tuple[int, int]]:
         """Each period's first day and the day after its last. The plan's are split wherever the shares change."""
-        firsts = [
-            first + at
+        return [
+            (first + start, first + stop)
             for first, end in self._planned
-            for at in (0, *changes(self.entered[first:end], ALARM / len(self.plan)))
+            for start, stop in pairwise([0, *changes(self.entered[first:end], ALARM / len(self.plan)), end - first])
         ]
-        return list(pairwise([*firsts, len(self.entered)]))
 
     def check(self) -> Check:
         """Whether each planned period fits its shares, with no change inside it."""
-        moved = [(before, now) for before, now in pairwise(self.periods) if now[0] not in self.plan]
-        if len(self.periods) == 1:
+        moved = [(before, now) for before, now in pairwise(self.periods) if now[0] not in dict(self._planned)]
+        if self.is_constant:
             return sample_ratio(
                 dict(zip(self.arms, self.entered.sum(axis=0) + self.undated, strict=True)), self.plan[0]
             )
@@ -106,7 +128,10 @@ class Allocation:
                 "change was planned, give split={first_day: shares} (--split DAY:ARM=SHARE)."
             )
             return Check("sample_ratio", False, message, invalidates=True)
-        fits = {period: len(self.plan) * misfit(self._counts(period), self.plan[period[0]]) for period in self._planned}
+        fits = {
+            period: len(self.plan) * misfit(self._counts(period), self._shares_on(period[0]))
+            for period in self._planned
+        }
         if wrong := [period for period, p in fits.items() if p < ALARM]:
             named = "; ".join(f"from {spelled(self.days[x[0]])} it is {self._shares(x)}" for x in wrong[:MOST_NAMED])
             message = (
@@ -127,25 +152,27 @@ class Allocation:
 def changes(entered: Array, alarm: float) -> list[int]:
     """The days on which the arms' shares change. Constant shares give any with a chance of at most ``alarm``.
 
-    The stretch that differs most from the rest is cut out, and each piece is searched again.
+    The stretch that differs most from the rest is cut out, and each piece is searched again. A steady creep shows
+    sooner as a trend, which is then cut where it differs most.
     """
     busy = np.flatnonzero(entered.sum(axis=1))
     totals = np.vstack([np.zeros(entered.shape[1]), entered[busy].cumsum(axis=0)])
-    needed = special.chdtri(max(entered.shape[1] - 1, 1), alarm / max(len(_stretches(0, len(busy))), 1))
+    tests = np.array([max(len(_stretches(0, len(busy))), 1), 1])
+    needed, needed_trend = special.chdtri(max(entered.shape[1] - 1, 1), alarm / 2 / tests)
     cuts, waiting = {0, len(busy)}, [(0, len(busy))]
     while waiting:
         first, end = waiting.pop()
         if len(stretches := _stretches(first, end)):
             inside = totals[stretches[:, 1]] - totals[stretches[:, 0]]
             contrast = _contrast(inside, totals[end] - totals[first] - inside)
-            if contrast.max() > needed:
+            if contrast.max() > needed or _trend(entered[busy[first:end]]) > needed_trend:
                 edges = sorted({first, *stretches[contrast.argmax()].tolist(), end})
                 cuts.update(edges)
                 waiting += pairwise(edges)
     edges = sorted(cuts)
     while len(edges) > 2:  # A stretch seldom ends on the very day, which leaves cuts between equal shares.
         sizes = np.diff(totals[edges], axis=0)
-        if (contrast := _contrast(sizes[:-1], sizes[1:])).min() > needed / 2:
+        if (contrast := _contrast(sizes[:-1], sizes[1:])).min() > needed / 3:
             break
         del edges[1 + int(contrast.argmin())]
     return [int(busy[at]) for at in edges[1:-1]]
@@ -158,6 +185,13 @@ def _stretches(first: int, end: int) -> Array:
         starts = np.arange(first + 1, end - 2**power, max(2**power // 4, 1))
         found.append(np.column_stack([starts, starts + 2**power]))
     return np.vstack(found)
+
+
+def _trend(counts: Array) -> float:
+    """The Kruskal-Wallis statistic, in effect, for the arms' units having started equally early."""
+    daily, sizes = counts.sum(axis=1), counts.sum(axis=0)
+    ranks = daily.cumsum() - (daily + daily.sum()) / 2
+    return float(((ranks @ counts) ** 2 / np.maximum(sizes, 1)).sum() / (ranks**2 @ daily / daily.sum()))
 
 
 def _contrast(one: Array, other: Array) -> Array:

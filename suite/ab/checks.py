@@ -10,6 +10,7 @@ from scipy import special
 
 from suite.ab.design import Design
 from suite.ab.metric import Metric
+from suite.conjugate import Beta
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
@@ -30,6 +31,7 @@ def standard_checks(metrics: Sequence[Metric], design: Design, split: Check | No
         missing_values(metrics, design),
         dominant_value(metrics),
         sample_size(metrics, design),
+        *unused_prior(metrics, design),
     ]
 
 
@@ -126,6 +128,13 @@ def sample_size(metrics: Sequence[Metric], design: Design) -> Check:
         f"verdict needs {_fewest(metric)}."
     )
     return Check("sample_size", False, message, any(metric.name in _deciding(metrics, design) for metric, _ in small))
+
+
+def unused_prior(metrics: Sequence[Metric], design: Design) -> list[Check]:
+    """A caution if a Beta prior was given for a rate that is no longer a count of ones."""
+    derived = [metric.name for metric in metrics if metric.is_rate and not metric.is_binary]
+    message = f"The Beta prior isn't used for {listing(derived)}, since covariates, units or periods reweight its rows."
+    return [Check("prior", False, message)] if derived and design.prior != Beta(1, 1) else []
 
 
 def _fewest(metric: Metric) -> int:

@@ -25,9 +25,25 @@ def _objection(reading: Reading, arm: int, proven_only: bool) -> str:
         )
     if (best if proven_only else worst) >= -tolerated:
         return ""
+    if not any(values.low or values.high for values in (reading.metric.arms[design.arms[at]] for at in (0, arm))):
+        return (
+            f"can't be held to a loss of {100 * tolerated:g}% in {name}, which is 0 throughout both arms. Wait for "
+            "some events, or drop that guardrail"
+        )
     state = "breaks" if best < -tolerated else "is not yet shown to stay within"
     hint = f". If a fall is a gain, add lower_is_better=[{name!r}] (--lower-is-better)" * (unstated and best < 0)
     return f"{state} the guardrail of a {100 * tolerated:g}% loss: {reading.unaided.effect(arm)}{hint}"
+
+
+def taken_as_gains(readings: Sequence[Reading], arm: int) -> str:
+    """Sentences on the guardrails that moved far, and pass only by the first metric's direction."""
+    return "".join(
+        f" {reading.unaided.effect(arm)}, which counts as a gain because it follows {readings[0].metric.name}; if it "
+        f"is a loss, add {'lower' if reading.sign > 0 else 'higher'}_is_better=[{name!r}]."
+        for reading in readings
+        if (name := reading.metric.name) in reading.design.inherited
+        and reading.gain_bounds(arm)[0] > reading.design.guardrails[name]
+    )
 
 
 def directions(design: Design, deciding: str) -> str:

@@ -117,8 +117,12 @@ class Experiment:
 
         for day in days:
             periods = self._periods(day)
-            by_metric = [[summed(i, *period) for period in periods] for i in range(len(daily))]
-            yield [x[0] if len(x) == 1 else across_periods(x[0].name, x, self.arms) for x in by_metric]
+            yield [
+                summed(i, 0, day + 1)
+                if periods is None
+                else across_periods(measure.name, [summed(i, *period) for period in periods], self.arms)
+                for i, measure in enumerate(self._measures)
+            ]
 
     def count(self, conditions: Sequence[str]) -> Array:
         """How many observations of each arm (rows) meet each condition on the metrics' values y0, y1 and so on."""
@@ -143,7 +147,8 @@ class Experiment:
         if unused := everyone - metrics[0].pooled.n - metrics[0].pooled.missing:
             message = (
                 f"{unused:,} of {everyone:,} observations were left out. The split changed, so the arms are compared "
-                "within periods, and these have no date or come from a period that lacks an arm."
+                "within periods, and these have no date, or come from a day on which it changed or from a period that "
+                "lacks an arm. To compare two arms over all the days that they shared, analyse their rows alone."
             )
             yield Check("periods", False, message)
 
@@ -156,18 +161,22 @@ class Experiment:
                 counts[day, column[self._arm_of[raw]]] += count
         return counts[:-1], counts[-1]
 
-    def _periods(self, last_day: int | None) -> list[tuple[int, int]]:
-        if self.allocation is None:
-            return [(0, 1)]
-        return (self.allocation if last_day is None else self.allocation.up_to(last_day)).periods
+    def _periods(self, last_day: int | None) -> list[tuple[int, int]] | None:
+        """The periods known by a day, or None if the allocation was constant."""
+        known = self.allocation.up_to(last_day) if self.allocation and last_day is not None else self.allocation
+        return None if known is None or known.is_constant else known.periods
 
     def _by_period(self, key: str, last_day: int | None) -> tuple[str, str, int]:
         """The observations, a key that tells periods apart as well as values of ``key``, and how many periods."""
         source, periods = self._observations(last_day), self._periods(last_day)
-        if len(periods) == 1:
-            return source, key, 1
+        if periods is None:
+            return source, key, 0
+        if not periods:
+            return f"(FROM {source} WHERE false)", key, 0
         period = self.table.lookup("day", {day: at for at, span in enumerate(periods) for day in range(*span)})
-        source = f"(SELECT *, {key} * {len(periods)} + {period} AS stratum FROM {source} WHERE day IS NOT NULL)"
+        source = (
+            f"(FROM (SELECT *, {key} * {len(periods)} + {period} AS stratum FROM {source}) WHERE stratum IS NOT NULL)"
+        )
         return source, "stratum", len(periods)
 
     def _empty(self, column: str) -> int:
@@ -231,7 +240,7 @@ class Experiment:
     def _measure(self, i: int, key: str, last_day: int | None = None) -> dict[Any, Metric]:
         source, stratum, periods = self._by_period(key, last_day)
         cells = self._cells(i, source, stratum)
-        if periods == 1:
+        if not periods:
             return cells
         groups = defaultdict(list)
         for code, part in sorted(cells.items()):

@@ -103,7 +103,11 @@ def pool(
         for row, at, count in zip(raw.itertuples(), group, comparisons, strict=True)
     ]
     table = pd.concat([raw.drop(columns=["variance", "variance_control", "own"]), pd.DataFrame(pooled)], axis=1)
-    checks = []
+    for total in totals:  # The model is normal, but a metric that is never negative can't lose more than everything.
+        if total.is_rate or total.pooled.low >= 0:
+            rows, lifts = table["metric"] == total.name, ["lift", "lift_low", "lift_high"]
+            table.loc[rows, lifts] = table.loc[rows, lifts].clip(lower=-1)
+    checks = _harmed(column, table, totals, design)
     if lacking:
         message = (
             f"{counted(len(lacking), 'segment')} of {column} left out wherever an arm has no data: "
@@ -111,6 +115,20 @@ def pool(
         )
         checks.append(Check("segments", False, message))
     return Segmentation(column, table, posterior), checks
+
+
+def _harmed(column: str, table: pd.DataFrame, totals: Sequence[Metric], design: Design) -> list[Check]:
+    """A caution for segments that are worse off under an arm that looks better overall."""
+    found = []
+    for total in totals:
+        sign, base = -1 if total.name in design.lower_is_better else 1, total.arms[design.arms[0]].mean
+        worse = table[(table["metric"] == total.name) & (table["outcome"] == "worse")]
+        found += [
+            f"{arm} is worse on {total.name} where {column} is {listing(rows['segment'], 8)}."
+            for arm, rows in worse.groupby("arm", sort=False)
+            if sign * (total.arms[arm].mean - base) > 0
+        ]
+    return [Check("harmed_segments", False, " ".join(found))] if found else []
 
 
 def _pooled_row(

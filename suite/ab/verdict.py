@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from suite.ab import rule
-from suite.ab.guardrails import directions, objections
+from suite.ab.guardrails import directions, objections, taken_as_gains
 from suite.ab.reading import Reading, spelled_loss
 from suite.core.checks import Check
 from suite.core.saving import Stored
@@ -71,6 +71,7 @@ def decide(readings: Sequence[Reading], checks: Sequence[Check]) -> Verdict:
         if ties:
             answer += f" It ties with {', '.join(str(arms[arm]) for arm in ties)}: no difference is shown between them."
         answer += "".join(f" {arms[arm]} is passed over, since it {text}." for arm, text in close.items() if text)
+        answer += taken_as_gains(readings, leader)
     elif proven:
         outcome = "vetoed"
         answer = "No winner: " + " ".join(
@@ -88,6 +89,8 @@ def decide(readings: Sequence[Reading], checks: Sequence[Check]) -> Verdict:
         opening = "No winner" if design.planned else "No winner yet"
         if evidence >= rule.critical_score(1, len(treatments), planned=True):
             opening += ": the lead is too small for a test that allows daily looks"
+        if first.metric.is_binary and evidence <= 0 < first.comparison.best[leader] - 0.6:
+            opening += ": the data show no lead, so these figures rest on the prior"
         answer = f"{opening}. {answer}"
     if outcome in ("equivalent", "undecided"):  # Either could be read as leave to ship.
         broken = {arm: objections(readings, arm, proven_only=True) for arm in sorted(treatments)}

@@ -69,6 +69,18 @@ def of_history(arms: Array, rewards: Array, contexts: Array) -> Totals | None:
     return totals
 
 
+def trend(totals: Totals, strategy: Strategy, memory: Memory) -> float:
+    """The z score of a rise in rewards over time, within arms."""
+    arm, n = totals[:, 1].astype(int), totals[:, 2]
+    when = totals[:, 0] - (np.bincount(arm, n * totals[:, 0]) / np.maximum(np.bincount(arm, n), 1))[arm]
+    errors = totals[:, 3] - strategy.expected(memory, arm, n, totals[:, 4:])
+    return float(when @ errors / max(np.sqrt(_spread(memory) * (n @ when**2)), 1e-100))
+
+
+def _spread(memory: Memory) -> float:
+    return float(memory.get("residuals", memory["squares"]).sum() / max(memory["weight"].sum(), 1))
+
+
 def correction(
     totals: Totals, strategy: Strategy, memory: Memory, counted: list[int], choices: int, active: Array
 ) -> tuple[Array, Array]:
@@ -98,5 +110,4 @@ def correction(
     shift, extra = np.zeros((2, len(counted)))
     shift[others] = inverse @ (errors - shares * errors.sum(axis=1, keepdims=True)).sum(axis=0)[others]
     extra[others] = np.maximum(np.diag(inverse) - 1 / sizes[others] - 1 / sizes[base], 0)
-    spread = memory.get("residuals", memory["squares"]).sum() / max(memory["weight"].sum(), 1)
-    return shift, extra * spread * (n.sum(axis=0) > LOOSE_TIE)
+    return shift, extra * _spread(memory) * (n.sum(axis=0) > LOOSE_TIE)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from suite.bandits.laws import Law
 from suite.bandits.ledger import State
-from suite.bandits.periods import Totals, correction
+from suite.bandits.periods import Totals, correction, trend
 from suite.bandits.strategies import Context, Strategy
 from suite.core.arguments import tails
 from suite.core.arrays import Array
@@ -24,7 +24,7 @@ from suite.report import Page, Result, Section, posterior_section
 DRAWS = 4000
 MOST_PLOTTED = 30
 FEWEST_TO_DOUBT = 20
-DRIFT_SCORE = 3.0  # A correction of so many standard errors is more than chance.
+DRIFT_SCORE = 3.5  # A trend or a correction of so many standard errors is more than chance.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -113,11 +113,12 @@ class Status(Result):
 
     def _drift(self) -> list[Check]:
         shift, variance = self._correction
-        if not ((variance > 0) & (shift**2 > DRIFT_SCORE**2 * variance)).any():
+        moved = ((variance > 0) & (shift**2 > DRIFT_SCORE**2 * variance)).any()
+        if not (moved or (variance.any() and abs(trend(self.totals, self.strategy, self.state.memory)) > DRIFT_SCORE)):
             return []
         message = (
-            "Rewards change over time, and the arms were played at different times, so their averages can't be "
-            "compared. p_best allows for that; the means and the shares don't. With discount=, choices follow "
+            "Rewards change over time, and the arms were played at different times, so their averages can "
+            "mislead. p_best allows for that; the means and the shares don't. With discount=, choices follow "
             "the change."
         )
         return [Check("drift", False, message)]

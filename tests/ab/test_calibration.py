@@ -63,7 +63,7 @@ def rows_are_independent(patch):
 
 
 def periods_are_pooled(patch):
-    patch.setattr(reduction.Experiment, "_periods", lambda *_: [(0, 99)])
+    patch.setattr(reduction.Experiment, "_periods", lambda *_: None)
 
 
 def the_level_is_certain(patch):

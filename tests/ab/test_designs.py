@@ -48,14 +48,16 @@ def test_a_holdout_s_draws_centre_on_its_own_mean(rng):
 
 
 @pytest.mark.parametrize(
-    ("segments", "n", "before", "after"), [(60, 1000, 120, 60), (8, 5000, 600, 200), (200, 2000, 240, 110)]
+    ("segments", "n", "before", "after"), [(60, 1000, 120, 60), (12, 5000, 600, 0), (200, 2000, 240, 110)]
 )
 def test_a_broken_segment_keeps_its_own_estimate(segments, n, before, after):
     parts = [
         rows(np.arange(n) < before, np.arange(n) < (1.15 * before if at else after), where=at) for at in range(segments)
     ]
-    found = ab.analyze(pd.concat(parts), "arm", "y", by="where", rng=0).segments
+    found = (result := ab.analyze(pd.concat(parts), "arm", "y", by="where", rng=0)).segments
+    assert found["lift_low"].min() >= -1
     assert found["lift"][0] == pytest.approx(after / before - 1, abs=0.05) and found["outcome"][0] == "worse"
+    assert "where where is 0" in check(result, "harmed_segments").message
     assert found["lift"][1:].between(0.12, 0.18).all()
 
 
@@ -117,6 +119,26 @@ def test_what_drifts_during_a_ramp_is_not_blamed_on_the_arms(rng):
     assert (result.segments["raw_difference"].abs() < result.segments["raw_high"] - result.segments["raw_low"]).all()
 
 
+@pytest.mark.parametrize("unit", [None, "user"])
+@pytest.mark.parametrize("named", [3, 4])
+def test_the_day_in_which_a_planned_change_fell_is_left_out(named, unit, rng):
+    frame = ramp(rng, 0, (0.1, 0.1, 0.3, 0.5, 0.5), (0.1, 0.1, 0.9, 0.2, 0.2), days=1).reset_index(names="user")
+    result = ab.analyze(frame, "arm", "y", time="day", unit=unit, split={1: STATED[1], named: STATED[3]})
+    rest = frame[frame["day"] != 3]
+    assert list(result.summary()["mean"]) == pytest.approx(list(within_periods(rest, rest["day"] > 3)[0]))
+    assert check(result, "sample_ratio").passed and "4,000 of 20,000" in check(result, "periods").message
+
+
+def test_a_steady_creep_is_found():
+    new = np.linspace(0.456, 0.544, 14) * 400  # No single cut would pass, but the trend has a z score of 4.1.
+    assert changes(np.column_stack([400 - new, new]).round(), 0.001)
+
+
+def test_a_beta_prior_that_is_not_used_is_named(rng):
+    frame = ramp(rng, 0, (0.5,), (0.1,)).assign(age=rng.normal(size=4000))
+    assert not check(ab.analyze(frame, "arm", "y", covariates="age", prior=suite.conjugate.Beta(5, 45)), "prior").passed
+
+
 def test_a_period_that_lacks_an_arm_is_left_out(rng):
     frame = ramp(rng, 0, (0.5, 1), (0.1, 0.3))
     result = ab.analyze(frame, "arm", "y", time="day", split={1: {"A": 1, "B": 1}, 3: {"B": 1}})
@@ -171,7 +193,7 @@ def test_constant_shares_seldom_show_a_change(per_day, rng):
         np.mean([bool(changes(rng.multinomial(per_day, [0.8, 0.1, 0.1], 30), alarm)) for _ in range(300)])
         for alarm in (0.05, 20)
     ]
-    assert found[0] <= 0.05 < found[1]
+    assert found[0] <= 0.05 + simulated.margin(0.05, 300) < found[1]
 
 
 @pytest.mark.parametrize("count", [6, 40])

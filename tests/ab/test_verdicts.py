@@ -92,6 +92,7 @@ def test_a_direction_from_the_command_line_and_one_given_twice(shop, tmp_path):
 def test_a_guardrail_that_follows_the_first_metric_takes_its_direction(shop):
     verdict = ab.analyze(shop, "arm", "y", guardrails={"revenue": 0.02}).verdict
     assert verdict.winner == "B" and "higher is better for revenue (it follows y)" in verdict.rule
+    assert "if it is a loss, add lower_is_better=['revenue']" in verdict.answer
     verdict = ab.analyze(shop, "arm", "y", guardrails={"revenue": 0.02}, lower_is_better=True, control="B").verdict
     assert verdict.winner == "A" and "lower is better for revenue (it follows y)" in verdict.rule
     never_zero = ab.analyze(shop.assign(y=shop["y"] + 1), "arm", "y", guardrails={"load_ms": 0.02})
@@ -111,6 +112,14 @@ def test_a_value_that_only_buyers_have_is_a_mean_among_them(shop, unit):
 def test_any_other_uneven_loss_withholds_the_winner(shop, column):
     shop.loc[shop.index[N::5], column] = np.nan
     assert ab.analyze(shop, "arm", "y", guardrails={column: 0.5}).verdict.outcome == "invalid"
+
+
+def test_no_events_at_all_are_said_to_show_nothing(shop):
+    verdict = ab.analyze(shop.assign(crash=0), "arm", "y", guardrails={"crash": 0.05}, lower_is_better="crash").verdict
+    assert "0 throughout both arms" in verdict.answer
+    assert (
+        "rest on the prior" in ab.from_counts({"A": (0, 9900), "B": (0, 100)}, split={"A": 99, "B": 1}).verdict.answer
+    )
 
 
 def test_one_of_two_tied_treatments_wins():

@@ -124,6 +124,12 @@ def test_a_better_arm_is_still_found():
     assert live.summary()["p_best"][1] > 0.99
 
 
+@pytest.mark.parametrize("rise", [0, 0.3])
+def test_drift_is_reported_when_it_is_there(rise):
+    live = play(Bandit(["a", "b"], rng=0), lambda _, t: 0.1 + rise * t, np.random.default_rng(0), batch=300)
+    assert ("drift" in [check.name for check in live.status().checks]) == bool(rise)
+
+
 @pytest.mark.parametrize("strategy", [EpsilonGreedy(1), Thompson("real"), LinearThompson("x")], ids=repr)
 def test_an_arm_added_in_better_times_is_not_taken_for_better(strategy):
     live, rng = Bandit(["a"], strategy, rng=0), np.random.default_rng(0)

@@ -38,7 +38,7 @@ KINDS = {
     "polars": lambda frame, _: pl.from_pandas(frame),
     "lazy": lambda frame, _: pl.from_pandas(frame).lazy(),
     "arrow": lambda frame, _: pa.Table.from_pandas(frame),
-    "duckdb": lambda frame, _: duckdb.connect().from_arrow(pa.Table.from_pandas(frame)),
+    "duckdb": lambda frame, _: duckdb.from_arrow(pa.Table.from_pandas(frame)),
     "dask": in_dask,
     "glob": in_files,
 }
@@ -123,7 +123,7 @@ def test_a_command_never_writes_over_one_of_its_partitions(tmp_path):
 @pytest.mark.parametrize("kind", ["lazy", "enum"])
 def test_a_lazy_frame_s_categories_stay_labels_when_they_look_like_numbers(kind):
     frame = table()[["x"]].assign(zone=pd.Categorical(["1", "2", "3"] * 200))
-    other = duckdb.connect().from_df(frame) if kind == "enum" else KINDS[kind](frame, None)
+    other = duckdb.from_df(frame) if kind == "enum" else KINDS[kind](frame, None)
     fit, expected = (em.fit_mixture(rows, 2, restarts=2, rng=0) for rows in (other, frame))
     assert list(fit.model.probabilities) == ["zone"]
     assert fit.log_likelihood == pytest.approx(expected.log_likelihood)

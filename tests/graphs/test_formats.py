@@ -36,7 +36,7 @@ SIZES = {
     "formats/dog.bifxml": (5, 4),
     "formats/test1.net": (4, 4),
 }
-MARKOV = {"DBN_11": 40, "Grids_11": 100, "Grids_12": 100, "Promedus_24": 200, "Segmentation_11": 228}
+MARKOV = {"DBN_11": 40, "Grids_11": 100, "Grids_12": 100, "Grids_15": 400, "Promedus_24": 200, "Segmentation_11": 228}
 
 
 def assert_survives(network, path):

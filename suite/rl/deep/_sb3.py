@@ -48,7 +48,7 @@ def settings(learner: DeepLearner, discount: float, taken: int, steps: int) -> d
         "gamma": discount,
         "device": "cpu",
     }
-    if learner.algorithm != "A2C" and torch.__version__ >= "2.4":  # The same Adam, in one call.
+    if learner.algorithm != "A2C":  # The same Adam, in one call.
         adam = {"fused": True, "eps": 1e-5 if learner.algorithm == "PPO" else 1e-8}
         options["policy_kwargs"] = options.get("policy_kwargs", {}) | {"optimizer_kwargs": adam}
     return options
