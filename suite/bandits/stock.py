@@ -12,6 +12,8 @@ from suite.conjugate import Beta
 
 BLOCK = 64
 LEAST_SHAPE = 0.2  # Below this a Gamma draw can be so small that the odds overflow.
+_AHEAD = np.array([0, 1, 2, 4, 8, 16, 32, BLOCK])
+_WON, _TRIED = np.append(0 * _AHEAD, _AHEAD)[:, None], np.tile(_AHEAD, 2)[:, None]
 
 
 def applies(strategy: Strategy) -> bool:
@@ -25,16 +27,16 @@ class Stock:
     """The odds of a Beta(a, b) draw are Gamma(a) / Gamma(b), and Gamma(a) + Gamma(1) is Gamma(a + 1).
 
     So a reward brings the unused draws up to date, and they stay exact and independent. They go stale when the
-    default prior moves, which is checked after each reward only if a block of them could move it.
+    default prior moves.
     """
 
     def __init__(self, strategy: Strategy, memory: Memory, retired: list[int], rng: np.random.Generator) -> None:
         belief = strategy.belief(memory, None, True)
         assert isinstance(belief, Chances) and isinstance(strategy, Thompson)
-        self._memory, self._watched = memory, None
+        self._memory, self._prior = memory, (0.0, 0.0)
+        self._safe = [BLOCK, BLOCK]  # How many more failures, and successes, can't move the prior.
         if type(strategy.prior) is not Beta:
-            now, *extremes = self._priors([0, 0, BLOCK], [0, BLOCK, BLOCK])
-            self._watched = None if extremes == [now, now] else now
+            self._prior = self._look_ahead()
         alpha, beta = belief.parameters
         shapes = np.tile(np.hstack([alpha, beta, np.ones((1, BLOCK))]), (BLOCK, 1))
         draws, arms = Rates(shapes, np.ones(shapes.shape)).draw(rng), alpha.size
@@ -42,17 +44,20 @@ class Stock:
         self._wins[:, retired] = -np.inf
         self._chosen = self._learned = 0
 
-    def _priors(self, successes: list[int], trials: list[int]) -> list[list[float]]:
-        """The default prior, after each of these further results in every arm."""
-        weight, (won, tried) = self._memory["weight"], np.array([successes, trials])[..., None]
-        return list(np.hstack(beta_prior(weight * self._memory["mean"] + won, weight + tried)).tolist())
+    def _look_ahead(self) -> tuple[float, float]:
+        """The default prior as it stands. This also notes how long it is sure to last."""
+        weight = self._memory["weight"]
+        alpha, beta = beta_prior(weight * self._memory["mean"], weight, _WON, _TRIED)
+        same = ((alpha == alpha[0]) & (beta == beta[0])).reshape(2, -1)
+        self._safe = (same * _AHEAD).max(axis=1).tolist()
+        return alpha.item(0), beta.item(0)
 
     @property
     def fresh(self) -> bool:
         """Whether it has an up-to-date draw left."""
         if self._chosen >= BLOCK or self._learned > BLOCK:
             return False
-        return self._watched is None or self._priors([0], [0]) == [self._watched]
+        return min(self._safe) >= 0 or self._look_ahead() == self._prior
 
     def choose(self) -> int:
         """The arm whose next draw is the highest."""
@@ -65,3 +70,4 @@ class Stock:
             column = (self._wins if reward else self._losses)[:, arm]
             column += self._steps[self._learned]
         self._learned += 1
+        self._safe[bool(reward)] -= 1

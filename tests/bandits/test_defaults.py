@@ -23,6 +23,7 @@ from suite.bandits import (
     stock,
 )
 from suite.bandits.ledger import strategy_from
+from suite.bandits.scales import beta_prior
 from suite.conjugate import Beta, Gamma
 from tests.bandits.test_strategies import after
 from tests.breaking import fails_when
@@ -94,11 +95,17 @@ def test_draws_made_ahead_never_outlast_their_prior(rate, warm, seed):
     rng, rule = np.random.default_rng(seed), Thompson("binary")
     memory = rule.start_from(np.full(2, float(warm)), np.full(2, round(rate * warm) / max(warm, 1)), np.zeros(2))
     ahead = stock.Stock(rule, memory, [], rng)
-    prior = ahead._priors([0], [0])
+
+    def prior():
+        return np.ravel(beta_prior(memory["weight"] * memory["mean"], memory["weight"])).tolist()
+
+    first = prior()
     for arm, reward in zip(rng.integers(2, size=60), rng.random(60) < rng.random(), strict=True):
         rule.learn(memory, (0, arm), reward, None)
         ahead.learn(arm, reward)
-        assert ahead.fresh == (ahead._priors([0], [0]) == prior)
+        assert (fresh := ahead.fresh) == (prior() == first)
+        if not fresh:
+            break
 
 
 def play(live, chance, rng, rounds=12, batch=1000):

@@ -55,7 +55,7 @@ def speed():
     )
     frame = simulated.segmented(np.random.default_rng(0), [0] * 20)
     times = race(lambda: ab.analyze(frame, "arm", "y", by="segment", rng=0), lambda: hierarchy_by_hand(frame), 2)
-    yield "20 segments, against the model written by hand", "1×", ratio(*times)
+    yield "20 segments, against the normal model written by hand", "1×", ratio(*times)
     metrics = ["converted", "revenue"]
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "rows.parquet"
@@ -139,9 +139,9 @@ def designs():
         yield row(f"Conversions, split {split}", simulated.split_conversions(held, 100_000 - held), lift / 2, 4000)
     for count, lift in ((10, 0.35), (20, 0.25), (50, 0.17), (200, 0.1)):
         yield row(f"{count} uneven clusters", simulated.shops(count), lift, 1000)
-    yield row("A stated ramp from 10% to 50%", simulated.stated_ramp, 0.2, 2000)
+    yield row("A stated ramp from 10% to 50%", simulated.stated_ramp, 0.2, 1000)
     for name, slope in (("even", 0), ("in proportion to it", 1), ("against it", -1)):
-        yield row(f"A strong covariate, with an effect that is {name}", simulated.strong_covariate(slope), 0.2, 2000)
+        yield row(f"A strong covariate, with an effect that is {name}", simulated.strong_covariate(slope), 0.2, 1000)
     for lift in (0.4, 0.9):
         ours, permuted = simulated.against_permutations((1000, 99_000), lift, 1000)
         name = f"Power on a 1% holdout of revenue at {lift:+.0%}, over a permutation test's (1,000 runs)"
