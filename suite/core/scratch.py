@@ -14,7 +14,9 @@ from pathlib import Path
 
 from suite.core.errors import SuiteError
 
-NO_ROOM = tuple(os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG))
+# DuckDB sets max_temp_directory_size from the free space, and names it when a query has spilled that much.
+NO_ROOM = ("max_temp_directory_size", *map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
+ADVICE = "Make room there, or name another folder in the environment variable TMPDIR."
 SWEEP_PAUSE = 20  # Times as long as the last sweep took, so that a crowded folder doesn't slow every write.
 _NEXT_SWEEP: dict[str, tuple[Path, float]] = {}
 
@@ -37,20 +39,24 @@ def temporary(folder: Path, form: str, create: Callable[[Path], None]) -> Iterat
 @contextmanager
 def scratch_folder() -> Iterator[Path]:
     """A private temporary folder. Running out of room in it is refused by name, whichever library notices."""
-    advice = "Make room there, or name another folder in the environment variable TMPDIR."
     with ExitStack() as stack:
         try:
             folder = stack.enter_context(temporary(Path(tempfile.gettempdir()), "suite-{}", lambda x: x.mkdir(0o700)))
         except OSError as error:
-            raise SuiteError(f"Can't use the temporary folder: {error}. {advice}") from error
+            raise SuiteError(f"Can't use the temporary folder: {error}. {ADVICE}") from error
         try:
             yield folder
         except Exception as error:
             cause = error.__cause__ if isinstance(error, SuiteError) else error
             # An output file's own trouble has been named already.
             if any(words in str(cause) for words in NO_ROOM) and not str(error).startswith("Can't write"):
-                raise SuiteError(f"The temporary folder {folder.parent} is full. {advice}") from error
+                raise out_of_room() from error
             raise
+
+
+def out_of_room() -> SuiteError:
+    """The refusal for a full temporary folder."""
+    return SuiteError(f"The temporary folder {tempfile.gettempdir()} is full. {ADVICE}")
 
 
 def _lock(path: Path, stack: ExitStack) -> bool:

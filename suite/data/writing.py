@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+import shutil
+import tempfile
 from collections.abc import Iterable
 from datetime import date, time, timedelta
 from itertools import chain
@@ -13,6 +15,7 @@ import pandas as pd
 
 from suite.core.errors import SuiteError
 from suite.core.files import FilePath, as_path, atomic
+from suite.core.scratch import out_of_room
 
 SHEET_ROWS = 1_048_576
 _FORMULA = re.compile(r"^(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)(?=\s*[-=+@]|[\t\r])")
@@ -29,7 +32,12 @@ def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: FilePath) -
         raise SuiteError(f"Can't write {path}: the name must end in .csv, .tsv, .xlsx or .parquet.")
     with atomic(path) as stream:
         if suffix == ".xlsx":
-            _workbook(parts, stream)
+            try:
+                _workbook(parts, stream)
+            except OSError as error:  # openpyxl writes each sheet to the temporary folder first.
+                if shutil.disk_usage(tempfile.gettempdir()).free < 2**16:
+                    raise out_of_room() from error
+                raise
         elif suffix == ".parquet":
             _parquet(parts, stream)
         else:

@@ -114,12 +114,12 @@ def calibration():
             [0.1, 0.12] + [0.1] * (plan.arms - 2), plan.n, 2000, plan.days or 1, planned=plan.planned
         )
         yield f"Power at the size planned for 80%: {name} (2,000 runs)", "77-83%", f"{found.count(1) / 2000:.1%}"
-    runs = [
+    runs = (
         ab.analyze(simulated.segmented(rng, [0] * 20), "arm", "y", by="segment", planned=True, rng=rng)
-        for _ in range(400)
-    ]
-    named = sum((result.segments["outcome"] != "undecided").any() for result in runs)
-    yield "A/A with 20 segments names a segment, by the laxer planned rule", "5% at most", f"{named} of 400"
+        for _ in range(4000)
+    )
+    named = np.mean([(result.segments["outcome"] != "undecided").any() for result in runs])
+    yield "A/A with 20 segments names a segment, by the planned rule (4,000 runs)", "5% at most", f"{named:.1%}"
 
 
 def designs():
@@ -151,6 +151,7 @@ def designs():
 def upworthy():
     rng = np.random.default_rng(0)
     table = pd.read_csv(SHARED / "data/experiments/upworthy_counts.csv.gz").sample(frac=1, random_state=0)
+    table["arm"] = table.groupby("test_id").cumcount()  # The file numbers them by their results, and 0 is the control.
     ids, done = table["test_id"].unique(), []
 
     def analyse(rows, **options):

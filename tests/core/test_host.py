@@ -19,6 +19,7 @@ from suite import SuiteError, ab, conjugate, rl
 from suite.core import saving, scratch
 from suite.core.files import atomic
 from suite.core.quiet import quiet
+from suite.data.engine import open_engine
 from suite.rl import training
 from tests.saved.mixtures import linkage
 
@@ -146,6 +147,12 @@ attempt()
     )
     full, unusable = done.stdout.splitlines()
     assert "is full" in full and "Can't use the temporary folder" in unusable and "TMPDIR" in full
+
+
+def test_a_query_with_no_room_to_spill_is_refused_by_name():
+    with pytest.raises(SuiteError, match="temporary folder .* is full"), open_engine() as (engine, _):
+        engine.execute("SET memory_limit = '20MB'; SET max_temp_directory_size = '100KB'")
+        engine.execute("CREATE TABLE many AS SELECT hash(range) FROM range(20000000)")
 
 
 @posix
