@@ -103,8 +103,8 @@ def test_draws_made_ahead_never_outlast_their_prior(rate, warm, seed):
     for arm, reward in zip(rng.integers(2, size=60), rng.random(60) < rng.random(), strict=True):
         rule.learn(memory, (0, arm), reward, None)
         ahead.learn(arm, reward)
-        assert (fresh := ahead.fresh) == (prior() == first)
-        if not fresh:
+        assert ahead.fresh == (prior() == first)
+        if prior() != first:
             break
 
 

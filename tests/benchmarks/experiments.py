@@ -151,7 +151,7 @@ def designs():
 def upworthy():
     rng = np.random.default_rng(0)
     table = pd.read_csv(SHARED / "data/experiments/upworthy_counts.csv.gz").sample(frac=1, random_state=0)
-    table["arm"] = table.groupby("test_id").cumcount()  # The file numbers them by their results, and 0 is the control.
+    table["arm"] = table.groupby("test_id").cumcount()  # Otherwise the file's arm 0 would stay the control.
     ids, done = table["test_id"].unique(), []
 
     def analyse(rows, **options):
