@@ -41,7 +41,7 @@ def simulated():
 def read_conllu(path):
     """The same, from the columns FORM and UPOS."""
     with opened(file := readable(path)) as stream:
-        text, _ = decode(stream.read(), file)
+        text = decode(stream.read(), file)
     sentences = [[]]
     for number, line in enumerate(text.split("\n"), 1):
         cells = line.split("\t")

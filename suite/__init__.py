@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 from suite.core.errors import SuiteError
 
 if TYPE_CHECKING:
-    from suite import ab, bandits, conjugate, em, graphs, mdp, prob, rl
+    from suite import ab, bandits, conjugate, data, em, graphs, mdp, prob, rl
     from suite.core.posterior import Posterior
 
-__all__ = ["Posterior", "SuiteError", "ab", "bandits", "conjugate", "em", "graphs", "load", "mdp", "prob", "rl"]
+__all__ = ["Posterior", "SuiteError", "ab", "bandits", "conjugate", "data", "em", "graphs", "load", "mdp", "prob", "rl"]
 
 
 def load(path: str | os.PathLike[str]) -> Any:

@@ -20,7 +20,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import candidates, label
-from suite.data.dates import CLOCK, parse_days
+from suite.data.parsing.dates import CLOCK, parse_days
 
 Shares = Mapping[Any, float] | None
 MOST_NAMED = 20
@@ -45,7 +45,7 @@ def plan_of(split: Any, arms: Sequence[Any], days: Sequence[Any], dayfirst: bool
 
 def _first_days(keys: list[Any], kind: type, dayfirst: bool | None) -> list[Any]:
     texts = [re.sub(CLOCK, "", label(key.date() if isinstance(key, datetime) else key)) for key in keys]
-    parsed = parse_days(texts, dayfirst, "split")
+    parsed, _ = parse_days(texts, dayfirst, "split")
     for key, text in zip(keys, texts, strict=True):
         if not isinstance(parsed[text], kind):
             wanted = "a full date" if kind is date else "a day number"

@@ -12,7 +12,7 @@ import numpy as np
 
 from suite.ab import relations
 from suite.ab.checks import merged_labels
-from suite.ab.design import Options, design_of, is_schedule, merge_labels, refuse_unknown
+from suite.ab.design import Options, design_of, is_schedule, refuse_unknown
 from suite.ab.history import day_by_day
 from suite.ab.measure import possible_columns
 from suite.ab.metric import Metric, moments
@@ -21,9 +21,11 @@ from suite.ab.result import ExperimentResult
 from suite.ab.segments import pool
 from suite.core.arguments import finite, fraction, non_negative, whole
 from suite.core.errors import SuiteError, shown
+from suite.core.files import Sheet, file_of
 from suite.core.names import as_list, candidates, label, match
-from suite.data import TableLike, Tally, read_frame
-from suite.data.partitioned import open_parts
+from suite.data import TableLike, Tally, Wanted, read_frame
+from suite.data.encoding.labels import meanings
+from suite.data.table.partitioned import open_parts
 
 
 def analyze(
@@ -37,6 +39,8 @@ def analyze(
     time: str | None = None,
     dayfirst: bool | None = None,
     cap: float | Mapping[str, float] | None = None,
+    encoding: str | None = None,
+    sheet: Sheet = None,
     **options: Unpack[Options],
 ) -> ExperimentResult:
     """Analyse an experiment from its rows.
@@ -71,9 +75,11 @@ def analyze(
     else:
         caps = {} if cap is None else dict.fromkeys(names, fraction(cap, "cap"))
     adjusters = [label(name) for name in as_list(covariates)]
-    arm, *_ = required = [label(name) for name in (arm, unit, by, time, *adjusters) if name is not None]
+    arm, *_ = required = [label(name) for name in (arm, unit, by, time) if name is not None]
+    possible = [column for name in names for column in possible_columns(name)]
     with open_parts(
-        table, required, optional=[column for name in names for column in possible_columns(name)]
+        file_of(table, encoding, sheet),
+        Wanted(required, [*adjusters, *possible], {*possible} - {*required, *adjusters}),
     ) as opened:
         split = options.get("split")
         experiment = Experiment(opened, arm, names, unit, adjusters, caps, by, time, dayfirst, split)
@@ -111,6 +117,8 @@ def from_counts(
     arm: str = "arm",
     successes: str = "successes",
     trials: str = "trials",
+    encoding: str | None = None,
+    sheet: Sheet = None,
     **options: Unpack[Options],
 ) -> ExperimentResult:
     """Analyse ``{arm: (successes, trials)}``, or ``{metric: {arm: (successes, trials)}}`` for several metrics.
@@ -118,6 +126,7 @@ def from_counts(
     A table with the columns ``arm``, ``successes`` and ``trials`` works too; rows of the same arm are added. It takes
     the options of ``analyze`` from ``control`` on.
     """
+    counts = file_of(counts, encoding, sheet)
     if not isinstance(counts, Mapping):
         frame = read_frame(counts, [arm], numbers=[successes, trials], complete=[arm, successes, trials])
         name = metric if successes == "successes" else successes
@@ -128,13 +137,22 @@ def from_counts(
     return from_tallies(cells, options, source="counts")
 
 
-def from_summary(table: TableLike, *, metric: str = "value", **options: Unpack[Options]) -> ExperimentResult:
+def from_summary(
+    table: TableLike,
+    *,
+    metric: str = "value",
+    encoding: str | None = None,
+    sheet: Sheet = None,
+    **options: Unpack[Options],
+) -> ExperimentResult:
     """Analyse a table with the columns arm, n, mean and variance (the sample variance), and optionally metric.
 
     It takes the options of ``analyze`` from ``control`` on.
     """
     figures = ["n", "mean", "variance"]
-    frame = read_frame(table, ["arm"], numbers=figures, optional=["metric"], complete=["metric", "arm", "n"])
+    frame = read_frame(
+        file_of(table, encoding, sheet), ["arm"], numbers=figures, optional=["metric"], complete=["metric", "arm", "n"]
+    )
     names = frame["metric"] if "metric" in frame else [metric] * len(frame)
     rows = zip(names, frame["arm"], frame[figures].to_numpy(), strict=True)
     return from_tallies([(name, arm, summary_tally(arm, *row)) for name, arm, row in rows], options, True, "summaries")
@@ -167,7 +185,9 @@ def from_tallies(
 ) -> ExperimentResult:
     """Analyse (metric, arm, tally) cells. Cells of the same metric and arm are added."""
     cells = [(name, arm.item() if isinstance(arm, np.generic) else arm, values) for name, arm, values in cells]
-    labels = merge_labels({arm: values.n for _, arm, values in cells})
+    labels = meanings({arm: values.n for _, arm, values in cells})
+    if unnamed := [arm for _, arm, _ in cells if arm not in labels]:
+        raise SuiteError(f"The arm {shown(unnamed[0])} stands for an empty cell. Name it, or leave its rows out.")
     tallies: dict[str, dict[Any, Tally]] = defaultdict(dict)
     for name, raw, values in cells:
         arms = tallies[name]

@@ -4,7 +4,7 @@ from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, counted, shown
 from suite.data import Table, Tally, tally
-from suite.data.tally import quantile
+from suite.data.statistics import quantile
 
 
 def find_cap(table: Table, source: str, value: str, share: float, name: str) -> tuple[float, Check] | None:

@@ -15,6 +15,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import counted, listing, shown
+from suite.data.encoding.labels import merged
 
 ALARM = 0.001
 FEWEST_PER_ARM = 10
@@ -143,11 +144,4 @@ def _fewest(metric: Metric) -> int:
 
 def merged_labels(labels: Mapping[Any, Any], what: str = "arm") -> list[Check]:
     """A caution if several spellings were read as one label."""
-    spellings: dict[Any, list[Any]] = {}
-    for raw, chosen in labels.items():
-        spellings.setdefault(chosen, []).append(raw)
-    parts = [
-        f"{listing(sorted(raws, key=str))} as {shown(chosen)}" for chosen, raws in spellings.items() if len(raws) > 1
-    ]
-    message = f"Labels that differ only in letter case or spaces were merged: {'; '.join(parts[:10])}."
-    return [Check(f"{what}_labels", False, message)] if parts else []
+    return [Check(f"{what}_labels", False, message)] if (message := merged(labels)) else []

@@ -11,7 +11,7 @@ from suite.ab.lift_prior import LiftPrior
 from suite.conjugate import Beta
 from suite.core.arguments import fraction, non_negative
 from suite.core.errors import SuiteError, counted, listing, shown, unknown
-from suite.core.names import as_list, candidates, fold, label, match
+from suite.core.names import as_list, candidates, match
 from suite.core.random import Seed, seed_of
 from suite.core.saving import Stored
 
@@ -147,12 +147,3 @@ def shares_of(split: Any, arms: Sequence[Any]) -> dict[Any, float] | None:
     if not (total := sum(weights.values())):
         raise SuiteError("The planned split gives every arm a share of 0.")
     return {arm: weight / total for arm, weight in weights.items()}
-
-
-def merge_labels(counts: Mapping[Any, float]) -> dict[Any, Any]:
-    """Each spelling's label. Spellings that differ only in case or outer spaces take the commonest one's."""
-    chosen: dict[str, Any] = {}
-    for raw in sorted(counts, key=lambda raw: (-counts[raw], label(raw))):
-        tidy = raw.strip() if isinstance(raw, str) else int(raw) if isinstance(raw, float) and raw.is_integer() else raw
-        chosen.setdefault(fold(raw), tidy)
-    return {raw: chosen[fold(raw)] for raw in counts}

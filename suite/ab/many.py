@@ -21,12 +21,13 @@ from suite.ab.result import ExperimentResult
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted, listing, shown, unknown
 from suite.core.figures import GREY, Figure, canvas
+from suite.core.files import Sheet, file_of
 from suite.core.names import fold, label
 from suite.core.progress import tracked
 from suite.core.random import seed_of
 from suite.core.saving import Saveable
-from suite.data import TableLike, Tally, read_frame, tally
-from suite.data.partitioned import open_parts
+from suite.data import TableLike, Tally, Wanted, read_frame, tally
+from suite.data.table.partitioned import open_parts
 from suite.report import Page, Result, Section
 
 FEWEST_TO_LEARN_FROM = 10
@@ -164,6 +165,8 @@ def analyze_many(
     successes: str | None = None,
     trials: str | None = None,
     metric: str | None = None,
+    encoding: str | None = None,
+    sheet: Sheet = None,
     **options: Unpack[Options],
 ) -> ManyResults:
     """Analyse each experiment in a table, with the options of ``analyze`` from ``control`` on.
@@ -177,7 +180,9 @@ def analyze_many(
     options["rng"] = seed_of(options.get("rng"))
     name = metric or successes or "value"
     cells: dict[str, list[tuple[str, Any, Tally]]] = defaultdict(list)
-    for key, raw, values in _cells(table, experiment, arm, [successes, trials] if successes and trials else [], metric):
+    for key, raw, values in _cells(
+        file_of(table, encoding, sheet), experiment, arm, [successes, trials] if successes and trials else [], metric
+    ):
         cells[key].append((name, raw, values))
     results, skipped = {}, {}
     for key in tracked(list(cells), "Analysing"):
@@ -194,7 +199,7 @@ def _cells(
     table: TableLike, experiment: str, arm: str, counts: list[str], metric: str | None
 ) -> Iterable[tuple[str, str, Tally]]:
     if metric:
-        with open_parts(table, [experiment, arm, metric]) as opened:
+        with open_parts(table, Wanted([experiment, arm], [metric])) as opened:
             keys = [opened.key(experiment), opened.key(arm)]
             opened.refuse_first(metric, f"{keys[0]} IS NULL OR {keys[1]} IS NULL", "given an experiment and an arm")
             found = tally(opened, opened.number(metric), keys)

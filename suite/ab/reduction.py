@@ -16,7 +16,7 @@ from suite.ab import covariates as cuped
 from suite.ab.allocation import Allocation, plan_of
 from suite.ab.capping import find_cap
 from suite.ab.checks import merged_labels
-from suite.ab.design import MAX_ARMS, merge_labels
+from suite.ab.design import MAX_ARMS
 from suite.ab.measure import Measure
 from suite.ab.metric import Metric
 from suite.ab.periods import across_periods
@@ -26,8 +26,9 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, counted, shown
-from suite.core.names import fold, label
+from suite.core.names import fold
 from suite.data import Table, Tally, tally
+from suite.data.encoding.labels import meanings
 
 MAX_SEGMENTS = 5000
 NO_SEGMENT = "(missing)"
@@ -186,8 +187,8 @@ class Experiment:
         key = self.table.raw(column) if self.table.is_text(column) else self.table.key(column)
         found = self.table.totals_by(f"SELECT {key}, count(*) FROM source GROUP BY 1 LIMIT {4 * most}", 1)
         counts = {raw: count for (raw,), (count,) in found.items()}
-        blank = sum(counts.pop(raw) for raw in list(counts) if raw is None or not label(raw).strip())
-        labels = merge_labels(counts)
+        labels = meanings(counts)
+        blank = sum(count for raw, count in counts.items() if raw not in labels)
         if not labels or len(set(labels.values())) > most or len(counts) > 3 * most:
             amount = f"more than {most:,} different values" if labels else "no values"
             raise SuiteError(f"Column {shown(column)} has {amount}, so it can't name the {what}s.")

@@ -18,9 +18,9 @@ from suite.bandits.thompson import MOST_FEATURES
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
-from suite.core.errors import SuiteError, counted, listing, shown
+from suite.core.errors import SuiteError, counted, shown
 from suite.core.figures import GREY, Figure, canvas, colour
-from suite.core.files import is_database
+from suite.core.files import Sheet, file_of, is_database
 from suite.core.names import as_list
 from suite.core.random import Seed, seed_of
 from suite.prob.montecarlo.tails import check_tail
@@ -110,6 +110,8 @@ def evaluate(
     propensity: str = "propensity",
     features: Sequence[str] = (),
     rng: Seed = None,
+    encoding: str | None = None,
+    sheet: Sheet = None,
 ) -> Evaluation:
     """What ``policy`` would have earned per choice, from a log in time order, a bandit or a store.
 
@@ -117,6 +119,7 @@ def evaluate(
     DataFrame with a column of probabilities per arm, or a function from the table of ``features`` to either. A strategy
     is replayed, learning as it goes. The numeric ``features`` also feed the doubly robust estimate's regression.
     """
+    log = file_of(log, encoding, sheet)
     seed, names = seed_of(rng), as_list(features)
     if isinstance(log, str | PathLike) and is_database(log):
         with Bandit.open(log) as live:
@@ -127,13 +130,16 @@ def evaluate(
             raise SuiteError("This bandit has made no choices yet, so it has no log to judge from.")
     if isinstance(policy, Strategy) and policy.context_names:
         names = list(policy.context_names)
-    frame = inputs.read(log, [arm], [reward, propensity, *names], gaps=[reward])
+    table = inputs.read(log, [arm], [reward, propensity, *names], gaps=[reward])
+    frame = inputs.numbers_of(table, list(table.numbers))
     valid = frame[propensity].between(LEAST_PROPENSITY, 1 + 1e-9)
-    inputs.require(frame, propensity, valid, "above 0 and at most 1: it is the chance that the logged arm was chosen")
+    table.require(
+        propensity, valid, "which must be above 0 and at most 1: it is the chance that the logged arm was chosen"
+    )
     known = frame[reward].notna().to_numpy()
     if known.sum() < 2:
         raise SuiteError(f"Column {shown(reward)} has {counted(known.sum(), 'reward')}. An estimate needs two or more.")
-    arms, codes, merged = inputs.arm_codes(frame[arm], None)
+    arms, codes, merged = inputs.arm_codes(table, arm, None)
     if len(names) > MOST_FEATURES:
         raise SuiteError(f"There are {len(names):,} features. The limit is {MOST_FEATURES}.")
     columns = (frame[column].to_numpy(dtype=float)[known] for column in (reward, propensity, names))
@@ -141,8 +147,7 @@ def evaluate(
     kind, checks = inputs.kind_of(logged.reward), _reading_checks(known, merged)
     if isinstance(policy, Strategy):
         rule = policy.suited(kind, names)
-        fits = inputs.allowed(frame[reward].fillna(0).to_numpy(), rule.reward_kind)
-        inputs.require(frame, reward, fits, inputs.RULES[rule.reward_kind])
+        inputs.require_rewards(table, reward, rule.reward_kind)
         words, earned = repr(policy), estimators.replay(logged, rule, arms, source)
         estimates = {"replay": weighted_mean(earned)} if len(earned) > 1 else {}
         checks += [_enough(len(earned), len(logged.arm)), _even(logged)]
@@ -158,7 +163,7 @@ def evaluate(
     return Evaluation(words, estimates, overall, len(logged.arm), kind == "binary", tuple(checks), seed)
 
 
-def _reading_checks(known: Array, merged: list[str]) -> list[Check]:
+def _reading_checks(known: Array, merged: str) -> list[Check]:
     checks = []
     if not known.all():
         message = (
@@ -167,9 +172,7 @@ def _reading_checks(known: Array, merged: list[str]) -> list[Check]:
         )
         checks.append(Check("rewards", False, message))
     if merged:
-        checks.append(
-            Check("arms", False, f"Merged with an arm that differs only in case or spaces: {listing(merged)}.")
-        )
+        checks.append(Check("arms", False, merged))
     return checks
 
 

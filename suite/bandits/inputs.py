@@ -17,6 +17,7 @@ from suite.core.names import fold, label, match
 
 if TYPE_CHECKING:
     from suite.data import TableLike
+    from suite.data.table.columns import Columns
 
 MOST_ARMS = 1000
 LARGEST = 1e100  # Squares and their sums must not overflow.
@@ -97,43 +98,34 @@ def context_row(context: Any, features: Sequence[str]) -> Array | None:
     return row
 
 
-def read(table: TableLike, labels: Sequence[str], numbers: Sequence[str], gaps: Sequence[str] = ()) -> pd.DataFrame:
+def read(table: TableLike, labels: Sequence[str], numbers: Sequence[str], gaps: Sequence[str] = ()) -> Columns:
     """The named columns. Only those in ``gaps`` may have empty cells."""
-    from suite.data import read_frame
+    from suite.data import Wanted
+    from suite.data.table import columns
 
-    names = [*labels, *numbers]
-    if len(set(names)) < len(names):
+    if len({*(names := [*labels, *numbers])}) < len(names):
         raise SuiteError(f"Each column has one job, but the columns named are {listing(names)}.")
-    frame = read_frame(table, names, numbers=numbers, complete=[name for name in names if name not in gaps])
-    for name in numbers:
-        require(frame, name, ~(frame[name].abs() > LARGEST), RULES["real"])
-    return frame
+    return columns.read(table, Wanted(labels, numbers, complete=[name for name in names if name not in gaps]))
 
 
-def require(frame: pd.DataFrame, column: str, valid: Any, rule: str) -> None:
-    """Refuse the first row that isn't valid."""
-    if not np.all(valid):
-        at = int(np.argmin(valid))
-        raise SuiteError(
-            f"Row {shown(frame.index[at])} has {shown(frame[column].iloc[at])} in column {shown(column)}, "
-            f"which must be {rule}."
-        )
+def numbers_of(table: Columns, names: Sequence[str]) -> pd.DataFrame:
+    """Some of the numbers, as floats."""
+    return pd.DataFrame({name: table.numbers[name] for name in names}, table.rows, dtype=float)
 
 
-def arm_codes(column: pd.Series, arms: Any) -> tuple[list[Any], Array, list[str]]:
-    """The arms, each row's position among them, and the spellings that were merged into another."""
-    codes, found = pd.factorize(column)
-    spellings, first = list(found), {}  # type: list[str], dict[str, Any]
-    for spelling in spellings:
-        first.setdefault(fold(spelling), spelling.strip())
-    names = arm_names(sorted(first.values(), key=_natural) if arms is None else arms)
-    known = {fold(name): at for at, name in enumerate(names)}
-    for at, spelling in enumerate(spellings):
-        if fold(spelling) not in known:
-            match(spelling, names, "arm", f"in row {shown(column.index[np.argmax(codes == at)])}")
-    merged = [spelling for spelling in spellings if spelling.strip() != first[fold(spelling)]]
-    return names, np.array([known[fold(spelling)] for spelling in spellings])[codes], merged
+def require_rewards(table: Columns, column: str, kind: str) -> None:
+    """Refuse the first reward that is outside the family's range."""
+    table.require(
+        column, allowed(np.nan_to_num(table.numbers[column].astype(float)), kind), f"which must be {RULES[kind]}"
+    )
 
 
-def _natural(name: str) -> tuple[int, str]:
-    return (len(name) if name.isdigit() else 10**6), name
+def arm_codes(table: Columns, column: str, arms: Any) -> tuple[list[Any], Array, str]:
+    """The arms, each row's position among them, and a sentence on any spellings that were merged."""
+    from suite.data.encoding.labels import encode, factorize, merged
+
+    found, (codes,), spellings = factorize(table.labels[column])
+    names = arm_names(map(label, found) if arms is None else arms)
+    codes = codes if arms is None else encode(table.labels[column], names, "arm").astype(int)
+    table.require_filled(column, codes >= 0)
+    return names, codes, merged(spellings)

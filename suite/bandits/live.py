@@ -25,7 +25,7 @@ from suite.bandits.thompson import Thompson
 from suite.core.arguments import non_negative, whole
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.figures import Figure
-from suite.core.files import FilePath
+from suite.core.files import FilePath, Sheet, file_of
 from suite.core.names import candidates, match
 from suite.core.random import Seed, seed_of
 from suite.core.saving import Saveable
@@ -100,10 +100,12 @@ class Bandit(Saveable):
         arm: str = "arm",
         reward: str = "reward",
         arms: Any = None,
+        encoding: str | None = None,
+        sheet: Sheet = None,
         **options: Any,
     ) -> Self:
         """Start from past rewards, oldest first. ``arms`` may add some that the table lacks."""
-        rule, start = starts.from_history(table, arm, reward, arms, _given(strategy))
+        rule, start = starts.from_history(file_of(table, encoding, sheet), arm, reward, arms, _given(strategy))
         return cls(start, rule, **options)
 
     @property
@@ -132,11 +134,12 @@ class Bandit(Saveable):
             entry = self._choose(row, now)
             return Choice(entry.id, ledger.state.arms[entry.arm])
 
-    def choose_many(self, units: int | TableLike) -> pd.DataFrame:
+    def choose_many(self, units: int | TableLike, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
         """Logged choices (id and arm) for so many units, or for each row of a table of their features."""
+        units = file_of(units, encoding, sheet)
         ledger, features = self._ledger, list(self.strategy.context_names)
         table: Any = units
-        contexts = inputs.read(table, [], features)[features] if features else None
+        contexts = inputs.numbers_of(inputs.read(table, [], features), features) if features else None
         size = whole(units if contexts is None else len(contexts), "The number of choices", 1, MOST_AT_ONCE)
         if features and not self._warm:
             self._warm_up()
@@ -177,13 +180,22 @@ class Bandit(Saveable):
         """Give a choice its reward. Sending the same one again changes nothing."""
         return self._receive([(id, inputs.reward_value(reward, self._ledger.strategy.reward_kind), None)])
 
-    def reward_many(self, table: TableLike, *, id: str = "id", reward: str = "reward") -> Receipt:
+    def reward_many(
+        self,
+        table: TableLike,
+        *,
+        id: str = "id",
+        reward: str = "reward",
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> Receipt:
         """Give the rewards in a table: all of them or, if any is refused, none."""
+        table = file_of(table, encoding, sheet)
         if isinstance(table, pd.DataFrame) and not len(table):
             return self._receive([])
-        frame, kind = inputs.read(table, [id], [reward]), self.strategy.reward_kind
-        inputs.require(frame, reward, inputs.allowed(frame[reward].to_numpy(), kind), inputs.RULES[kind])
-        return self._receive(list(zip(frame[id].tolist(), frame[reward].tolist(), frame.index, strict=True)))
+        inputs.require_rewards(found := inputs.read(table, [id], [reward]), reward, self.strategy.reward_kind)
+        ids, rewards = found.labels[id].texts().tolist(), found.numbers[reward].astype(float).tolist()
+        return self._receive(list(zip(ids, rewards, found.rows, strict=True)))
 
     def _receive(self, rewards: list[tuple[Any, float, Any]]) -> Receipt:
         with self._ledger.transaction():

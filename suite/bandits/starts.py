@@ -62,14 +62,13 @@ def from_history(table: TableLike, arm: str, reward: str, arms: Any, strategy: S
     """The rows in order, as if each had just arrived. Those with no reward are left out."""
     features = list(strategy.context_names)
     frame = inputs.read(table, [arm], [reward, *features], gaps=[reward])
-    names, codes, _ = inputs.arm_codes(frame[arm], arms)
-    rewards, known = frame[reward].to_numpy(), frame[reward].notna().to_numpy()
+    names, codes, _ = inputs.arm_codes(frame, arm, arms)
+    known = ~np.isnan(rewards := frame.numbers[reward].astype(float))
     if not known.any():
         raise SuiteError(f"Column {shown(reward)} has no rewards to start from.")
     strategy = strategy.suited(inputs.kind_of(rewards[known]))
-    kind = strategy.reward_kind
-    inputs.require(frame, reward, inputs.allowed(np.where(known, rewards, 0), kind), inputs.RULES[kind])
-    state, contexts = blank(names, strategy), frame[features].to_numpy()
+    inputs.require_rewards(frame, reward, strategy.reward_kind)
+    state, contexts = blank(names, strategy), inputs.numbers_of(frame, features).to_numpy()
     for row in tracked(np.flatnonzero(known).tolist(), "Reading the history"):
         state.learn(strategy, int(codes[row]), float(rewards[row]), contexts[row : row + 1] if features else None)
     state.past = periods.of_history(codes[known], rewards[known], contexts[known])

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from typer import Argument, Option, Typer
 
 import suite
-from suite.cli.common import Json, Report, Seed, finish, number, numbers, plain, protect
+from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, number, numbers, plain, protect
 from suite.core.errors import SuiteError, counted, shown
+from suite.core.files import file_of
 
 app = Typer(help="Run a bandit from a file, simulate strategies, or judge a policy from a log.", no_args_is_help=True)
 
@@ -30,6 +31,8 @@ def create(
     window: Annotated[float | None, Option(metavar="SECONDS", help="Count silence as 0 after this long.")] = None,
     history: Annotated[Path | None, Option(metavar="FILE", help="Past rewards, in columns arm and reward.")] = None,
     experiment: Annotated[Path | None, Option(metavar="FILE", help="A saved ab result to carry on from.")] = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
     """Create a bandit. An existing store is kept as it is, and must agree."""
@@ -40,7 +43,7 @@ def create(
     if experiment:
         live = suite.bandits.Bandit.from_experiment(suite.load(experiment), rule, **options)
     elif history:
-        live = suite.bandits.Bandit.from_history(history, rule, arms=arms or None, **options)
+        live = suite.bandits.Bandit.from_history(file_of(history, encoding, sheet), rule, arms=arms or None, **options)
     else:
         live = suite.bandits.Bandit(arms, rule, **options)
     with live:
@@ -73,13 +76,19 @@ def reward(
     choice: Annotated[str | None, Argument(metavar="[ID]", help="The choice's id.")] = None,
     value: Annotated[str | None, Argument(metavar="[REWARD]", help="Its reward.")] = None,
     table: Annotated[Path | None, Option(metavar="FILE", help="Many rewards, in columns id and reward.")] = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     as_json: Json = False,
 ) -> None:
     """Give one choice its reward, or many from a table."""
     if (table is None and value is None) or (table is not None and choice is not None):
         raise SuiteError("Give a choice's id and its reward, or else --table.")
     with suite.bandits.Bandit.open(store) as live:
-        receipt = live.reward_many(table) if table else live.reward(choice, number(value or "", "REWARD"))
+        receipt = (
+            live.reward_many(file_of(table, encoding, sheet))
+            if table
+            else live.reward(choice, number(value or "", "REWARD"))
+        )
     text = f"{counted(receipt.accepted, 'reward')} accepted, {receipt.repeated:,} repeated, {receipt.late:,} late."
     print(json.dumps(receipt._asdict()) if as_json else text)
 
@@ -99,7 +108,7 @@ def status(
         if log:
             from suite.data.writing import write_table
 
-            write_table(live.log().astype({"time": str}), log)
+            write_table(live.log(), log)
     _show(now, as_json, report)
 
 
@@ -136,6 +145,8 @@ def evaluate(
     reward: Annotated[str, Option(metavar="COLUMN", help="Its reward.")] = "reward",
     propensity: Annotated[str, Option(metavar="COLUMN", help="The chance that it was chosen.")] = "propensity",
     feature: Features = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     seed: Seed = 0,
     as_json: Json = False,
     report: Report = None,
@@ -148,7 +159,7 @@ def evaluate(
     if policy:
         target = policy[0] if len(policy) == 1 and "=" not in policy[0] else numbers(policy, "--policy")
     columns: dict[str, Any] = {"arm": arm, "reward": reward, "propensity": propensity, "features": feature or ()}
-    result = suite.bandits.evaluate(log, target, rng=seed, **columns)
+    result = suite.bandits.evaluate(file_of(log, encoding, sheet), target, rng=seed, **columns)
     data = {"summary": result.summary(), "logged": result.logged.value, "reliable": result.reliable}
     finish(result, data | {"checks": result.checks}, as_json, report)
 

@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Json, Report, Seed, finish, protect
+from suite.cli.common import Encoding, Json, Missing, Report, Seed, Sheet, finish, protect
 from suite.core.errors import SuiteError, shown
+from suite.core.files import file_of
 
 
 def cluster(
@@ -19,6 +20,7 @@ def cluster(
     categorical: Annotated[list[str] | None, Option(metavar="COL", help="A column whose numbers are labels.")] = None,
     count: Annotated[list[str] | None, Option(metavar="COL", help="A column of Poisson counts.")] = None,
     weight: Annotated[str | None, Option(metavar="COL", help="How many times each row counts.")] = None,
+    missing: Missing = None,
     covariance: Annotated[str, Option(help="full, diagonal, tied or spherical.")] = "full",
     restarts: Annotated[int, Option(help="The starts to try for each k.")] = 10,
     max_iter: Annotated[int, Option(help="The most iterations of EM.")] = 2000,
@@ -26,6 +28,8 @@ def cluster(
         Path | None, Option(metavar="FILE", help="Write the table with its clusters: .csv, .xlsx or .parquet.")
     ] = None,
     save: Annotated[Path | None, Option(metavar="FILE.suite", help="Save the fit, for suite.load.")] = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     seed: Seed = 0,
     as_json: Json = False,
     report: Report = None,
@@ -34,6 +38,7 @@ def cluster(
     protect([file], out, save, report)
     if not (found := re.fullmatch(r"\s*(\d{1,9})(?:\s*(?:-|\.\.|:)\s*(\d{1,9}))?\s*", k)):
         raise SuiteError(f"--k takes a number such as 3 or a range such as 1-6, not {shown(k)}.")
+    file = file_of(file, encoding, sheet)
     fit = suite.em.fit_mixture(
         file,
         range(int(found[1]), int(found[2] or found[1]) + 1),
@@ -42,6 +47,7 @@ def cluster(
         categorical=categorical,
         counts=count,
         weights=weight,
+        missing=missing,
         restarts=restarts,
         max_iter=max_iter,
         rng=seed,
@@ -59,13 +65,16 @@ def cluster(
 
 def _labelled(file: Path, model: Any) -> Iterator[Any]:
     """The table as it was typed, with each row's cluster and that cluster's probability."""
-    from suite.data.chunks import chunks
+    import pandas as pd
+
+    from suite.data import Wanted
+    from suite.data.table.columns import stream
+    from suite.data.writing import extended
 
     shares = model.responsibilities(file)
-    for chunk in chunks(file, model.columns):
-        suffix, found = "", shares.loc[chunk.index].to_numpy()
-        while {f"cluster{suffix}", f"cluster_probability{suffix}"} & set(chunk.columns):
+    for chunk in stream(file, Wanted(model.columns, carry=True, glance=True)):
+        suffix, found = "", shares.loc[chunk.rows].to_numpy()
+        while {f"cluster{suffix}", f"cluster_probability{suffix}"} & set(chunk.titles):
             suffix += "_new"
-        yield chunk.assign(
-            **{f"cluster{suffix}": found.argmax(axis=1), f"cluster_probability{suffix}": found.max(axis=1)}
-        )
+        added = {f"cluster{suffix}": found.argmax(axis=1), f"cluster_probability{suffix}": found.max(axis=1)}
+        yield extended(chunk.carried, pd.DataFrame(added))

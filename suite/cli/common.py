@@ -17,6 +17,9 @@ from suite.core.errors import SuiteError, shown
 Json = Annotated[bool, Option("--json", help="Print JSON for programs.")]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a report that works offline.")]
 Seed = Annotated[int, Option(help="The seed of any random draws.")]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="A text file's encoding, such as cp1252. Default: UTF-8.")]
+Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")]
+Missing = Annotated[list[str] | None, Option(metavar="TEXT", help="Another spelling of an empty cell. Repeat it.")]
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -49,20 +52,13 @@ def protect(inputs: Sequence[Path | None], *outputs: Path | None) -> None:
     """Refuse to write over an input, or to write two things to one file."""
     taken = {path.resolve() for path in inputs if path}
     for output in filter(None, outputs):
-        if output.resolve() in taken or _is_a_partition(output, inputs):
+        if output.resolve() in taken:
             raise SuiteError(f"{output} is already used by this command. Write to another file.")
+        for folder in (path for path in inputs if path and not os.path.isfile(path)):
+            from suite.data.sources.parquet import refuse_overwrite
+
+            refuse_overwrite(folder, output)
         taken.add(output.resolve())
-
-
-def _is_a_partition(output: Path, inputs: Sequence[Path | None]) -> bool:
-    """Whether the output is one of the files that a glob or a folder stands for."""
-    if not os.path.isfile(output):
-        return False
-    from suite.data.frames import PARQUET, parquet_files
-
-    return output.name.lower().endswith(PARQUET) and any(
-        file.path == output.resolve() for path in inputs for file in parquet_files(path) or ()
-    )
 
 
 def finish(

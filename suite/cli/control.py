@@ -8,8 +8,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Json, Report, Seed, finish, pairs, protect
+from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, pairs, protect
 from suite.core.errors import SuiteError, shown, unknown
+from suite.core.files import file_of
 from suite.core.names import match
 
 Problem = Annotated[
@@ -31,8 +32,11 @@ FEATURES = {
 }
 
 
-def open_problem(text: str, discount: float | None, start: str | None, tabulate: bool) -> Any:
-    """An MDP, a saved run or episodes, or a gymnasium id that is left for training to open."""
+def open_problem(text: str, table: Any, discount: float | None, start: str | None, tabulate: bool) -> Any:
+    """An MDP, a saved run or episodes, or a gymnasium id that is left for training to open.
+
+    ``table`` is the text as a file to read.
+    """
     mdp, path = suite.mdp, Path(text)
     if (name := text.replace("-", "_")) in mdp.problems.__all__ and name != "grid_world":
         model = getattr(mdp.problems, name)()
@@ -49,7 +53,11 @@ def open_problem(text: str, discount: float | None, start: str | None, tabulate:
     elif discount is None:
         raise SuiteError(f"Pass --discount for {text}, such as 0.99.")
     else:
-        model = (mdp.MDP.from_table if path.suffix or path.exists() else mdp.MDP.from_gymnasium)(text, discount)
+        model = (
+            mdp.MDP.from_table(table, discount)
+            if path.suffix or path.exists()
+            else mdp.MDP.from_gymnasium(text, discount)
+        )
     model = model if discount is None else model.with_discount(discount)
     return model if start is None else model.with_start(start)
 
@@ -60,8 +68,7 @@ def write_out(result: Any, out: Path | None) -> None:
     if out and out.suffix.lower() == ".suite":
         result.save(out)
     elif out:
-        table = result.policy.summary()
-        write_table(table.assign(**{name: table[name].map(str) for name in table if table[name].dtype == object}), out)
+        write_table(result.policy.summary(), out)
 
 
 def solve(
@@ -75,13 +82,19 @@ def solve(
     horizon: Annotated[int | None, Option(help="Plan for this many steps only.")] = None,
     objective: Annotated[str, Option(help="value or average-reward.")] = "value",
     out: Out = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Find an MDP's best policy, with a bound on the error."""
     protect([Path(problem)], out, report)
     solution = suite.mdp.solve(
-        open_problem(problem, discount, start, True), method=method, tol=tol, horizon=horizon, objective=objective
+        open_problem(problem, file_of(problem, encoding, sheet), discount, start, True),
+        method=method,
+        tol=tol,
+        horizon=horizon,
+        objective=objective,
     )
     write_out(solution, out)
     data = {name: getattr(solution, name) for name in ("error_bound", "converged", "iterations")}
@@ -113,6 +126,8 @@ def train(
     discount: Discount = None,
     start: Start = None,
     out: Out = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     seed: Seed = 0,
     as_json: Json = False,
     report: Report = None,
@@ -124,7 +139,8 @@ def train(
         raise SuiteError(f"--feature sets an option of --features, so name one: {', '.join(FEATURES)}.")
     if log and start is not None:
         raise SuiteError("A log has its own starts, so --start doesn't go with --log.")
-    source = suite.mdp.Episodes.from_frame(problem) if log else open_problem(problem, discount, start, False)
+    table = file_of(problem, encoding, sheet)
+    source = suite.mdp.Episodes.from_frame(table) if log else open_problem(problem, table, discount, start, False)
     options = _settings(setting, "--set")
     if features:
         options["features"] = _made(

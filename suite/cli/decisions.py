@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Json, Report, Seed, finish, numbers, pairs, protect
+from suite.cli.common import Encoding, Json, Report, Seed, finish, numbers, pairs, protect
 from suite.cli.networks import Draws, Given, Level, open_model
 from suite.core.errors import SuiteError
 
@@ -21,13 +21,14 @@ def decide(
     before: Annotated[str | None, Option(metavar="DECISION", help="Observe just before this decision.")] = None,
     level: Level = 0.95,
     draws: Draws = 2000,
+    encoding: Encoding = None,
     seed: Seed = 0,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Find the best policy of a decision network, or what is worth observing first."""
     protect([file], report)
-    network, evidence = open_model(file), pairs(given, "--given")
+    network, evidence = open_model(file, encoding), pairs(given, "--given")
     if not isinstance(network, suite.graphs.DecisionNetwork):
         raise SuiteError(f"{file} has no decisions or utilities. Ask it for probabilities with suite query.")
     if information or cost or before:

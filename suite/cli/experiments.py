@@ -7,8 +7,9 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Json, Report, Seed, finish, number, numbers, plain, protect
+from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, number, numbers, plain, protect
 from suite.core.errors import SuiteError
+from suite.core.files import file_of
 
 Planned = Annotated[bool, Option("--planned", help="There is one look, at a size fixed in advance.")]
 
@@ -43,12 +44,15 @@ def ab(
     experiment: Annotated[str | None, _column("For a file of many experiments.")] = None,
     learn_prior: Annotated[Path | None, Option(metavar="FILE", help="With --experiment: save a prior on lift.")] = None,
     prior: Annotated[Path | None, Option(metavar="FILE", help="A saved prior on lift, or a saved Beta.")] = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
     seed: Seed = 0,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Analyse an experiment and name its winner, if it has one."""
     protect([file, prior], report, learn_prior)
+    file = file_of(file, encoding, sheet)
     options: dict[str, Any] = {
         "control": control,
         "planned": planned,

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Json, Report, Seed, finish, pairs, protect
-from suite.cli.networks import open_network
+from suite.cli.common import Encoding, Json, Missing, Report, Seed, Sheet, finish, pairs, protect
+from suite.cli.networks import NetworkEncoding, open_network
 from suite.core.errors import SuiteError, shown
+from suite.core.files import file_of
 
 Edges = list[str] | None
 
@@ -24,7 +25,7 @@ def fit(
     prior: Annotated[str | None, Option(help="uniform, bdeu, none, or expert (the tables of --network).")] = None,
     strength: Annotated[float | None, Option(help="The prior's pseudo-counts.")] = None,
     weights: Annotated[str | None, Option(metavar="COLUMN", help="How many cases each row stands for.")] = None,
-    missing: Annotated[list[str] | None, Option(metavar="TEXT", help="Another spelling of an empty cell.")] = None,
+    missing: Missing = None,
     states: Annotated[
         list[str] | None, Option(metavar="COLUMN=A,B", help="A column's states, in order. Repeat it.")
     ] = None,
@@ -34,12 +35,16 @@ def fit(
     forbid: Annotated[Edges, Option(metavar="PARENT:CHILD", help="An edge that the search can't use.")] = None,
     bootstrap: Annotated[int, Option(help="Resamples, for each learned edge's confidence.")] = 0,
     out: Annotated[Path | None, Option(metavar="FILE", help="Write the network: .suite, .bif, .net and so on.")] = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    network_encoding: NetworkEncoding = None,
     seed: Seed = 0,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Learn a Bayesian network from a table, which may have empty cells."""
     protect([table, network], out, report)
+    table = file_of(table, encoding, sheet)
     searching = column or require or forbid or bootstrap or method != "hill-climb"
     if bool(edge) + bool(network) + bool(searching) > 1 or (hidden and not (edge or network)):
         raise SuiteError("Give --edge, or --network, or the options of a search. --hidden needs one of the first two.")
@@ -47,7 +52,7 @@ def fit(
         raise SuiteError("--prior expert takes its tables from --network.")
     listed = {name: [state.strip() for state in text.split(",")] for name, text in pairs(states, "--states").items()}
     reading: dict[str, Any] = {"weights": weights, "missing": missing or (), "states": listed, "rng": seed}
-    edges: Any = open_network(network) if network else _edges(edge)
+    edges: Any = open_network(network, network_encoding) if network else _edges(edge)
     learned = (
         None
         if edges

@@ -6,31 +6,33 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Json, Report, Seed, finish, pairs, protect
+from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, pairs, protect
 from suite.core.errors import SuiteError
+from suite.core.files import file_of
 
 NetworkFile = Annotated[
     Path, Argument(help="A BIF, XMLBIF, NET, XDSL or UAI file, gzipped or not, or a saved .suite file.")
 ]
+NetworkEncoding = Annotated[str | None, Option(metavar="NAME", help="The network file's encoding.")]
 Given = Annotated[list[str] | None, Option(metavar="VARIABLE=STATE", help="Evidence. Repeat it.")]
 Intervals = Annotated[bool, Option("--intervals", help="Give credible intervals, from a fitted .suite file.")]
 Level = Annotated[float, Option(help="The probability within an interval.")]
 Draws = Annotated[int, Option(metavar="N", help="How many draws of a fitted network's CPDs an interval rests on.")]
 
 
-def open_model(file: Path) -> Any:
+def open_model(file: Path, encoding: str | None) -> Any:
     """A network of any kind, from a file in any format."""
     graphs = suite.graphs
     if file.suffix.lower() != ".suite":
-        return graphs.read(file)
+        return graphs.read(file, encoding=encoding)
     if isinstance(found := suite.load(file), graphs.BayesianNetwork | graphs.MarkovNetwork | graphs.DecisionNetwork):
         return found
     raise SuiteError(f"{file} holds a {type(found).__name__}, not a network.")
 
 
-def open_network(file: Path, fitted: bool = False) -> Any:
+def open_network(file: Path, encoding: str | None, fitted: bool = False) -> Any:
     """A Bayesian or a Markov network. With ``fitted``, one that has its counts."""
-    if isinstance(found := open_model(file), suite.graphs.DecisionNetwork):
+    if isinstance(found := open_model(file, encoding), suite.graphs.DecisionNetwork):
         raise SuiteError(f"{file} holds a decision network, and this command needs a plain one. Use suite decide.")
     if fitted and not isinstance(found, suite.graphs.FittedNetwork):
         raise SuiteError(
@@ -57,13 +59,14 @@ def query(
     intervals: Intervals = False,
     level: Level = 0.95,
     draws: Draws = 2000,
+    encoding: Encoding = None,
     seed: Seed = 0,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Ask a network for probabilities or the most probable states, given evidence."""
     protect([file, evidence_file], report)
-    network = open_network(file, intervals)
+    network = open_network(file, encoding, intervals)
     evidence = (suite.graphs.read_evidence(evidence_file, network) if evidence_file else {}) | pairs(given, "--given")
     if most_probable + (samples is not None) + steps + intervals > 1:
         raise SuiteError("Choose one of --map, --samples, --steps and --intervals.")
@@ -105,13 +108,16 @@ def predict(
     intervals: Intervals = False,
     level: Level = 0.95,
     draws: Draws = 1000,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    network_encoding: NetworkEncoding = None,
     seed: Seed = 0,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Score every row of a table with a network."""
     protect([file, table], out, report)
-    network = open_network(file, intervals)
+    network, table = open_network(file, network_encoding, intervals), file_of(table, encoding, sheet)
     options = {"level": level, "draws": draws, "rng": seed} if intervals else {}
     scores = network.score(table, target, out, **options)
     data = {"summary": scores.summary(), "checks": scores.checks}

@@ -6,9 +6,10 @@ from typing import Annotated
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Json, Report, Seed, finish, protect
+from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, protect
 from suite.cli.control import Out, write_out
 from suite.core.errors import SuiteError
+from suite.core.files import file_of
 
 
 def advise(
@@ -19,13 +20,19 @@ def advise(
     ] = None,
     support: Annotated[int, Option(help="The steps that an action needs before it is judged.")] = 10,
     out: Out = None,
+    encoding: Encoding = None,
+    sheet: Sheet = None,
+    policy_encoding: Annotated[str | None, Option(metavar="NAME", help="The encoding of --policy.")] = None,
+    policy_sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of --policy.")] = None,
     seed: Seed = 0,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Find a safe policy from logged episodes, with an honest value."""
     protect([log, policy], out, report)
+    log = file_of(log, encoding, sheet)
     if policy:
+        policy = file_of(policy, policy_encoding, policy_sheet)
         if out:
             raise SuiteError("--out writes a new policy, so it doesn't go with --policy.")
         estimate = suite.mdp.evaluate_from_log(log, suite.mdp.Policy.from_table(policy), discount)

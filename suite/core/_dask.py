@@ -25,7 +25,7 @@ class _Job:
         try:
             return self.function(*part, *self.arguments)
         except SuiteError as error:
-            if self.name in str(error) or "partition " in str(error):
+            if (not self.name.isdigit() and self.name in str(error)) or "partition " in str(error):
                 raise
             raise SuiteError(f"In the partition {self.name}: {error}") from None
 

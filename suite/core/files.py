@@ -5,14 +5,39 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeAlias
+from typing import IO, Any, TypeAlias
 
 from suite.core.errors import SuiteError, shown
 from suite.core.scratch import temporary
 
 FilePath: TypeAlias = str | os.PathLike[str]
+Sheet: TypeAlias = str | int | None
 SMALLEST_DATABASE = 512  # Bytes: one page.
+
+
+@dataclass(frozen=True)
+class _File:
+    """A path that takes along how to read it."""
+
+    path: FilePath
+    encoding: str | None
+    sheet: Sheet
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    __str__ = __fspath__
+
+
+def file_of(table: Any, encoding: str | None, sheet: Sheet = None) -> Any:
+    """The table, with any ``encoding`` and ``sheet`` attached for whichever reader opens it."""
+    if encoding is None and sheet is None:
+        return table
+    if not isinstance(table, str | os.PathLike):
+        raise SuiteError(f"encoding= and sheet= go with the path of a file, not with a {type(table).__name__}.")
+    return _File(table, encoding, sheet)
 
 
 def as_path(path: FilePath) -> Path:

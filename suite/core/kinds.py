@@ -63,7 +63,7 @@ KINDS = {
     "rl.Decay": "suite.rl.schedules:Decay",
     "rl.Ramp": "suite.rl.schedules:Ramp",
     "rl.Task": "suite.rl.task:Task",
-    "Tally": "suite.data.tally:Tally",
+    "Tally": "suite.data.statistics:Tally",
     "ab.Design": "suite.ab.design:Design",
     "ab.ExperimentResult": "suite.ab.result:ExperimentResult",
     "ab.LiftPrior": "suite.ab.lift_prior:LiftPrior",

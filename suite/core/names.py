@@ -27,6 +27,7 @@ def candidates(name: object, choices: Iterable[Name]) -> list[Name]:
         [choice for choice in valid if label(choice) == text]
         or [choice for choice in valid if label(choice).strip() == text.strip()]
         or [choice for choice in valid if fold(choice) == fold(text)]
+        or [choice for choice in valid if label(choice) == text.removesuffix(".0")]
     )
 
 

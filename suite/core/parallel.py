@@ -1,8 +1,11 @@
 """Independent jobs through joblib: on the Dask cluster if a client is open, and otherwise on this machine's cores."""
 
+import os
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
@@ -13,6 +16,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 # Seconds of remaining work. A new process must import the back ends again.
 WORTH_THREADS, WORTH_PROCESSES = 1.0, 30.0
+THREADS = min(os.cpu_count() or 1, 8)
 
 
 def cluster() -> Any:
@@ -42,6 +46,17 @@ def whole_or_refused() -> Iterator[None]:
                 f"partitions. {error}"
             ) from error
         raise
+
+
+def ahead(job: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+    """Each item's answer in order, from threads that keep only a few items ahead of the caller."""
+    with ThreadPoolExecutor(THREADS) as pool:
+        pending: deque[Future[Answer]] = deque()
+        for item in items:
+            pending.append(pool.submit(job, item))
+            if len(pending) > THREADS:
+                yield pending.popleft().result()
+        yield from (answer.result() for answer in pending)
 
 
 def spread(job: Callable[[Item], Answer], items: Sequence[Item], description: str, *, compiled: bool) -> list[Answer]:

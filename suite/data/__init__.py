@@ -1,6 +1,11 @@
-"""Read a table, check its columns, and reduce it to statistics that add."""
+"""The one reading of a table: its cells as codes and numbers, and those as statistics that add."""
 
-from suite.data.table import Table, TableLike, open_table, read_frame
-from suite.data.tally import Tally, tally
+from suite.data.encoding.encoder import Encoder
+from suite.data.sources.header import Wanted
+from suite.data.sources.source import TableLike
+from suite.data.statistics import Tally, tally
+from suite.data.table.columns import read_frame
+from suite.data.table.query import Table
+from suite.data.writing import write_table
 
-__all__ = ["Table", "TableLike", "Tally", "open_table", "read_frame", "tally"]
+__all__ = ["Encoder", "Table", "TableLike", "Tally", "Wanted", "read_frame", "tally", "write_table"]

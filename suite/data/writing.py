@@ -1,87 +1,127 @@
-"""Writing a table so that its text stays text in a spreadsheet."""
+"""Writing a table so that its values come back unchanged, and its text stays text in a spreadsheet."""
 
 from __future__ import annotations
 
+import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import date, time, timedelta
 from itertools import chain
 from numbers import Number
 from typing import IO, Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from suite.core.errors import SuiteError
 from suite.core.files import FilePath, as_path, atomic
+from suite.core.names import label
+from suite.core.parallel import ahead
 from suite.core.scratch import out_of_room
+from suite.data.parsing.marks import decoded, defused, is_numeric, is_text
+from suite.data.sources.header import Wanted
+from suite.data.table.columns import stream
 
 SHEET_ROWS = 1_048_576
-_FORMULA = re.compile(r"^(?![-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\Z)(?=\s*[-=+@]|[\t\r])")
+SHEET_DIGITS = 15
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def write_table(frames: pd.DataFrame | Iterable[pd.DataFrame], path: FilePath) -> None:
-    """Write a DataFrame, or its chunks, as .csv, .tsv, .xlsx or .parquet, without the index and whole or not at all.
+def write_table(table: pd.DataFrame | Iterable[Any], path: FilePath) -> None:
+    """Write a DataFrame without its index, or a table's Arrow chunks, as .csv, .tsv, .xlsx or .parquet.
 
-    In CSV and TSV, text that a spreadsheet would run as a formula gets a leading apostrophe.
+    The file is written whole or not at all.
     """
-    suffix, parts = as_path(path).suffix.lower(), [frames] if isinstance(frames, pd.DataFrame) else frames
-    if suffix not in (".csv", ".tsv", ".xlsx", ".parquet"):
+    if (suffix := as_path(path).suffix.lower()) not in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise SuiteError(f"Can't write {path}: the name must end in .csv, .tsv, .xlsx or .parquet.")
-    with atomic(path) as stream:
+    parts = _chunks(table) if isinstance(table, pd.DataFrame) else iter(table)
+    with atomic(path) as target:
         if suffix == ".xlsx":
             try:
-                _workbook(parts, stream)
+                _workbook(parts, target)
             except OSError as error:  # openpyxl writes each sheet to the temporary folder first.
                 if shutil.disk_usage(tempfile.gettempdir()).free < 2**16:
                     raise out_of_room() from error
                 raise
         elif suffix == ".parquet":
-            _parquet(parts, stream)
+            _parquet(parts, target)
         else:
-            for number, part in enumerate(parts):
-                safe = pd.concat([_defused(column) for _, column in part.items()], axis=1).rename(columns=_as_text)
-                safe.to_csv(stream, sep="\t" if suffix == ".tsv" else ",", index=False, header=not number)
+            separator, first = "\t" if suffix == ".tsv" else ",", next(parts)
+            header = pa.table([[name] for name in first.column_names], first.column_names)
+            target.writelines(ahead(lambda part: _lines(part, separator), chain([header, first], parts)))
 
 
-def _as_text(cell: Any) -> Any:
-    return _FORMULA.sub("'", cell) if isinstance(cell, str) else cell
+def extended(carried: Any, added: pd.DataFrame) -> Any:
+    """A chunk of carried columns with some new ones, which replace any of the same name."""
+    kept = carried.select([at for at, name in enumerate(carried.column_names) if name not in added.columns])
+    new = pa.concat_tables(_chunks(added))
+    return pa.table([*kept.columns, *new.columns], schema=pa.schema([*kept.schema, *new.schema], kept.schema.metadata))
 
 
-def _defused(column: pd.Series) -> pd.Series:
-    return column if pd.api.types.is_numeric_dtype(column) else column.astype(object).map(_as_text)
+def _chunks(frame: pd.DataFrame) -> Iterator[Any]:
+    if not len(frame):
+        return iter([pa.Table.from_pandas(frame, preserve_index=False)])
+    return (part.carried for part in stream(frame.reset_index(drop=True), Wanted(carry=True)))
 
 
-def _one_type_each(part: pd.DataFrame) -> pd.DataFrame:
-    """A column that mixes text with other values becomes text."""
-    mixed = (name for name, column in part.items() if column.dtype == object and str in set(map(type, column)))
-    return part.astype(dict.fromkeys(mixed, "string"))
+def _lines(part: Any, separator: str) -> Any:
+    """Rows as text. Arrow's own writer would quote all text, and write durations as bare numbers."""
+    cells = [_cells(decoded(column.combine_chunks()), separator).fill_null("") for column in part.columns]
+    cells = [pc.if_else(pc.equal(cells[0], ""), '""', cells[0])] if len(cells) == 1 else cells
+    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, separator), "", "\n")
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
 
 
-def _parquet(parts: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet as pq
+def _cells(column: Any, separator: str) -> Any:
+    if pa.types.is_boolean(column.type):
+        return pc.if_else(column, "True", "False")
+    if is_numeric(column.type):
+        text = column.cast(pa.string())
+        return pc.replace_substring_regex(text, r"^-?\d+$", r"\0.0") if pa.types.is_floating(column.type) else text
+    if not is_text(column.type):
+        values = column.to_pylist() if pa.types.is_nested(column.type) else column.to_pandas().astype(str).tolist()
+        column = pc.if_else(column.is_valid(), pa.array(map(str, values), pa.string()), None)
+    text = column.cast(pa.string())
+    if not pc.any(pc.match_substring_regex(text, f"^[-=+@'\\s]|[\"\r\n{separator}]")).as_py():
+        return text
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text := defused(text), '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, f'["\r\n{separator}]'), quoted, text)
 
-    tables = (pa.Table.from_pandas(_one_type_each(part), preserve_index=False) for part in parts)
-    first = next(tables)
-    schema = pa.schema(
-        [field.with_type(pa.string()) if pa.types.is_null(field.type) else field for field in first.schema]
-    )
-    with pq.ParquetWriter(stream, schema) as writer:
-        for table in chain([first], tables):
-            writer.write_table(table.cast(schema))
+
+def _parquet(parts: Iterator[Any], target: IO[bytes]) -> None:
+    schema = (first := next(parts)).schema
+    names = [name or f"Unnamed: {at}" for at, name in enumerate(schema.names)]
+    kinds = [pa.string() if pa.types.is_null(kind) else kind for kind in schema.types]
+    with pq.ParquetWriter(target, schema := pa.schema(zip(names, kinds, strict=True), schema.metadata)) as writer:
+        for part in chain([first], parts):
+            try:
+                writer.write_table(part.rename_columns(names).cast(schema))
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
+                raise SuiteError(f"A Parquet file needs one type for each column: {error}") from error
 
 
-def _workbook(parts: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
+def _workbook(parts: Iterator[Any], target: IO[bytes]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
-    def cell(value: Any) -> Any:
-        if pd.api.types.is_scalar(value) and pd.isna(value):
+    def cell(value: Any, mixed: bool = False) -> Any:
+        if mixed and re.fullmatch(r"-?\d+(\.\d+)?", value or "") and label(float(value)) == value:
+            value = float(value)
+        if value is None or value != value:
             return None
-        if isinstance(value, Number | date | time | timedelta) and not getattr(value, "tzinfo", None):
+        # A sheet has no zones and no infinities, and would round a long id.
+        long = (
+            not isinstance(value, float)
+            and isinstance(value, Number)
+            and sum(map(str.isdigit, str(value))) > SHEET_DIGITS
+        )
+        if isinstance(value, Number | date | time | timedelta) and not (
+            long or getattr(value, "tzinfo", None) or value in (math.inf, -math.inf)
+        ):
             return value
         text = WriteOnlyCell(sheet, _NOT_IN_XML.sub("\ufffd", str(value)))
         text.data_type = "s"
@@ -93,7 +133,10 @@ def _workbook(parts: Iterable[pd.DataFrame], stream: IO[bytes]) -> None:
         for number, part in enumerate(parts):
             if (rows := rows + len(part)) > SHEET_ROWS:
                 raise SuiteError(f"A sheet holds {SHEET_ROWS:,} rows at most. Write .csv or .parquet.")
-            for row in chain([] if number else [part.columns], part.astype(object).to_numpy().tolist()):
-                sheet.append([cell(value) for value in row])
+            mixed = [b"mixed" in (field.metadata or {}) for field in part.schema]
+            if not number:
+                sheet.append([cell(name or None) for name in part.column_names])
+            for row in zip(*(column.to_pylist() for column in part.columns), strict=True):
+                sheet.append(list(map(cell, row, mixed)))
     finally:
-        book.save(stream)  # This also removes openpyxl's temporary file.
+        book.save(target)  # This also removes openpyxl's temporary file.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self, TypeAlias
 
@@ -25,11 +25,15 @@ Family: TypeAlias = Gaussian | Poisson | Categorical
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Components(Shown, Saveable, ABC):
-    """The ``families`` cover the ``columns`` between them, and are independent within a component."""
+    """The ``families`` cover the ``columns`` between them, and are independent within a component.
+
+    ``missing`` lists further spellings of an empty cell.
+    """
 
     noun: ClassVar[str]
     columns: tuple[str, ...]
     families: tuple[Family, ...]
+    missing: tuple[Any, ...] = field(default=(), kw_only=True)
 
     @property
     @abstractmethod
@@ -61,7 +65,7 @@ class Components(Shown, Saveable, ABC):
     @cached_property
     def _layout(self) -> Layout:
         states = {family.column: family.states for family in self._all(Categorical)}
-        return Layout(self.columns, tuple(family.column for family in self._all(Poisson)), states)
+        return Layout(self.columns, tuple(family.column for family in self._all(Poisson)), states, self.missing)
 
     @property
     def _index(self) -> pd.Index:

@@ -14,13 +14,14 @@ from scipy import sparse
 from suite.core.arguments import tails, whole
 from suite.core.arrays import Array, frozen
 from suite.core.errors import SuiteError, counted, shown
+from suite.core.files import Sheet, file_of
 from suite.core.random import Seed, generator
 from suite.em import given, recursions
 from suite.em.components import Components
 from suite.em.discrete import logs_of, shares_of
 from suite.em.kernels import normalise
 from suite.em.rows import refuse_size
-from suite.em.sequences import Sequences, long_table, read_whole
+from suite.em.sequences import Sequences, long_table, read_steps
 from suite.em.survey import Survey
 from suite.prob.chains import MarkovChain
 from suite.prob.chains.walking import walk
@@ -42,6 +43,7 @@ class HMM(Components):
     transitions: Array
     sequence: str | None = None
     time: str | None = None
+    dayfirst: bool | None = None
 
     def __post_init__(self) -> None:
         for name in ("initial", "transitions"):
@@ -70,24 +72,56 @@ class HMM(Components):
         """The hidden states as a Markov chain, for their long-run shares and the like."""
         return MarkovChain(self.transitions)
 
-    def log_likelihood(self, series: Any, *, sequence: str | None = FITTED, time: str | None = FITTED) -> float:
+    def log_likelihood(
+        self,
+        series: Any,
+        *,
+        sequence: str | None = FITTED,
+        time: str | None = FITTED,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> float:
         """The log probability or density of all the observations."""
-        return self._forward(self._read(series, sequence, time)[0])[0]
+        return self._forward(self._read(file_of(series, encoding, sheet), sequence, time)[0])[0]
 
-    def filter(self, series: Any, *, sequence: str | None = FITTED, time: str | None = FITTED) -> pd.DataFrame:
+    def filter(
+        self,
+        series: Any,
+        *,
+        sequence: str | None = FITTED,
+        time: str | None = FITTED,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> pd.DataFrame:
         """The probability of each state at each row, given its sequence up to that row."""
-        data = self._read(series, sequence, time)[0]
-        return pd.DataFrame(data.restored(self._filtered(data)), data.frame.index, self._index, copy=False)
+        data = self._read(file_of(series, encoding, sheet), sequence, time)[0]
+        return pd.DataFrame(data.restored(self._filtered(data)), data.table.rows, self._index, copy=False)
 
-    def smooth(self, series: Any, *, sequence: str | None = FITTED, time: str | None = FITTED) -> pd.DataFrame:
+    def smooth(
+        self,
+        series: Any,
+        *,
+        sequence: str | None = FITTED,
+        time: str | None = FITTED,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> pd.DataFrame:
         """The probability of each state at each row, given its whole sequence."""
-        data = self._read(series, sequence, time)[0]
-        return pd.DataFrame(data.restored(self._smoothed(data)[1]), data.frame.index, self._index, copy=False)
+        data = self._read(file_of(series, encoding, sheet), sequence, time)[0]
+        return pd.DataFrame(data.restored(self._smoothed(data)[1]), data.table.rows, self._index, copy=False)
 
-    def viterbi(self, series: Any, *, sequence: str | None = FITTED, time: str | None = FITTED) -> pd.Series:
+    def viterbi(
+        self,
+        series: Any,
+        *,
+        sequence: str | None = FITTED,
+        time: str | None = FITTED,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> pd.Series:
         """Each row's state on the most probable path."""
-        data = self._read(series, sequence, time)[0]
-        return pd.Series(data.restored(self._path(data)), data.frame.index, name=self.noun)
+        data = self._read(file_of(series, encoding, sheet), sequence, time)[0]
+        return pd.Series(data.restored(self._path(data)), data.table.rows, name=self.noun)
 
     def forecast(
         self,
@@ -97,10 +131,12 @@ class HMM(Components):
         level: float = 0.95,
         sequence: str | None = FITTED,
         time: str | None = FITTED,
+        encoding: str | None = None,
+        sheet: Sheet = None,
     ) -> pd.DataFrame:
         """For each step after each sequence: the observations' means and intervals, and the states' probabilities."""
         steps, ends = whole(steps, "steps", 1), tails(level)
-        data, sequence = self._read(series, sequence, time)
+        data, sequence = self._read(file_of(series, encoding, sheet), sequence, time)
         last = np.flatnonzero(np.append(data.first[1:], True))
         whole(len(last) * steps, "sequences x steps", 1, MOST_FORECASTS)
         refuse_size(len(last) * steps, self.k + sum(map(len, self._layout.states.values())), "The forecast")
@@ -109,7 +145,7 @@ class HMM(Components):
             beliefs[:, step] = now = now @ self.transitions
         flat, index = beliefs.reshape(-1, self.k), pd.RangeIndex(1, steps + 1, name="ahead")
         if sequence is not None:
-            names = data.frame[sequence].iloc[data.order].iloc[last].tolist()
+            names = data.table.labels[sequence].texts()[data.order][last].tolist()
             index = pd.MultiIndex.from_product([names, index], names=[sequence, "ahead"])
         found = {name: x for family in self.families for name, x in family.predicted(flat, ends).items()}
         return pd.DataFrame(found | {f"state {j}": x for j, x in enumerate(flat.T)}, index)
@@ -143,8 +179,8 @@ class HMM(Components):
         if time is FITTED:
             time = None if bare else self.time
         table, sequence = long_table(series, sequence, self.columns)
-        frame = read_whole(table, self.columns, self._layout.numbers, sequence, time)
-        return Sequences.of(frame, self._layout, sequence, time), sequence
+        found = read_steps(table, self._layout, sequence, time)
+        return Sequences.of(found, self._layout, sequence, time, self.dayfirst), sequence
 
     def _forward(self, data: Sequences) -> tuple[float, Array, bool]:
         """The log likelihood, the filtered beliefs, and whether those had to be kept as logarithms."""

@@ -12,12 +12,14 @@ import pandas as pd
 from suite.core.arguments import whole
 from suite.core.arrays import Array, frozen
 from suite.core.errors import SuiteError, counted, shown
+from suite.core.files import Sheet, file_of
 from suite.core.random import Seed, generator
+from suite.data.table.columns import Columns, read_parts
 from suite.em import given
 from suite.em.components import Components
 from suite.em.discrete import logs_of, shares_of
 from suite.em.kernels import normalise
-from suite.em.reading import as_table, read
+from suite.em.reading import as_table
 from suite.em.rows import Rows, refuse_size
 from suite.em.survey import Survey
 
@@ -49,21 +51,21 @@ class Mixture(Components):
         """The free parameters."""
         return self.k - 1 + sum(family.parameter_count for family in self.families)
 
-    def responsibilities(self, table: Any) -> pd.DataFrame:
+    def responsibilities(self, table: Any, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
         """The probability that each row came from each component."""
-        return self._answers(table, "responsibilities")
+        return self._answers(file_of(table, encoding, sheet), "responsibilities")
 
-    def labels(self, table: Any) -> pd.Series:
+    def labels(self, table: Any, *, encoding: str | None = None, sheet: Sheet = None) -> pd.Series:
         """Each row's most probable component."""
-        return self._answers(table, self.noun)
+        return self._answers(file_of(table, encoding, sheet), self.noun)
 
-    def log_density(self, table: Any) -> pd.Series:
+    def log_density(self, table: Any, *, encoding: str | None = None, sheet: Sheet = None) -> pd.Series:
         """The log density of each row's filled cells."""
-        return self._answers(table, "log_density")
+        return self._answers(file_of(table, encoding, sheet), "log_density")
 
-    def density(self, table: Any) -> pd.Series:
+    def density(self, table: Any, *, encoding: str | None = None, sheet: Sheet = None) -> pd.Series:
         """The density of each row's filled cells, which is a probability if no column is Gaussian."""
-        return np.exp(self.log_density(table)).rename("density")  # type: ignore[no-any-return, unused-ignore]
+        return np.exp(self.log_density(file_of(table, encoding, sheet))).rename("density")  # type: ignore[no-any-return, unused-ignore]
 
     def sample(self, n: int, *, rng: Seed = None) -> pd.DataFrame:
         """Simulated rows, with the component of each."""
@@ -83,7 +85,7 @@ class Mixture(Components):
         return shares, normalise(shares)
 
     def _answers(self, table: Any, what: str) -> Any:
-        parts = read(as_table(table, self.columns), self.columns, self._layout.numbers)
+        parts = read_parts(as_table(table, self.columns), self._layout.wanted(), whole=True)
         refuse_size(sum(parts.gather(len)), self.k if what == "responsibilities" else 1, "The answer")
         return pd.concat(parts.gather(_answer, self, what))
 
@@ -107,13 +109,13 @@ def expect(rows: Rows, model: Mixture) -> list[Any]:
     return [log_likelihood, *totals]
 
 
-def _answer(frame: pd.DataFrame, model: Mixture, what: str) -> Any:
+def _answer(frame: Columns, model: Mixture, what: str) -> Any:
     wide, labels = what == "responsibilities", what == model.noun
     found = np.empty((len(frame), model.k) if wide else len(frame), dtype=int if labels else float)
     for begin, batch in Rows.of(frame, model._layout).batches():
         shares, densities = model._shares(batch)
         if (wide or labels) and not np.isfinite(densities).all():
-            row = frame.index[begin + np.isfinite(densities).argmin()]
+            row = frame.rows[begin + np.isfinite(densities).argmin()]
             raise SuiteError(f"Row {shown(row)} is impossible under every component, so it belongs to none.")
         found[begin : begin + len(batch)] = shares.T if wide else shares.argmax(axis=0) if labels else densities
-    return pd.DataFrame(found, frame.index, model._index) if wide else pd.Series(found, frame.index, name=what)
+    return pd.DataFrame(found, frame.rows, model._index) if wide else pd.Series(found, frame.rows, name=what)

@@ -14,11 +14,14 @@ from suite.core.checks import Check
 from suite.core.em import MAX_ITER, TOL
 from suite.core.errors import SuiteError, counted
 from suite.core.figures import Figure
-from suite.core.names import label
+from suite.core.files import Sheet, file_of
+from suite.core.names import as_list, label
 from suite.core.random import Seed, seed_of
+from suite.data.sources.frames import in_pandas
+from suite.data.table.columns import read_parts
 from suite.em import given, plots, starts
 from suite.em.mixture import Mixture, expect
-from suite.em.reading import as_table, discover, lay_out, read
+from suite.em.reading import as_table, discover, with_states
 from suite.em.result import ComponentFit
 from suite.em.rows import Layout, Rows
 from suite.em.search import RESTARTS, Search, form_of, sizes
@@ -60,34 +63,42 @@ def fit_mixture(
     categorical: Any = None,
     counts: Any = None,
     weights: Any = None,
+    missing: Any = (),
     start: Any = None,
     restarts: int = RESTARTS,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
     rng: Seed = None,
+    encoding: str | None = None,
+    sheet: Sheet = None,
 ) -> MixtureFit:
     """Fit ``k`` components to a table or an array. Several values of ``k`` choose by BIC.
 
     Numbers are Gaussian, and text and 0/1 columns categorical; ``categorical`` and ``counts`` name exceptions. Empty
     cells are marginalised. ``weights`` says how many times each row counts, as a column's name or an array. ``start``
     is a ``Mixture``, a dict of some of its parameters, or a first label for each row, again as a name or an array.
+    ``missing`` lists more spellings of an empty cell.
     """
+    table = file_of(table, encoding, sheet)
     form, seed, table = form_of(covariance), seed_of(rng), as_table(table)
     table, weighted = _column(table, weights, "weights")
     table, labelled = _column(table, None if isinstance(start, Mapping | Mixture | Fit) else start, "start")
     others = [name for name in (weighted, labelled) if name is not None]
-    names, numbers, rates = discover(table, columns, others, None, categorical, counts)
-    frames = read(table, [*names, *others], [*numbers, *([] if weighted is None else [weighted])])
-    layout = lay_out(frames, [*names, *([] if labelled is None else [labelled])], numbers, rates, flags=True)
+    layout, notes = discover(table, columns, others, None, missing, categorical, counts)
+    names = list(layout.columns)
+    if labelled is not None:
+        layout = replace(layout, columns=(*names, labelled), states={**layout.states, labelled: ()})
+    frames = read_parts(table, layout.wanted(weights=as_list(weighted)), whole=True)
+    layout, doubts = with_states(layout, frames)
     parts, parameters, size = frames.apply(Rows.of, layout, weighted), None, None
     if labelled is not None:
         size = len(layout.states[labelled])
-        layout = Layout(tuple(names), layout.counts, {x: s for x, s in layout.states.items() if x != labelled})
+        layout = replace(layout, columns=tuple(names), states={x: s for x, s in layout.states.items() if x != labelled})
         parts = parts.apply(_laid_out, layout)
     elif start is not None:
         size = starts.size_of(parameters := starts.parameters_of(start, Mixture, ["weights"], names))
     tried = sizes(k, size)
-    found = survey(parts, layout, tried[-1], Mixture.noun, seed, columns is not None)
+    found = survey(parts, layout, tried[-1], Mixture.noun, seed)
 
     def begin(k: int, number: int, stream: np.random.Generator) -> Mixture:
         if labelled is not None:
@@ -108,7 +119,8 @@ def fit_mixture(
     full = trial if found.whole else everywhere
     search = Search(found, full, trial, found.sample.weighting().sum(), max_iter, tol, seed, here=parts.remote)
     climb, checks, candidates = search.best(tried, begin, restarts, start is not None)
-    checks += _data_checks(climb.model, found, sum(parts.gather(len)))
+    climb = replace(climb, model=replace(climb.model, missing=layout.missing))
+    checks += notes + doubts + _data_checks(climb.model, found, sum(parts.gather(len)))
     shown = _shown(found, seed)
     points = pd.DataFrame({name: shown.cells[name].astype(float) for name in layout.numbers[: plots.MOST_AXES]})
     fields = {"candidates": candidates, "points": points, "point_labels": climb.model._shares(shown)[0].argmax(axis=0)}
@@ -119,7 +131,7 @@ def _column(table: Any, given: Any, what: str) -> tuple[Any, str | None]:
     """The name of a column, after adding it to the table if it came as an array."""
     if given is None or isinstance(given, str | int):
         return table, None if given is None else label(given)
-    if not isinstance(table, pd.DataFrame):
+    if not isinstance(table := in_pandas(table), pd.DataFrame):
         raise SuiteError(f"With a file or a lazy frame, {what}= must be the name of a column.")
     if np.shape(given) != (len(table),):
         raise SuiteError(f"{what}= needs one value for each of {len(table):,} rows, not the shape {np.shape(given)}.")

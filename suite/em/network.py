@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 from suite.core.em import MAX_ITER, TOL
+from suite.core.files import Sheet, file_of
 from suite.core.random import Seed, seed_of
 from suite.data import TableLike
 from suite.graphs import BayesianNetwork
@@ -43,6 +44,8 @@ def fit_network(
     max_iter: int = MAX_ITER,
     tol: float = TOL,
     rng: Seed = None,
+    encoding: str | None = None,
+    sheet: Sheet = None,
 ) -> NetworkFit:
     """``graphs.fit`` with ``hidden`` variables, each given as a number of states or as their names.
 
@@ -50,7 +53,19 @@ def fit_network(
     """
     seed, strength = seed_of(rng), 0.1 if prior == "bdeu" and strength is None else strength
     climb = fit_with_hidden(
-        edges, table, hidden or {}, prior, strength, states, weights, missing, start, restarts, max_iter, tol, seed
+        edges,
+        file_of(table, encoding, sheet),
+        hidden or {},
+        prior,
+        strength,
+        states,
+        weights,
+        missing,
+        start,
+        restarts,
+        max_iter,
+        tol,
+        seed,
     )
     return NetworkFit.of(
         climb, climb.model.experience.rows, seed, [check for check in climb.model.checks if check.name != "convergence"]

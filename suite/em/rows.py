@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, shown
-from suite.data.chunks import encode
-from suite.data.numbers import LARGEST
+from suite.core.errors import SuiteError
+from suite.data import Wanted
+from suite.data.encoding.labels import encode
+from suite.data.table.columns import Columns
 
 BATCH = 4096
 MOST_CELLS = 250_000_000  # In one answer: 2 GB.
@@ -25,6 +25,13 @@ class Layout:
     columns: tuple[str, ...]
     counts: tuple[str, ...]
     states: Mapping[str, tuple[str, ...]]
+    missing: tuple[Any, ...] = ()
+
+    def wanted(self, keys: Sequence[str] = (), weights: Sequence[str] = (), steps: bool = False) -> Wanted:
+        """What to read from a table, with any further columns, which may have no empty cell."""
+        return Wanted(
+            [*self.states, *keys], [*self.numbers, *weights], (), [*keys, *weights], self.missing, steps=steps
+        )
 
     @property
     def numbers(self) -> list[str]:
@@ -48,23 +55,18 @@ class Rows:
     _matrices: dict[tuple[str, ...], Array] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, layout: Layout, weights: str | None = None) -> Rows:
+    def of(cls, part: Columns, layout: Layout, weights: str | None = None) -> Rows:
         """Check a part of a table. Its numbers are not copied."""
-        cells = {name: encode(frame[name], states) for name, states in layout.states.items()}
+        cells = {name: encode(part.labels[name], states) for name, states in layout.states.items()}
         holes = {name for name, codes in cells.items() if (codes < 0).any()}
-        for name in [*layout.numbers, *([] if weights is None else [weights])]:
-            cells[name] = frame[name].to_numpy()
-            values = np.ascontiguousarray(cells[name])  # One pass over a strided column, not one for each check.
-            limit = min(LARGEST, float(np.finfo(values.dtype).max)) if values.dtype.kind == "f" else LARGEST
-            _refuse(frame, name, (values > limit) | (values < -limit), f"a finite number below {LARGEST}")
-            if name == weights:
-                _refuse(frame, name, ~(values >= 0), "a weight of 0 or more")
-            elif name in layout.counts:
-                _refuse(frame, name, (values < 0) | (values > np.floor(values)), "a count (a whole number, 0 or more)")
-            if np.isnan(values).any():
-                holes.add(name)
-        given = None if weights is None else cells.pop(weights)
-        return cls(layout, cells, frozenset(holes), given)
+        cells |= {name: part.numbers[name] for name in layout.numbers}
+        holes |= {name for name in layout.numbers if np.isnan(cells[name]).any()}
+        for name in layout.counts:
+            odd = (cells[name] < 0) | (cells[name] > np.floor(cells[name]))
+            part.require(name, ~odd, "which is not a count (a whole number, 0 or more)")
+        if weights is not None:
+            part.require(weights, part.numbers[weights] >= 0, "which is not a weight of 0 or more")
+        return cls(layout, cells, frozenset(holes), None if weights is None else part.numbers[weights])
 
     @classmethod
     def joined(cls, parts: Sequence[Rows]) -> Rows:
@@ -106,15 +108,6 @@ class Rows:
         if self.holes.issuperset(self.layout.columns):
             weights[np.all([self.absent(name) for name in self.layout.columns], axis=0)] = 0
         return weights
-
-
-def _refuse(frame: pd.DataFrame, name: str, bad: Array, expected: str) -> None:
-    if bad.any():
-        at = int(bad.argmax())
-        raise SuiteError(
-            f"Row {shown(frame.index[at])} has {shown(frame[name].iloc[at])} in column {shown(name)}, which is not "
-            f"{expected}."
-        )
 
 
 def refuse_size(rows: int, width: int, what: str) -> None:

@@ -11,33 +11,34 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError
-from suite.em.reading import as_table, read
+from suite.data.encoding.order import Order, in_time
+from suite.data.sources.frames import in_pandas
+from suite.data.table.columns import Columns, read
+from suite.em.reading import as_table
 from suite.em.rows import Layout, Rows
-from suite.prob.chains.reading import joined_table
 
 WINDOW = 250
 
 
 @dataclass(frozen=True, eq=False)
 class Sequences:
-    """``rows`` are in time order, ``first`` marks each sequence's start, and ``order`` finds each step in ``frame``."""
+    """``rows`` are in time order, ``first`` marks each sequence's start, and ``order`` finds each step in ``table``."""
 
     rows: Rows
     first: Array
-    frame: pd.DataFrame
+    table: Columns
     order: Array | slice
+    timing: Order | None = None
 
     @classmethod
-    def of(cls, frame: pd.DataFrame, layout: Layout, sequence: str | None, time: str | None) -> Sequences:
+    def of(
+        cls, table: Columns, layout: Layout, sequence: str | None, time: str | None, dayfirst: bool | None
+    ) -> Sequences:
         """Order a table that has been read."""
-        rows, first = Rows.of(frame, layout), np.zeros(len(frame), dtype=bool)
-        first[0] = True
-        if not (keys := [key for key in (sequence, time) if key is not None]):
-            return cls(rows, first, frame, slice(None))
-        keyed = frame[keys] if frame.index.is_unique else frame[keys].reset_index(drop=True)
-        ordered, follows = joined_table(keyed, keys[0], sequence, time)
-        order, first[1:] = keyed.index.get_indexer(ordered.index), ~follows
-        return cls(rows[order], first, frame, order)
+        if sequence is None and time is None:
+            return cls(Rows.of(table, layout), np.arange(len(table)) == 0, table, slice(None))
+        timing = in_time(table, sequence, time, dayfirst)
+        return cls(Rows.of(table, layout)[timing.rows], timing.first, table, timing.rows, timing)
 
     def restored(self, values: Array) -> Array:
         """Values for the steps, in the order of the table's rows."""
@@ -49,7 +50,7 @@ class Sequences:
 
     def name(self, step: int) -> Any:
         """The label of a step's row."""
-        return self.frame.index[self.order][step]
+        return self.table.rows[self.order][step]
 
     def excerpts(self, steps: int) -> Sequences:
         """Evenly spread stretches with about this many observations in all, each as a sequence of its own."""
@@ -65,7 +66,7 @@ def long_table(series: Any, sequence: str | None, columns: Sequence[str] = ()) -
         hasattr(x, "__len__") and not isinstance(x, str) for x in series
     ):
         return as_table(series, columns), sequence
-    tables = [as_table(item, columns) for item in series]
+    tables = [in_pandas(as_table(item, columns)) for item in series]
     if not all(isinstance(table, pd.DataFrame) and table.columns.equals(tables[0].columns) for table in tables):
         raise SuiteError("A list must hold the values of one sequence, or sequences with the same columns.")
     if sequence is not None:
@@ -73,10 +74,7 @@ def long_table(series: Any, sequence: str | None, columns: Sequence[str] = ()) -
     return pd.concat(tables, keys=range(len(tables)), names=["sequence", "step"]), "sequence"
 
 
-def read_whole(table: Any, columns: Sequence[str], numbers: Sequence[str], *keys: str | None) -> pd.DataFrame:
-    """The columns and keys in one frame, since a sequence can't be cut into parts."""
-    return pd.concat(read(table, [*columns, *(key for key in keys if key is not None)], numbers).gather(_itself))
-
-
-def _itself(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame
+def read_steps(table: Any, layout: Layout, sequence: str | None, time: str | None) -> Columns:
+    """The whole table, since a sequence can't be cut into parts. Where rows need no key, an empty one is a step."""
+    keys = [key for key in (sequence, time) if key is not None]
+    return read(table, layout.wanted(keys, steps=not keys))

@@ -47,8 +47,8 @@ class Survey:
         return [numbers.index(name) for name in columns]
 
 
-def survey(parts: Parts[Rows], layout: Layout, k: int, noun: str, seed: int, chosen: bool) -> Survey:
-    """Refuse data that can't carry ``k`` components. Columns that were not ``chosen`` may not be row numbers."""
+def survey(parts: Parts[Rows], layout: Layout, k: int, noun: str, seed: int) -> Survey:
+    """Refuse data that can't carry ``k`` components."""
     sizes, ranges = zip(*parts.gather(_extent), strict=True)
     count, weight = np.sum(sizes, axis=0)
     if not count:
@@ -78,13 +78,6 @@ def survey(parts: Parts[Rows], layout: Layout, k: int, noun: str, seed: int, cho
     centres = np.array([np.median(x) for x in seen])
     present, first, second = parts.total(_moments, centres)[0]
     deviations = np.sqrt(np.maximum(second / present - (first / present) ** 2, 0))
-    if not chosen and len(layout.columns) > 1 and count >= 20:
-        for name, x, low, high in zip(layout.numbers, seen, lows, highs, strict=True):
-            if high - low + 1 == count and not (x % 1).any() and len(np.unique(x)) == len(x):
-                raise SuiteError(
-                    f"Column {shown(name)} counts from {low:.0f} to {high:.0f}, so it looks like an identifier or a "
-                    "time. Name the columns to model."
-                )
     floors = np.array([_floor(x, deviation) for x, deviation in zip(seen, deviations, strict=True)])
     return Survey(int(count), float(weight), sample, centres, deviations, floors)
 

@@ -13,6 +13,7 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown, unknown
+from suite.core.files import Sheet, file_of
 from suite.graphs.notation import parse_cpds
 from suite.graphs.reasoning import DirectedReasoning
 from suite.prob import Factor
@@ -87,9 +88,9 @@ class BayesianNetwork(DirectedReasoning):
         """A variable's table: a row per combination of its parents' states, and a column per state."""
         return self._laid_out(variable, self.tables[self.position(variable)])
 
-    def bic(self, table: TableLike) -> float:
+    def bic(self, table: TableLike, *, encoding: str | None = None, sheet: Sheet = None) -> float:
         """-2 log likelihood + parameters x log rows, on this table. Lower is better."""
-        rows = self.log_likelihood(table)
+        rows = self.log_likelihood(file_of(table, encoding, sheet))
         return float(-2 * rows.sum() + self.parameter_count * np.log(len(rows)))
 
     def query_posterior(self, variables: Any, evidence: Any = None, **options: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -14,7 +13,7 @@ import pandas as pd
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, listing
 from suite.core.figures import Figure
-from suite.core.files import FilePath, as_path
+from suite.core.files import FilePath, Sheet, file_of
 from suite.core.names import as_list, label, match
 from suite.core.random import Seed
 from suite.core.saving import Saveable
@@ -42,6 +41,7 @@ class Network(Result, Saveable):
 
     directed: ClassVar[bool]
     name: str
+    missing: tuple[Any, ...] = ()  # Further spellings of an empty cell, which a fit was told of.
 
     def _assemble(self, states: dict[Any, tuple[Any, ...]], factors: Iterable[Factor], name: str) -> None:
         if not states or len(set(map(label, states))) < len(states):
@@ -179,37 +179,45 @@ class Network(Result, Saveable):
 
         return sampling.sample(self, n, evidence, method, proposal, chains, burn_in, block, rng)
 
-    def predict_proba(self, table: TableLike, target: Any) -> pd.DataFrame:
+    def predict_proba(
+        self, table: TableLike, target: Any, *, encoding: str | None = None, sheet: Sheet = None
+    ) -> pd.DataFrame:
         """The target's posterior for each row, given the row's other cells. An empty cell is unobserved."""
         from suite.graphs.exact import rows
 
-        return pd.concat([answer for _, answer in rows.posteriors(self, table, target, cells=False)])
+        return pd.concat([answer for _, answer in rows.posteriors(self, file_of(table, encoding, sheet), target)])
 
-    def predict(self, table: TableLike, target: Any) -> pd.Series:
+    def predict(self, table: TableLike, target: Any, *, encoding: str | None = None, sheet: Sheet = None) -> pd.Series:
         """The target's most probable state for each row."""
-        return self.predict_proba(table, target).idxmax(axis=1).rename(self.variables[self.position(target)])
+        return (
+            self.predict_proba(file_of(table, encoding, sheet), target)
+            .idxmax(axis=1)
+            .rename(self.variables[self.position(target)])
+        )
 
-    def score(self, table: TableLike, target: Any, out: FilePath | None = None) -> Scores:
+    def score(
+        self,
+        table: TableLike,
+        target: Any,
+        out: FilePath | None = None,
+        *,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> Scores:
         """Score a table of any length in flat memory, and write it to ``out`` with the predictions added."""
         from suite.graphs.exact.reports import Scores
 
-        if (
-            out is not None
-            and isinstance(table, str | os.PathLike)
-            and as_path(out).resolve() == as_path(table).resolve()
-        ):
-            raise SuiteError(f"{out} is the table being scored. Write to another file.")
-        return Scores.of(self, table, target, out)
+        return Scores.of(self, file_of(table, encoding, sheet), target, out)
 
-    def log_likelihood(self, table: TableLike) -> pd.Series:
+    def log_likelihood(self, table: TableLike, *, encoding: str | None = None, sheet: Sheet = None) -> pd.Series:
         """The log probability of each row's filled cells."""
         from suite.graphs.exact import rows
 
-        return rows.log_likelihoods(self, table)
+        return rows.log_likelihoods(self, file_of(table, encoding, sheet))
 
-    def log_loss(self, table: TableLike) -> float:
+    def log_loss(self, table: TableLike, *, encoding: str | None = None, sheet: Sheet = None) -> float:
         """Minus the mean log likelihood of the rows. On held-out rows, lower is better."""
-        return float(-self.log_likelihood(table).mean())
+        return float(-self.log_likelihood(file_of(table, encoding, sheet)).mean())
 
     def kl_divergence(self, other: Network) -> float:
         """KL(self || other) in nats, exactly. The two need the same variables and states, but not the same edges."""

@@ -13,8 +13,9 @@ from suite.core.arguments import finite
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import label
-from suite.data import TableLike
-from suite.mdp.labels import as_index, coded, flags, position, positions, read_columns, spelling_checks
+from suite.data import TableLike, Wanted
+from suite.data.table.columns import read
+from suite.mdp.labels import as_index, coded, flags, position, positions, spelling_checks
 from suite.mdp.model import MDP
 
 ROUNDING = 1.001e-3  # Thirds typed as 0.333 sum to 0.999.
@@ -25,31 +26,26 @@ def from_table(
     table: TableLike, discount: float, start: Any, terminal: Any, state_rewards: Mapping[Any, float] | None
 ) -> MDP:
     optional = ["terminal", "reward"] if state_rewards is not None else ["terminal"]
-    frame = read_columns(
-        table,
-        ["state", "action", "next_state"],
-        ["probability", "reward", "terminal"],
-        optional,
-        ["terminal", "next_state"],
-    )
+    names, numbers = ["state", "action", "next_state"], ["probability", "reward", "terminal"]
+    frame = read(table, Wanted(names, numbers, optional, ["probability", "reward"]))
     (states, (source, target)), (actions, (action,)) = (
         coded(frame, ["state", "next_state"], "state"),
         coded(frame, ["action"], "action"),
     )
     ends = flags(frame, "terminal")
     if (blank := (target < 0) & ~ends).any():
-        raise SuiteError(f"Row {shown(frame.index[blank.argmax()])} has no next_state, and isn't terminal.")
+        raise SuiteError(f"Row {shown(frame.rows[blank.argmax()])} has no next_state, and isn't terminal.")
     states, source, target = _respelled(states, source, np.where(target < 0, source, target), ends, terminal)
     paid = None
     if state_rewards is not None:
         paid = np.zeros(len(states))
         for state, reward in state_rewards.items():
             paid[position(states, state)] = finite(reward, f"The reward of {shown(state)}")
-    rewards = frame["reward"].to_numpy() if "reward" in frame else np.zeros(len(frame))
+    rewards = frame.numbers.get("reward", np.zeros(len(frame))).astype(float)
     outcomes = (
         source * len(actions) + action,
         target,
-        frame["probability"].to_numpy(),
+        frame.numbers["probability"].astype(float),
         rewards,
         ends,
     )

@@ -10,11 +10,14 @@ import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
+from suite.core.checks import Check
 from suite.core.display import Shown
 from suite.core.errors import SuiteError, counted, shown
+from suite.core.files import Sheet, file_of
 from suite.core.saving import Saveable
-from suite.data import TableLike
-from suite.mdp.labels import as_index, coded, flags, read_columns, stored
+from suite.data import TableLike, Wanted
+from suite.data.table.columns import read
+from suite.mdp.labels import as_index, coded, flags, stored
 from suite.mdp.model import checked_discount
 
 _STEP_FIELDS = ("state", "action", "reward", "next_state", "terminated", "truncated", "propensity")
@@ -38,38 +41,26 @@ class Episodes(Shown, Saveable):
     terminated: Array
     truncated: Array
     propensity: Array | None = None
+    checks: tuple[Check, ...] = ()
 
     @staticmethod
-    def from_frame(table: TableLike | Episodes) -> Episodes:
+    def from_frame(table: TableLike | Episodes, *, encoding: str | None = None, sheet: Sheet = None) -> Episodes:
         """From rows of episode, state, action, reward, next_state, terminal and, optionally, truncated and propensity.
 
         An episode's rows are taken in the table's order, or in that of a column named step.
         """
+        table = file_of(table, encoding, sheet)
         if isinstance(table, Episodes):
             return table
-        numbers, optional = (
-            ["reward", "terminal", "truncated", "propensity", "step"],
-            ["truncated", "propensity", "step"],
-        )
-        frame = read_columns(
-            table,
-            ["episode", "state", "action", "next_state"],
-            numbers,
-            optional,
-            ["terminal", "truncated", "next_state"],
-        )
-        names, (episode,) = coded(frame, ["episode"], "episode")
-        order = np.lexsort((frame["step"], episode)) if "step" in frame else np.argsort(episode, kind="stable")
-        frame, episode = frame.iloc[order], episode[order]
-        (states, (state, after)), (actions, (action,)) = (
-            coded(frame, ["state", "next_state"], "state"),
-            coded(frame, ["action"], "action"),
-        )
-        terminated, last = flags(frame, "terminal"), np.append(episode[1:] != episode[:-1], True)
-        truncated, propensity = (
-            flags(frame, "truncated") & ~terminated,
-            frame["propensity"].to_numpy() if "propensity" in frame else None,
-        )
+        labels, optional = ["episode", "state", "action", "next_state"], ["truncated", "propensity", "step"]
+        frame = read(table, Wanted(labels, ["reward", "terminal", *optional], optional, ["reward", *optional[1:]]))
+        (names, (episode,)), checks = coded(frame, ["episode"], "episode"), list[Check]()
+        order = np.lexsort((frame.numbers.get("step", np.zeros(len(frame))), episode))
+        states, (state, after) = coded(frame, ["state", "next_state"], "state", order, checks)
+        actions, (action,) = coded(frame, ["action"], "action", order, checks)
+        episode, terminated = episode[order], flags(frame, "terminal")[order]
+        truncated, last = flags(frame, "truncated")[order] & ~terminated, np.append(episode[1:] != episode[:-1], True)
+        propensity = frame.numbers["propensity"][order].astype(float) if "propensity" in frame.numbers else None
         faults = {
             "has no next_state, and isn't terminal.": (after < 0) & ~terminated,
             "ends the episode, but more steps follow.": (terminated | truncated) & ~last,
@@ -85,7 +76,7 @@ class Episodes(Shown, Saveable):
         for fault, rows in faults.items():
             if rows.any():
                 raise SuiteError(
-                    f"Row {shown(frame.index[rows.argmax()])}, in episode {shown(names[episode[rows.argmax()]])}, "
+                    f"Row {shown(frame.rows[order[rows.argmax()]])}, in episode {shown(names[episode[rows.argmax()]])}, "
                     f"{fault}"
                 )
         return Episodes(
@@ -93,11 +84,12 @@ class Episodes(Shown, Saveable):
             actions,
             state,
             action,
-            frame["reward"].to_numpy(),
+            frame.numbers["reward"][order].astype(float),
             np.where(after < 0, state, after),
             terminated,
             truncated,
             propensity,
+            tuple(checks),
         )
 
     def __len__(self) -> int:

@@ -13,9 +13,9 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import fold, label, match
-from suite.data import TableLike, read_frame
-from suite.data.frames import in_pandas
-from suite.data.header import Wanted
+from suite.data.encoding.labels import ANSWERS, factorize, merged
+from suite.data.sources.source import FRAME
+from suite.data.table.columns import Columns
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 
@@ -95,54 +95,29 @@ def positions(index: pd.Index, names: pd.Index, strict: bool = True) -> Array:
     return found
 
 
-def read_columns(
-    table: TableLike, names: Sequence[str], numbers: Sequence[str], optional: Sequence[str], blank: Sequence[str] = ()
-) -> pd.DataFrame:
-    """Columns of names and of numbers, with empty cells only in ``blank``. A DataFrame's names keep their types."""
-    everything = [*names, *numbers]
-    required, filled = (
-        [name for name in everything if name not in optional],
-        [name for name in everything if name not in blank],
-    )
-    if not isinstance(table := in_pandas(table), pd.DataFrame):
-        frame = read_frame(table, required, numbers=numbers, optional=optional, complete=filled)
-        for name in (name for name in names if name in frame):
-            spellings = frame[name].cat.categories.str.strip()
-            frame[name] = pd.Series(
-                np.array([*spellings, None], object)[frame[name].cat.codes], frame.index, dtype=object
-            )
-        frame.attrs["text"] = True
-        return frame
-    found = Wanted(required, optional, False).positions([label(name) for name in table.columns], "the table")
-    frame = table.iloc[:, list(found.values())].set_axis(list(found), axis=1)
-    numeric = [name for name in numbers if name in found]
-    complete = [name for name in numeric if name in filled]
-    parsed = read_frame(frame[numeric], numbers=numeric, complete=complete) if numeric else frame
-    for name in (name for name in names if name in found and name in filled and frame[name].isna().any()):
-        raise SuiteError(f"Row {shown(frame[name].isna().idxmax())} of the table has no value in column {shown(name)}.")
-    return frame.assign(**{name: parsed[name].to_numpy() for name in numeric})
+def coded(
+    table: Columns, columns: Sequence[str], what: str, order: Any = slice(None), logged: list[Check] | None = None
+) -> tuple[pd.Index, list[Array]]:
+    """The names that these columns share as they first appear, and each one's codes. Whole numbers are sorted.
+
+    A model's or a policy's table lists its names. In a log they are labels, and ``logged`` is told of any merged.
+    """
+    labels, codes, spellings = factorize(*(table.labels[name] for name in columns), exact=logged is None, sort=False)
+    table.require_filled(columns[0], codes[0] >= 0)
+    if logged is not None and (message := merged(spellings, ANSWERS)):
+        logged.append(Check("spelling", False, message))
+    if table.source != FRAME:  # A file's names are text, or else integers.
+        labels = [label(name).strip() for name in labels]
+        if all(_INTEGER.fullmatch(name.removesuffix(".0")) for name in labels):
+            labels = [int(name.removesuffix(".0")) for name in labels]
+    seen = pd.unique(np.concatenate([x[order] for x in codes]))
+    names, position = pd.Index(labels, tupleize_cols=False)[(seen := seen[seen >= 0])], np.full(len(labels) + 1, -1)
+    position[seen], index = pd.factorize(names, sort=names.dtype.kind == "i")
+    return as_index(index, what), [position[x[order]] for x in codes]
 
 
-def coded(frame: pd.DataFrame, columns: Sequence[str], what: str) -> tuple[pd.Index, list[Array]]:
-    """The names that these columns share, and each column's codes. Whole numbers are integers, and are sorted."""
-    parts = [frame[name].astype(object) if frame[name].dtype == "category" else frame[name] for name in columns]
-    try:
-        codes, spellings = pd.factorize(pd.concat(parts, ignore_index=True))
-    except TypeError as error:
-        raise SuiteError(f"Each {what} must be text, a number or a tuple ({error}).") from None
-    names: list[Any] = [int(x) if isinstance(x, float) and x.is_integer() else x for x in spellings.tolist()]
-    if frame.attrs.get("text") and all(_INTEGER.fullmatch(name.removesuffix(".0")) for name in names):
-        names = [int(name.removesuffix(".0")) for name in names]
-    merged, index = pd.factorize(pd.Index(names, tupleize_cols=False), sort=all(type(name) is int for name in names))
-    return as_index(index, what), np.split(np.append(merged, -1)[codes], len(columns))
-
-
-def flags(frame: pd.DataFrame, name: str) -> Array:
+def flags(table: Columns, name: str) -> Array:
     """A column of true and false, in which an empty cell, like an absent column, is false."""
-    values = frame[name].fillna(0).to_numpy() if name in frame else np.zeros(len(frame))
-    if (odd := (values != 0) & (values != 1)).any():
-        raise SuiteError(
-            f"Row {shown(frame.index[odd.argmax()])} has {values[odd][0]:g} in column {name!r}, which is not true or "
-            f"false."
-        )
+    values = np.nan_to_num(table.numbers.get(name, np.zeros(len(table))))
+    table.require(name, (values == 0) | (values == 1), "which is not true or false")
     return np.asarray(values == 1)

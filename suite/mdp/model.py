@@ -15,6 +15,7 @@ from suite.core.arguments import finite, whole
 from suite.core.arrays import Array
 from suite.core.display import Shown
 from suite.core.errors import SuiteError, counted, shown
+from suite.core.files import Sheet, file_of
 from suite.core.saving import Saveable
 from suite.data import TableLike
 from suite.mdp.labels import as_index, position, stored
@@ -69,6 +70,8 @@ class MDP(Shown, Saveable):
         start: Any = None,
         terminal: Any = (),
         state_rewards: Mapping[Any, float] | None = None,
+        encoding: str | None = None,
+        sheet: Sheet = None,
     ) -> MDP:
         """From rows of state, action, next_state, probability, reward and, optionally, terminal.
 
@@ -76,7 +79,7 @@ class MDP(Shown, Saveable):
         """
         from suite.mdp import building
 
-        return building.from_table(table, discount, start, terminal, state_rewards)
+        return building.from_table(file_of(table, encoding, sheet), discount, start, terminal, state_rewards)
 
     @staticmethod
     def from_arrays(

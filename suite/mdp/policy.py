@@ -13,10 +13,12 @@ from suite.core.arguments import non_negative
 from suite.core.arrays import Array
 from suite.core.display import Shown
 from suite.core.errors import SuiteError, counted, listing, shown
+from suite.core.files import Sheet, file_of
 from suite.core.random import Seed, generator
 from suite.core.saving import Saveable
-from suite.data import TableLike
-from suite.mdp.labels import as_index, coded, plain, position, positions, read_columns, stored
+from suite.data import TableLike, Wanted
+from suite.data.table.columns import read
+from suite.mdp.labels import as_index, coded, plain, position, positions, stored
 
 if TYPE_CHECKING:
     from suite.mdp.model import MDP
@@ -65,13 +67,19 @@ class Policy(Shown, Saveable):
         return policy
 
     @staticmethod
-    def from_table(table: TableLike) -> Policy:
+    def from_table(table: TableLike, *, encoding: str | None = None, sheet: Sheet = None) -> Policy:
         """From rows of state, action and, optionally, probability, as ``summary`` gives them."""
-        frame = read_columns(table, ["state", "action"], ["probability"], ["probability"])
+        frame = read(
+            file_of(table, encoding, sheet),
+            Wanted(["state", "action"], ["probability"], ["probability"], ["probability"]),
+        )
         (states, (rows,)), (actions, (columns,)) = coded(frame, ["state"], "state"), coded(frame, ["action"], "action")
         choices: dict[Any, dict[Any, float]] = {}
         for state, action, share in zip(
-            states[rows].tolist(), actions[columns].tolist(), frame.get("probability", [1] * len(frame)), strict=True
+            states[rows].tolist(),
+            actions[columns].tolist(),
+            frame.numbers.get("probability", np.ones(len(frame))).tolist(),
+            strict=True,
         ):
             choices[state][action] = choices.setdefault(state, {}).get(action, 0) + share
         return Policy(choices)

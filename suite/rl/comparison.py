@@ -17,6 +17,7 @@ from suite.core.arrays import Array
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError
 from suite.core.figures import Figure
+from suite.core.files import Sheet, file_of
 from suite.core.names import as_list, match
 from suite.core.parallel import spread
 from suite.core.posterior import Posterior
@@ -147,6 +148,8 @@ def compare(
     episodes: int = 100,
     mask: bool = True,
     rng: Seed = None,
+    encoding: str | None = None,
+    sheet: Sheet = None,
 ) -> Comparison:
     """Train each of a list or dict of learners on each seed.
 
@@ -159,7 +162,7 @@ def compare(
     )
     if not named or len(named) < len(as_list(learners)):
         raise SuiteError("Pass different learners, or a dict that names them.")
-    source, seed = Source.of(problem, discount, max_steps, mask=mask), seed_of(rng)
+    source, seed = Source.of(file_of(problem, encoding, sheet), discount, max_steps, mask=mask), seed_of(rng)
     if source.log is not None:
         raise SuiteError("A log can't show how good a learned policy is. Use mdp.from_log.")
     options = {

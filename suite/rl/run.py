@@ -15,6 +15,7 @@ from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, counted
 from suite.core.figures import Figure
+from suite.core.files import Sheet, file_of
 from suite.core.random import Seed
 from suite.core.saving import Saveable
 from suite.mdp.labels import position
@@ -148,12 +149,19 @@ class Run(Result, Saveable):
         return self.learner._to_sb3(self)
 
     def resume(
-        self, problem: Any = None, *, steps: int | None = None, episodes: int | None = None, record: bool = False
+        self,
+        problem: Any = None,
+        *,
+        steps: int | None = None,
+        episodes: int | None = None,
+        record: bool = False,
+        encoding: str | None = None,
+        sheet: Sheet = None,
     ) -> Run:
         """A new run that goes on from this one, starting with a new episode."""
         from suite.rl.training import resume
 
-        return resume(self, problem, steps, episodes, record)
+        return resume(self, file_of(problem, encoding, sheet), steps, episodes, record)
 
     def summary(self) -> pd.DataFrame:
         """The episodes' mean return in each tenth of the training."""

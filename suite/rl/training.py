@@ -10,6 +10,7 @@ import numpy as np
 
 from suite.core.arguments import whole
 from suite.core.errors import SuiteError, shown
+from suite.core.files import Sheet, file_of
 from suite.core.random import Seed, seed_of
 from suite.mdp.simulation import MOST_STEPS
 from suite.rl.learners.base import Budget, Trainable, Trained
@@ -32,6 +33,8 @@ def train(
     mask: bool = True,
     record: bool = False,
     rng: Seed = None,
+    encoding: str | None = None,
+    sheet: Sheet = None,
 ) -> Run:
     """Train on an MDP, a gymnasium environment or its id, or logged episodes, for so many ``steps`` or ``episodes``.
 
@@ -40,7 +43,7 @@ def train(
     """
     if not isinstance(learner, Trainable):
         raise SuiteError(f"The first argument is a learner, such as rl.QLearning(), not {shown(learner)}.")
-    source, seed = Source.of(problem, discount, max_steps, live, mask), seed_of(rng)
+    source, seed = Source.of(file_of(problem, encoding, sheet), discount, max_steps, live, mask), seed_of(rng)
     trained = _trained(learner, source, None, seed, steps, episodes, record)
     return Run(learner, source.task, source.model, source.name, mask, trained, seed, source.env)
 

@@ -8,9 +8,11 @@ import pandas as pd
 import pytest
 
 from suite import SuiteError, ab
-from suite.data import engine, partitioned, sources, tally
-from suite.data.partitioned import open_parts
-from suite.data.tally import quantile
+from suite.data import Wanted, tally
+from suite.data.sources.partitions import Streamed
+from suite.data.statistics import quantile
+from suite.data.table import engine, partitioned
+from suite.data.table.partitioned import open_parts
 from tests.ab import simulated
 from tests.optional import optional
 
@@ -19,7 +21,7 @@ dd = optional("dask.dataframe")
 
 @pytest.fixture(autouse=True)
 def nothing_is_collected(monkeypatch):
-    monkeypatch.setattr(sources, "_foreign", lambda *_: pytest.fail("The rows were streamed to one process."))
+    monkeypatch.setattr(Streamed, "batches", lambda *_: pytest.fail("The rows were streamed to one process."))
 
 
 def events(n=600):
@@ -103,7 +105,7 @@ def test_a_unit_is_the_same_whether_a_partition_stores_it_as_an_integer_or_a_flo
 
 @pytest.mark.parametrize(
     ("cells", "message"),
-    [(["$1", "oops"], "Row 3 of the table has 'oops'"), (["€1", "€2"], "mixes the currencies")],
+    [(["$1", "oops"], "partition 1: Row 1 of the table has 'oops'"), (["€1", "€2"], "mixes the currencies")],
 )
 def test_refusals_see_the_whole_table(cells, message):
     with pytest.raises(SuiteError, match=message):
@@ -133,7 +135,7 @@ def test_a_task_takes_one_thread_and_its_share_of_the_workers_memory(monkeypatch
 def test_a_quantile_is_exact():
     rng = np.random.default_rng(0)
     x = rng.permutation([*(1e9 + rng.normal(size=700)), *-rng.lognormal(size=200), *[0] * 101])
-    with open_parts(dd.from_pandas(pd.DataFrame({"x": x}), 2), ["x"]) as table:
+    with open_parts(dd.from_pandas(pd.DataFrame({"x": x}), 2), Wanted(numbers=["x"])) as table:
         values = tally(table, value := table.number("x"), [])[()]
         for share in (0.1, 0.25, 0.9):
             assert quantile(table, value, "source", values, share) == np.quantile(x, share, method="inverted_cdf")

@@ -19,7 +19,7 @@ from suite import SuiteError, ab, conjugate, rl
 from suite.core import saving, scratch
 from suite.core.files import atomic
 from suite.core.quiet import quiet
-from suite.data.engine import open_engine
+from suite.data.table.engine import open_engine
 from suite.rl import training
 from tests.saved.mixtures import linkage
 
@@ -93,7 +93,7 @@ print(state() == before)
 def test_ctrl_c_in_a_query_is_a_keyboard_interrupt():
     done = python("""
 import os, signal, threading
-from suite.data.engine import open_engine
+from suite.data.table.engine import open_engine
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for wait in (0.2, 0.5):
     try:

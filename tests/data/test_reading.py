@@ -9,7 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from suite import SuiteError
-from suite.data import Tally, delimited, open_table, read_frame, tally
+from suite.data import Tally, Wanted, read_frame, tally
+from suite.data.sources import text
+from suite.data.table.query import open_table
 
 CLEAN = "arm,value\nA,1.5\nB,1234.25\nA,\nB,-3\n"
 
@@ -111,7 +113,7 @@ def test_labels_stay_as_typed_and_the_header_is_found_without_names(tmp_path):
 
 
 def test_short_rows_keep_their_places_across_batches(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "MAX_ROW_BYTES", 64)
+    monkeypatch.setattr(text, "BLOCK_BYTES", 64)
     short = np.random.default_rng(0).random(500) < np.repeat([0.3, 1, 0, 0.5, 1], 100)
     path = write(tmp_path, "a,b\n" + "".join(f"{i}\n" if cut else f"{i},1\n" for i, cut in enumerate(short)))
     frame = read_frame(path, numbers=["a", "b"])
@@ -146,13 +148,13 @@ def test_any_labels_survive_a_csv_file(tmp_path_factory, labels):
     ],
 )
 def test_dates_as_people_write_them(spellings):
-    with open_table(pd.DataFrame({"day": spellings}), ["day"]) as table:
+    with open_table(pd.DataFrame({"day": spellings}), Wanted(["day"])) as table:
         assert table.days("day")[1] == [date(2024, 3, 2), date(2024, 3, 14)]
 
 
 def test_unclear_dates_are_refused():
     with open_table(
-        pd.DataFrame({"a": ["01/02/2024", "02/02/2024"], "b": ["2024-01-01", "March"]}), ["a", "b"]
+        pd.DataFrame({"a": ["01/02/2024", "02/02/2024"], "b": ["2024-01-01", "March"]}), Wanted(["a", "b"])
     ) as table:
         with pytest.raises(SuiteError, match="could be 2024-02-01 or 2024-01-02"):
             table.days("a")
@@ -164,7 +166,7 @@ def test_unclear_dates_are_refused():
 @given(st.lists(st.floats(-1e6, 1e6), min_size=2), st.sampled_from([0, 1e9]), st.integers(0, 10))
 def test_tallies_add_and_agree_with_numpy(values, offset, cut):
     x = np.array(values) + offset
-    with open_table(pd.DataFrame({"x": [*x, None]}), ["x"]) as table:
+    with open_table(pd.DataFrame({"x": [*x, None]}), Wanted(numbers=["x"])) as table:
         streamed = tally(table, table.number("x"), [])[()]
     for found in (streamed, Tally.of(x[:cut]) + Tally.of([*x[cut:], np.nan])):
         assert (found.n, found.missing, found.low, found.high) == (len(x), 1, x.min(), x.max())

@@ -17,7 +17,7 @@ from suite.core.arrays import Array, frozen
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted
 from suite.core.names import label, match
-from suite.data.frames import collected
+from suite.data.sources.frames import collected
 from suite.graphs.crf import _crfsuite, decoding
 from suite.graphs.crf.features import FeatureRows, checked_label, distinct, listed, paired, scales
 from suite.graphs.crf.results import Accuracy, Trained

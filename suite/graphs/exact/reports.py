@@ -15,7 +15,9 @@ from suite.core.errors import SuiteError, counted, listing
 from suite.core.figures import Figure, canvas, colour, short
 from suite.core.names import label
 from suite.data import TableLike
-from suite.data.writing import write_table
+from suite.data.sources.parquet import refuse_overwrite
+from suite.data.table.columns import Columns
+from suite.data.writing import extended, write_table
 from suite.graphs.evidence import Observed
 from suite.graphs.exact import rows
 from suite.graphs.exact.marginals import method
@@ -91,7 +93,7 @@ class Scores(Result):
         table: TableLike,
         target: Any,
         out: FilePath | None,
-        intervals: Iterator[tuple[pd.DataFrame, pd.DataFrame]] | None = None,
+        intervals: Iterator[tuple[Columns, pd.DataFrame]] | None = None,
     ) -> Scores:
         """Score in chunks, and write the table with its new columns to ``out``.
 
@@ -105,8 +107,8 @@ class Scores(Result):
             np.zeros((len(states), len(BINS) - 1)),
         )
 
-        def parts() -> Iterator[pd.DataFrame]:
-            for chunk, answer in intervals or rows.posteriors(network, table, target):
+        def parts() -> Iterator[Any]:
+            for chunk, answer in intervals or rows.posteriors(network, table, target, out is not None):
                 posterior = answer["mean"] if intervals else answer
                 p = posterior.to_numpy()
                 predicted[:] += np.bincount(p.argmax(axis=1), minlength=len(states))
@@ -122,15 +124,14 @@ class Scores(Result):
                 if not heads:
                     head = added.head(SHOWN_ROWS)
                     heads.append(head.set_axis(head.index.to_flat_index().rename("row")))
-                    columns.extend(chunk.columns)
-                scored = pd.concat([chunk.drop(columns=added.columns, errors="ignore"), added], axis=1)
-                keys = [name for name in chunk.index.names if name is not None and name not in scored.columns]
-                yield scored.reset_index(keys) if keys and isinstance(table, pd.DataFrame) else scored
+                    columns.extend(chunk.titles)
+                yield out and extended(chunk.carried, added)
 
         if out is None:
             for _ in parts():
                 pass
         else:
+            refuse_overwrite(table, out)
             write_table(parts(), out)
         known = set(map(label, network.variables)) - {label(target)}
         ignored = [name for name in columns if name not in known]

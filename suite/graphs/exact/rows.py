@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -13,30 +14,38 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, listing
 from suite.core.names import label
 from suite.core.progress import progress
-from suite.data import TableLike
-from suite.data.chunks import chunks, encode
-from suite.data.partitions import is_empty, partitions
+from suite.data import TableLike, Wanted
+from suite.data.encoding.labels import encode
+from suite.data.sources.partitions import partitions
+from suite.data.sources.source import FRAME
+from suite.data.table.columns import Columns, no_rows, stream
 from suite.graphs.exact.cases import Cases
 
 if TYPE_CHECKING:
     from suite.graphs.network import Network
 
 
+def _wanted(network: Network, carry: bool) -> Wanted:
+    names = list(map(label, network.variables))
+    return Wanted(names, optional=names, missing=network.missing, carry=carry)
+
+
 def encoded(
-    network: Network, table: TableLike, skip: Collection[int] = ()
-) -> Iterator[tuple[pd.DataFrame, list[int], Array]]:
+    network: Network, table: TableLike, skip: Collection[int], carry: bool
+) -> Iterator[tuple[Columns, list[int], Array]]:
     """Each chunk, the variables that it has values of, and a row of state codes for each. Other columns are ignored."""
-    names = [label(variable) for variable in network.variables]
-    for chunk in chunks(table, names):
-        present = [at for at, name in enumerate(names) if name in chunk.columns and at not in skip]
+    for chunk in stream(table, _wanted(network, carry)):
+        present = {
+            at: name for at, name in enumerate(network.variables) if label(name) in chunk.labels and at not in skip
+        }
         if not present:
-            others = listing(name for at, name in enumerate(names) if at not in skip)
+            others = listing(name for at, name in enumerate(network.variables) if at not in skip)
             raise SuiteError(
-                f"None of the table's columns ({listing(chunk.columns, 8)}) is one of the variables {others}."
+                f"None of the table's columns ({listing(chunk.titles, 8)}) is one of the variables {others}."
             )
-        codes = np.array([encode(chunk[names[at]], network.states[network.variables[at]]) for at in present])
+        codes = np.array([encode(chunk.labels[label(name)], network.states[name]) for name in present.values()])
         used = codes.max(axis=1) >= 0
-        yield chunk, [at for at, keep in zip(present, used, strict=True) if keep], codes[used]
+        yield replace(chunk, labels={}), [at for at, keep in zip(present, used, strict=True) if keep], codes[used]
 
 
 def always_observed(variables: list[int], codes: Array) -> list[int]:
@@ -44,25 +53,21 @@ def always_observed(variables: list[int], codes: Array) -> list[int]:
     return [at for at, least in zip(variables, codes.min(axis=1), strict=True) if least >= 0]
 
 
-def _partition_scored(
-    part: Any, network: Network, keep: tuple[int, ...], cells: bool
-) -> list[tuple[pd.DataFrame, Array, Array]]:
-    scored = () if is_empty(part) else _scored(network, part, keep, cells)
-    return [(chunk if cells else chunk.iloc[:, :0], *answers) for chunk, *answers in scored]  # type: ignore[misc]
+def _partition_scored(part: Any, network: Network, keep: tuple[int, ...], carry: bool) -> list[Any]:
+    return [] if isinstance(part, pd.DataFrame) and not len(part) else list(_scored(network, part, keep, carry))
 
 
 def _scored(
-    network: Network, table: TableLike, keep: tuple[int, ...], cells: bool = False
-) -> Iterator[tuple[pd.DataFrame, Array, Array]]:
-    """From a partition, a chunk's cells come back only if they are asked for."""
-    if (parts := partitions(table)) is not None:
-        scored = chain.from_iterable(parts.stream(_partition_scored, network, keep, cells))
+    network: Network, table: TableLike, keep: tuple[int, ...], carry: bool
+) -> Iterator[tuple[Columns, Array, Array]]:
+    if (parts := partitions(table, _wanted(network, carry))) is not None:
+        scored = chain.from_iterable(parts.stream(_partition_scored, network, keep, carry))
         if (first := next(scored, None)) is None:
-            raise SuiteError("There are no rows in the table, only a header.")
+            raise no_rows(FRAME)
         yield from chain([first], scored)
         return
     with progress("Scoring", len(table) if isinstance(table, pd.DataFrame) else None) as advance:
-        for chunk, observed, codes in encoded(network, table, keep):
+        for chunk, observed, codes in encoded(network, table, keep, carry):
             cases = Cases.cached(network, observed, always_observed(observed, codes), keep)
             log_mass, answer = np.empty(len(chunk)), np.empty((*cases.plan.shapes[0], len(chunk)))
             for part, mass, (posterior,) in cases.slices(codes):
@@ -82,16 +87,16 @@ def refuse_impossible(index: pd.Index, log_mass: Array) -> None:
 
 
 def posteriors(
-    network: Network, table: TableLike, target: Any, cells: bool = True
-) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    network: Network, table: TableLike, target: Any, carry: bool = False
+) -> Iterator[tuple[Columns, pd.DataFrame]]:
     """Each chunk of the table, with the target's posterior for its rows. A column of the target itself is not used."""
     at = network.position(target)
     states = pd.Index(network.states[network.variables[at]], tupleize_cols=False)
-    for chunk, log_mass, answer in _scored(network, table, (at,), cells):
-        refuse_impossible(chunk.index, log_mass)
-        yield chunk, pd.DataFrame(answer.T, chunk.index, states)
+    for chunk, log_mass, answer in _scored(network, table, (at,), carry):
+        refuse_impossible(chunk.rows, log_mass)
+        yield chunk, pd.DataFrame(answer.T, chunk.rows, states)
 
 
 def log_likelihoods(network: Network, table: TableLike) -> pd.Series:
-    parts = [pd.Series(log_mass, chunk.index) for chunk, log_mass, _ in _scored(network, table, ())]
+    parts = [pd.Series(log_mass, chunk.rows) for chunk, log_mass, _ in _scored(network, table, (), False)]
     return (pd.concat(parts) - network.log_partition()).rename("log_likelihood")

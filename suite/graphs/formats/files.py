@@ -1,6 +1,7 @@
 """Choosing the format, and moving its text to and from the disk."""
 
 import gzip
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,12 +28,15 @@ _FORMATS = {
 }
 
 
-def read(path: FilePath) -> BayesianNetwork | MarkovNetwork | DecisionNetwork:
+def read(path: FilePath, *, encoding: str | None = None) -> BayesianNetwork | MarkovNetwork | DecisionNetwork:
     """The network in a .bif, .xmlbif, .bifxml, .xml, .net, .xdsl or .uai file, with or without .gz."""
     file = readable(path)
     form, raw = _format(file), _load(file)
-    # XML declares its own encoding.
-    content = raw if form in (xmlbif, xdsl) else _text(raw, file)
+    content: Any = (
+        raw if form in (xmlbif, xdsl) and not encoding else _text(raw, file, encoding)
+    )  # XML declares its own.
+    if form in (xmlbif, xdsl) and encoding:
+        content = re.sub(r"^\s*<\?xml[^>]*>", "", content).encode()
     with _refusing("read", file):
         network: BayesianNetwork | MarkovNetwork | DecisionNetwork = form.parse(content)
     return network
@@ -54,11 +58,11 @@ def write(network: Network | DecisionNetwork, path: FilePath) -> None:
     _store(raw, file)
 
 
-def read_evidence(path: FilePath, network: Network) -> dict[Any, Any]:
+def read_evidence(path: FilePath, network: Network, *, encoding: str | None = None) -> dict[Any, Any]:
     """A UAI evidence file as ``{variable: state}``. Its numbers are positions among the network's own."""
     _require_network(network)
     file = readable(path)
-    text = _text(_load(file), file)
+    text = _text(_load(file), file, encoding)
     with _refusing("read", file):
         return uai.parse_evidence(text, network)
 
@@ -109,8 +113,8 @@ def _load(file: Path) -> bytes:
     return bytes(raw)
 
 
-def _text(raw: bytes, file: Path) -> str:
-    return decode(raw, file)[0].replace("\r\n", "\n").replace("\r", "\n")
+def _text(raw: bytes, file: Path, encoding: str | None) -> str:
+    return decode(raw, file, encoding).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _encoded(lines: Iterable[str]) -> bytes:

@@ -12,7 +12,8 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.em import MAX_ITER, TOL
-from suite.core.files import FilePath
+from suite.core.files import FilePath, Sheet, file_of
+from suite.core.names import as_list
 from suite.core.posterior import Posterior
 from suite.core.random import Seed
 from suite.core.saving import Stored
@@ -44,6 +45,7 @@ class Experience(Stored):
     rows: float
     empty: float
     hidden: tuple[Any, ...]
+    missing: tuple[Any, ...] = ()
 
 
 class FittedNetwork(BayesianNetwork):
@@ -55,6 +57,7 @@ class FittedNetwork(BayesianNetwork):
         self, experience: Experience, expected: Sequence[Array], history: Array, checks: tuple[Check, ...]
     ) -> None:
         self.experience, self._expected, self.history, self.checks = experience, list(expected), history, checks
+        self.missing = experience.missing
 
     @property
     def converged(self) -> bool:
@@ -90,11 +93,20 @@ class FittedNetwork(BayesianNetwork):
         return Uncertainty.of(self, variables, evidence, level, draws, rng)
 
     def predict_proba(
-        self, table: TableLike, target: Any, *, level: float | None = None, draws: int = ROW_DRAWS, rng: Seed = None
+        self,
+        table: TableLike,
+        target: Any,
+        *,
+        level: float | None = None,
+        draws: int = ROW_DRAWS,
+        rng: Seed = None,
+        encoding: str | None = None,
+        sheet: Sheet = None,
     ) -> pd.DataFrame:
         """The target's posterior for each row. With a ``level``, each state is under 'mean', 'low' and 'high'."""
         from suite.graphs.uncertain import queries
 
+        table = file_of(table, encoding, sheet)
         if level is None:
             return super().predict_proba(table, target)
         return pd.concat([answer for _, answer in queries.intervals(self, table, target, level, draws, rng)])
@@ -108,21 +120,35 @@ class FittedNetwork(BayesianNetwork):
         level: float | None = None,
         draws: int = ROW_DRAWS,
         rng: Seed = None,
+        encoding: str | None = None,
+        sheet: Sheet = None,
     ) -> Scores:
         """Score a table of any length in flat memory. A ``level`` adds an interval to each probability."""
         from suite.graphs.exact.reports import Scores
         from suite.graphs.uncertain import queries
 
-        intervals = None if level is None else queries.intervals(self, table, target, level, draws, rng)
+        table = file_of(table, encoding, sheet)
+        intervals = None if level is None else queries.intervals(self, table, target, level, draws, rng, bool(out))
         return Scores.of(self, table, target, out, intervals)
 
     def update(
-        self, table: TableLike, *, weights: Any = None, missing: Any = (), max_iter: int = MAX_ITER, tol: float = TOL
+        self,
+        table: TableLike,
+        *,
+        weights: Any = None,
+        missing: Any = (),
+        max_iter: int = MAX_ITER,
+        tol: float = TOL,
+        encoding: str | None = None,
+        sheet: Sheet = None,
     ) -> FittedNetwork:
         """A new network, fitted to the earlier rows and these together."""
         from suite.graphs.learning import parameters, records
 
-        new = records.Records.read(table, self.variables, self.states, self.experience.hidden, weights, missing)
+        marks = [*self.missing, *as_list(missing)]
+        new = records.Records.read(
+            file_of(table, encoding, sheet), self.variables, self.states, self.experience.hidden, weights, marks
+        )
         # A zero from an unsmoothed fit would make a new row impossible before EM could move it.
         first = [
             parameters.normalised(x + 1e-6 * (not prior.any()))

@@ -12,6 +12,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.em import MAX_ITER, TOL, Climb, Steps
 from suite.core.errors import SuiteError, counted, listing, shown, unknown
+from suite.core.files import Sheet, file_of
 from suite.core.names import as_list, option
 from suite.core.parts import Parts
 from suite.core.random import Seed, seed_of
@@ -39,6 +40,8 @@ def fit(
     max_iter: int = MAX_ITER,
     tol: float = TOL,
     rng: Seed = 0,
+    encoding: str | None = None,
+    sheet: Sheet = None,
 ) -> FittedNetwork:
     """A Bayesian network with these (parent, child) edges, and CPDs learned from the table. Empty cells go to EM.
 
@@ -46,7 +49,19 @@ def fit(
     (``strength`` in each row), or None for maximum likelihood. ``missing`` lists more spellings of an empty cell.
     """
     network: FittedNetwork = fit_with_hidden(
-        edges, table, {}, prior, strength, states, weights, missing, None, None, max_iter, tol, rng
+        edges,
+        file_of(table, encoding, sheet),
+        {},
+        prior,
+        strength,
+        states,
+        weights,
+        missing,
+        None,
+        None,
+        max_iter,
+        tol,
+        rng,
     ).model
     return network
 
@@ -76,7 +91,9 @@ def fit_with_hidden(
         known |= getattr(source, "states", {})
     known |= given | hidden
     variables = list(dict.fromkeys([*parents, *given])) if parents else None
-    records = Records.read(table, variables, known, list(hidden), weights, missing)
+    records = Records.read(
+        table, variables, known, list(hidden), weights, [*getattr(edges, "missing", ()), *as_list(missing)]
+    )
     shape = uniform_network(records.states, parents)
     pseudo = pseudo_counts(shape, prior, strength)
     first = None if start is None else _aligned(start, shape, "start")
@@ -217,7 +234,13 @@ def learn(
         message = f"No observed variable depends on {listing(blind)}, so the data says nothing about it."
         checks.append(Check("hidden", False, message))
     experience = Experience(
-        pseudo, complete if kept else climb.statistics, kept and tuple(kept), rows, empty, before.hidden
+        pseudo,
+        complete if kept else climb.statistics,
+        kept and tuple(kept),
+        rows,
+        empty,
+        before.hidden,
+        records.missing,
     )
     if empty:
         checks.insert(0, Check("convergence", climb.converged, climb.message))

@@ -11,6 +11,7 @@ from scipy import optimize
 from suite.core.arguments import non_negative
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing
+from suite.core.files import Sheet, file_of
 from suite.core.names import as_list
 from suite.core.parts import Parts
 from suite.data import TableLike
@@ -30,6 +31,8 @@ def fit_markov(
     states: Mapping[Any, Any] | None = None,
     weights: Any = None,
     missing: Any = (),
+    encoding: str | None = None,
+    sheet: Sheet = None,
 ) -> MarkovNetwork:
     """Potentials over these groups of variables, such that the model's marginal on each matches the table's.
 
@@ -43,7 +46,12 @@ def fit_markov(
     if not scopes or not all(scopes):
         raise SuiteError("List the variables of each factor, such as [('A', 'B'), ('B', 'C')].")
     records = Records.read(
-        table, list(dict.fromkeys(name for scope in scopes for name in scope)), known, (), weights, missing
+        file_of(table, encoding, sheet),
+        list(dict.fromkeys(name for scope in scopes for name in scope)),
+        known,
+        (),
+        weights,
+        missing,
     )
     shapes = [[len(records.states[name]) for name in scope] for scope in scopes]
     for scope, shape in zip(scopes, shapes, strict=True):

@@ -15,6 +15,7 @@ from suite.core.arguments import fraction, whole
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted, listing, shown
 from suite.core.figures import Figure
+from suite.core.files import Sheet, file_of
 from suite.core.names import as_list, match, option
 from suite.core.parallel import spread
 from suite.core.random import Seed, generator, seed_of
@@ -53,6 +54,7 @@ class Structure(Result, Saveable):
     confidence: pd.DataFrame | None
     checks: tuple[Check, ...]
     method: Mapping[str, Any]
+    missing: tuple[Any, ...] = ()
 
     @property
     def parents(self) -> dict[Any, list[Any]]:
@@ -112,6 +114,8 @@ def learn_structure(
     weights: Any = None,
     missing: Any = (),
     rng: Seed = 0,
+    encoding: str | None = None,
+    sheet: Sheet = None,
 ) -> Structure:
     """Search for a Bayesian network's edges with 'hill-climb', 'pc', 'ges' or 'chow-liu'.
 
@@ -123,7 +127,12 @@ def learn_structure(
     if max_parents is not None and method != "hill-climb":
         raise SuiteError("max_parents is for method='hill-climb'.")
     records = Records.read(
-        table, None if columns is None else as_list(columns), checked_states(states or {}), (), weights, missing
+        file_of(table, encoding, sheet),
+        None if columns is None else as_list(columns),
+        checked_states(states or {}),
+        (),
+        weights,
+        missing,
     )
     names, cards = list(records.states), [len(listed) for listed in records.states.values()]
     whole(len(names), "The number of columns", 1, MAX_VARIABLES)
@@ -161,6 +170,7 @@ def learn_structure(
         _confidence(replicas, names) if replicas else None,
         checks,
         {"Search": method, "Criterion": score, "Resamples": bootstrap, "Seed": str(seed)},
+        records.missing,
     )
 
 

@@ -18,6 +18,7 @@ from suite.core.posterior import SAMPLE_DIMS, Posterior
 from suite.core.progress import progress
 from suite.core.random import Seed, generator
 from suite.data import TableLike
+from suite.data.table.columns import Columns
 from suite.graphs.evidence import Observed
 from suite.graphs.exact import rows
 from suite.graphs.exact.cases import Cases
@@ -69,15 +70,15 @@ def as_posterior(network: FittedNetwork, keep: Sequence[int], answers: Array) ->
 
 
 def intervals(
-    network: FittedNetwork, table: TableLike, target: Any, level: float, draws: int, rng: Seed
-) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
+    network: FittedNetwork, table: TableLike, target: Any, level: float, draws: int, rng: Seed, carry: bool = False
+) -> Iterator[tuple[Columns, pd.DataFrame]]:
     """Each chunk of the table, with the 'mean', 'low' and 'high' of the target's probabilities in its rows."""
     at, ends, stream = network.position(target), tails(level), generator(rng)
     states = pd.Index(network.states[network.variables[at]], tupleize_cols=False)
     drawn, covered = None, {at}
-    for chunk, observed, codes in rows.encoded(network, table, (at,)):
+    for chunk, observed, codes in rows.encoded(network, table, (at,), carry):
         cases = Cases.cached(network, observed, rows.always_observed(observed, codes), (at,))
-        rows.refuse_impossible(chunk.index, np.concatenate([mass for _, mass, _ in cases.slices(codes)]))
+        rows.refuse_impossible(chunk.rows, np.concatenate([mass for _, mass, _ in cases.slices(codes)]))
         distinct, member = np.unique(codes, axis=1, return_inverse=True) if observed else (codes[:, :1], None)
         if drawn is None or not covered.issuperset(observed):
             covered.update(observed)
@@ -90,7 +91,7 @@ def intervals(
                 parts.append(np.concatenate([found.mean(axis=-1), *np.quantile(found, ends, axis=-1)]).T)
                 advance(found.shape[1])
         values = np.concatenate(parts)[np.zeros(len(chunk), int) if member is None else member.ravel()]
-        yield chunk, pd.DataFrame(values, chunk.index, pd.MultiIndex.from_product([["mean", "low", "high"], states]))
+        yield chunk, pd.DataFrame(values, chunk.rows, pd.MultiIndex.from_product([["mean", "low", "high"], states]))
 
 
 def _rows(cases: Cases, codes: Array, logs: Logs, count: int) -> Array:

@@ -16,6 +16,7 @@ from suite.core.checks import Check
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError, counted
 from suite.core.figures import Figure, canvas, colour
+from suite.core.files import Sheet, file_of
 from suite.core.posterior import Posterior
 from suite.core.random import Seed, generator, seed_of
 from suite.core.saving import Saveable
@@ -226,13 +227,15 @@ def from_log(
     confidence: float = 0.7,
     draws: int = 500,
     rng: Seed = None,
+    encoding: str | None = None,
+    sheet: Sheet = None,
 ) -> Advice:
     """A policy from logged episodes, with an honest value.
 
     An action gives way to another only if both have ``support`` steps and the other is better with probability
     ``confidence``. A ``holdout`` share of the episodes is kept apart, to value the result.
     """
-    (log, discount), seed = checked_log(table, discount), seed_of(rng)
+    (log, discount), seed = checked_log(file_of(table, encoding, sheet), discount), seed_of(rng)
     margin, source = max(float(special.ndtri(fraction(confidence, "confidence"))), 0.0), generator(seed)
     held_out = source.permutation(len(log)) < np.clip(round(fraction(holdout, "holdout") * len(log)), 1, len(log) - 1)
     choosing = log.select(~held_out)
@@ -251,6 +254,7 @@ def from_log(
             uncovered <= MOST_UNCOVERED,
             f"The policy has a {chance(uncovered)} chance of reaching a state that the log never leaves.",
         ),
+        *log.checks,
         *spelling_checks(log.states, log.actions),
     )
     policies = [Policy.from_matrix(log.states, log.actions, matrix) for matrix in (policy, behaviour)]

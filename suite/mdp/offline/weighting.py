@@ -15,6 +15,7 @@ from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError
 from suite.core.figures import Figure, canvas
+from suite.core.files import Sheet, file_of
 from suite.data import TableLike
 from suite.mdp.episodes import Episodes
 from suite.mdp.labels import spelling_checks
@@ -86,12 +87,14 @@ class LogEstimate(Result):
         )
 
 
-def evaluate_from_log(table: TableLike | Episodes, policy: Any, discount: float) -> LogEstimate:
+def evaluate_from_log(
+    table: TableLike | Episodes, policy: Any, discount: float, *, encoding: str | None = None, sheet: Sheet = None
+) -> LogEstimate:
     """Estimate the value of a policy that wasn't chosen on this log.
 
     Without propensities, the behaviour is estimated.
     """
-    log, discount = checked_log(table, discount)
+    log, discount = checked_log(file_of(table, encoding, sheet), discount)
     target = on_log(policy, log)
     chances = by_row(visits(log))[log.state, log.action] if log.propensity is None else log.propensity
     with np.errstate(over="ignore", invalid="ignore"):
@@ -146,6 +149,7 @@ def evaluate_from_log(table: TableLike | Episodes, policy: Any, discount: float)
             not log.truncated.any(),
             f"Episodes that were cut short count only as far as they go: {log.truncated.sum():,} of {count:,}.",
         ),
+        *log.checks,
         *spelling_checks(log.states, log.actions),
     )
     return LogEstimate(

@@ -13,6 +13,7 @@ from suite.core.arguments import non_negative, tails, whole
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, listing
 from suite.core.figures import Figure
+from suite.core.files import Sheet, file_of
 from suite.core.names import as_list
 from suite.core.random import Seed, generator
 from suite.core.saving import Saveable
@@ -48,21 +49,24 @@ class MarkovChain(Result, Saveable):
         *,
         sequence: str | None = None,
         time: str | None = None,
+        dayfirst: bool | None = None,
         states: Any = None,
         absorbing: Any = None,
         prior: float = 0.0,
+        encoding: str | None = None,
+        sheet: Sheet = None,
     ) -> MarkovChain:
         """Count the transitions in one sequence, a list of them, or a long table whose columns are named.
 
         ``prior`` is added to every count. The states in ``absorbing`` are never left.
         """
+        data = file_of(data, encoding, sheet)
         prior = non_negative(prior, "prior")
-        if state is not None:
-            counts, names = reading.transition_counts(*reading.joined_table(data, state, sequence, time), states)
-        elif sequence is not None or time is not None:
+        if state is None and (sequence is not None or time is not None):
             raise SuiteError("sequence= and time= name columns of a table. Name its column of states with state=.")
-        else:
-            counts, names = reading.transition_counts(reading.joined_sequences(data), True, states)
+        listed = state is None and not isinstance(data, pd.Series)
+        table, state = (reading.joined_sequences(data), reading.BARE) if state is None else (data, state)
+        counts, names = reading.transition_counts(table, state, sequence, time, dayfirst, states, listed)
         ends = np.zeros(n := len(names.names), dtype=bool)
         ends[[names.position(end) for end in as_list(absorbing)]] = True
         if len(left := np.flatnonzero(ends & (counts.sum(axis=1) > counts.diagonal()))):

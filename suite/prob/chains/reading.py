@@ -18,6 +18,9 @@ from suite.prob.chains.structure import Sparse
 from suite.prob.distribution import ROUNDING
 from suite.prob.factor import Factor, checked_states
 
+BARE = "(states)"
+NO_TRANSITIONS = "There are no transitions to count: a sequence needs two states in a row."
+
 
 class StateNames:
     """A chain's states, and the way from a name to a position."""
@@ -51,7 +54,7 @@ class StateNames:
 def transition_matrix(given: Any, states: Any) -> tuple[Sparse, StateNames]:
     """A CSR matrix with no stored zeros, whose rows sum to one."""
     if hasattr(type(given), "columns"):
-        from suite.data.frames import collected
+        from suite.data.sources.frames import collected
 
         given = collected(given)
     if isinstance(given, Mapping):
@@ -122,68 +125,42 @@ def _from_dict(given: Mapping[Any, Any], states: Any) -> tuple[Sparse, StateName
     return sparse.csr_array((shares, where), shape=(len(names.names),) * 2), names
 
 
-def joined_sequences(sequences: Any) -> pd.Series:
-    """One sequence or several, end to end, with a gap after each."""
+def joined_sequences(sequences: Any) -> pd.DataFrame:
+    """One sequence or several as a table of one column, with a gap after each."""
     if isinstance(sequences, str | pd.DataFrame) or not isinstance(sequences, Iterable):
         raise SuiteError("Pass a list of sequences of states, or a table with state= naming its column of states.")
-    if isinstance(sequences, pd.Series | np.ndarray) and sequences.ndim == 1 and sequences.dtype != object:
-        return pd.Series(sequences)
-    items = list(sequences.values() if isinstance(sequences, Mapping) else sequences)
-    nested = {issubclass(kind, Sequence | np.ndarray | pd.Series) and kind is not str for kind in set(map(type, items))}
-    if len(nested) > 1:
-        raise SuiteError("The list mixes states with sequences. Pass one sequence, or a list of sequences.")
-    return pd.Series([state for item in items for state in (*item, None)] if True in nested else items, dtype=object)
+    if not (isinstance(sequences, pd.Series | np.ndarray) and sequences.ndim == 1 and sequences.dtype != object):
+        items = list(sequences.values() if isinstance(sequences, Mapping) else sequences)
+        nested = {
+            issubclass(x, Sequence | np.ndarray | pd.Series) and not issubclass(x, str) for x in set(map(type, items))
+        }
+        if len(nested) > 1:
+            raise SuiteError("The list mixes states with sequences. Pass one sequence, or a list of sequences.")
+        sequences = pd.Series([x for item in items for x in (*item, None)] if True in nested else items, dtype=object)
+    if not len(sequences):
+        raise SuiteError(NO_TRANSITIONS)
+    return pd.DataFrame({BARE: sequences})
 
 
-def joined_table(table: Any, state: str, sequence: str | None, time: str | None) -> tuple[pd.Series, Array]:
-    """The states of a long table in order, and whether each but the last is followed by one of its own sequence."""
-    from suite.data import read_frame
+def transition_counts(
+    table: Any, state: str, sequence: str | None, time: str | None, dayfirst: bool | None, states: Any, exact: bool
+) -> tuple[Sparse, StateNames]:
+    """How often each state came straight after each other. Nothing is counted across a missing value."""
+    from suite.data import Wanted
+    from suite.data.encoding.labels import encode, factorize
+    from suite.data.encoding.order import in_time
+    from suite.data.table.columns import read
 
     keys = [name for name in (sequence, time) if name is not None]
-    frame = read_frame(table, [state, *keys], complete=keys)
-    runs = np.zeros(len(frame)) if sequence is None else frame[sequence].cat.codes.to_numpy()
-    times = np.arange(len(frame)) if time is None else _ranks(frame[time])
-    order = np.lexsort((times, runs))
-    follows = np.diff(runs[order]) == 0
-    if len(tied := np.flatnonzero(follows & (np.diff(times[order]) == 0))):
-        one, other = (shown(frame.index[at]) for at in order[tied[0] : tied[0] + 2])
-        raise SuiteError(
-            f"Rows {one} and {other} have the same {shown(time)} in one sequence, so their order is unknown. "
-            "Name the column that tells sequences apart with sequence=, or leave time= out to follow the rows."
-        )
-    return frame[state].iloc[order], follows
-
-
-def _ranks(column: pd.Series) -> Array:
-    spelled = column.cat.categories
-    numbers = pd.to_numeric(spelled, errors="coerce")
-    dates = numbers if numbers.notna().all() else pd.to_datetime(spelled, format="ISO8601", errors="coerce", utc=True)
-    if dates.isna().any():
-        odd = spelled[(numbers if numbers.notna().sum() > dates.notna().sum() else dates).isna()][0]
-        raise SuiteError(
-            f"Column {shown(column.name)} holds {shown(odd)}. Times are numbers, or dates as in 2024-03-31."
-        )
-    return np.asarray(pd.factorize(dates, sort=True)[0][column.cat.codes])
-
-
-def transition_counts(path: pd.Series, follows: Array | bool, states: Any) -> tuple[Sparse, StateNames]:
-    """How often each state came straight after each other. Nothing is counted across a missing value."""
-    try:
-        codes, seen = pd.factorize(path)
-    except TypeError as error:
-        raise SuiteError("A state must be text, a number or a tuple.") from error
-    counted = (codes[:-1] >= 0) & (codes[1:] >= 0) & follows
-    if not counted.any():
-        raise SuiteError("There are no transitions to count: a sequence needs two states in a row.")
-    distinct = {label(state): state for state in seen}.values()
-    names = StateNames(sorted(distinct, key=_natural) if states is None else states)
-    codes = np.array([names.position(state) for state in seen])[codes]
-    where = (codes[:-1][counted], codes[1:][counted])
-    return sparse.csr_array((np.ones(counted.sum()), where), shape=(len(names.names),) * 2), names
-
-
-def _natural(state: Any) -> tuple[float, str]:
-    try:
-        return float(state), ""
-    except (TypeError, ValueError):
-        return np.inf, str(state)
+    found = read(table, Wanted([state, *keys], complete=keys, steps=not keys))
+    if states is None:
+        states, (codes,), _ = factorize(found.labels[state], exact=exact)
+        states = states if state == BARE else list(map(label, states))
+    else:
+        codes = encode(found.labels[state], StateNames(states).names).astype(int)
+    order = in_time(found, sequence, time, dayfirst)
+    before, after = codes[order.rows][:-1], codes[order.rows][1:]
+    if not (counted := (before >= 0) & (after >= 0) & ~order.first[1:]).any():
+        raise SuiteError(NO_TRANSITIONS)
+    size = len((names := StateNames(states)).names)
+    return sparse.csr_array((np.ones(counted.sum()), (before[counted], after[counted])), shape=(size, size)), names

@@ -12,7 +12,7 @@ import numpy as np
 
 from suite.core.arrays import Array
 from suite.core.saving import Stored
-from suite.data.table import Table
+from suite.data.table.query import Table
 
 # Buckets are about 5% wide on a log scale, the same for every table, so tallies of different parts can be added.
 PER_LOG = 20

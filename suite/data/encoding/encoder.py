@@ -1,0 +1,69 @@
+"""A table's decisions as one value, for tables of mixed labels and measurements that a model needs as codes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from suite.core.arguments import whole
+from suite.core.arrays import Array
+from suite.core.files import Sheet, file_of
+from suite.core.names import as_list, label
+from suite.data.encoding.kinds import MOST_STATES, profiles, variables
+from suite.data.encoding.labels import encode
+from suite.data.sources.header import Wanted
+from suite.data.sources.source import TableLike
+from suite.data.table.columns import read, read_parts
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Each column's kind, the ``states`` of those that are coded, and the inner ``edges`` of those that are binned."""
+
+    kinds: Mapping[str, str]
+    states: Mapping[str, tuple[Any, ...]]
+    edges: Mapping[str, Array]
+    missing: tuple[Any, ...]
+
+    @classmethod
+    def fit(
+        cls, table: TableLike, *, bins: int = 5, missing: Any = (), encoding: str | None = None, sheet: Sheet = None
+    ) -> Encoder:
+        """Decide from a table. Measurements get up to so many ``bins``, of about equal counts."""
+        table, marks, bins = (
+            file_of(table, encoding, sheet),
+            tuple(as_list(missing)),
+            whole(bins, "bins", 2, MOST_STATES),
+        )
+        found = {x.name: x for x in read_parts(table, Wanted(missing=marks, others=True, glance=True)).total(profiles)}
+        names = [name for name in variables(found.values())[0] if found[name].uses]
+        measured = [name for name in names if found[name].kind == "measurement"]
+        numbers = read(table, Wanted(numbers=measured, missing=marks)).numbers if measured else {}
+        edges = {name: bin_edges(values, bins) for name, values in numbers.items()}
+        states = {name: bin_names(edges[name]) if name in edges else found[name].states() for name in names}
+        return cls({name: x.kind for name, x in found.items()}, states, edges, marks)
+
+    def codes(self, table: TableLike, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
+        """Each cell's position among its column's states, or -1 for an empty cell."""
+        wanted = Wanted([x for x in self.states if x not in self.edges], list(self.edges), missing=self.missing)
+        found = read(file_of(table, encoding, sheet), wanted)
+        codes = {name: encode(column, self.states[name]) for name, column in found.labels.items()}
+        codes |= {x: np.where(np.isnan(y), -1, np.searchsorted(self.edges[x], y)) for x, y in found.numbers.items()}
+        return pd.DataFrame({name: codes[name].astype(np.int16) for name in self.states}, found.rows)
+
+
+def bin_edges(values: Array, bins: int) -> Array:
+    """Values that cut these into about equal parts. A bin includes its upper edge, so tied values stay together."""
+    seen = values[~np.isnan(values)].astype(float)
+    edges = np.unique(np.quantile(seen, np.arange(1, bins) / bins, method="inverted_cdf"))
+    return np.unique(np.minimum(edges, seen[seen < seen.max()].max())) if np.ptp(seen) else edges[:0]
+
+
+def bin_names(edges: Sequence[float] | Array) -> tuple[str, ...]:
+    """The outer bins are open, so that any new value has one."""
+    return tuple(f"({label(float(low))}, {label(float(high))}]" for low, high in pairwise([-np.inf, *edges, np.inf]))

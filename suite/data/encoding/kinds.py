@@ -1,0 +1,157 @@
+"""What kind of thing each column holds, and its states if it can have them."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+
+from suite.core.arrays import Array
+from suite.core.checks import Check
+from suite.core.errors import SuiteError, listing, shown
+from suite.core.names import fold, label
+from suite.data.encoding.labels import ANSWERS, in_order, meanings, merged, uses_of
+from suite.data.parsing.dates import CLOCK, read_day
+from suite.data.parsing.marks import MAYBE_EMPTY, NO_NUMBER
+from suite.data.parsing.numbers import values_of
+from suite.data.sources.header import UNTITLED
+from suite.data.table.columns import Columns, Spelled
+
+MOST_STATES = 1000
+MOST_CODES, LARGEST_CODE = 11, 99  # A rating from 0 to 10 has eleven.
+SEEN = 2 * MOST_STATES  # Spellings that are looked at. Several may be one label.
+_ID = re.compile(r"(?i:(.*[^a-z]|user|customer|row)?(id|uuid|guid|key)|id[^a-z].*|index|row)|.*[a-z]I[Dd]")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """How often a column uses each of its first spellings, among so many ``rows``. The profiles of its parts add."""
+
+    name: str
+    uses: Mapping[Any, int]
+    rows: int
+    repeats: bool
+    declared: bool
+    ordered: bool
+    incidental: bool
+
+    @classmethod
+    def of(cls, column: Spelled) -> Profile:
+        first = (
+            replace(column, values=column.values[:SEEN], codes=column.codes[column.codes < SEEN])
+            if len(column.values) > SEEN
+            else column
+        )
+        repeats = bool(np.count_nonzero(column.codes >= 0) > len(column.values))
+        return cls(
+            column.name, uses_of(first), len(column.rows), repeats, column.declared, column.ordered, column.incidental
+        )
+
+    def __add__(self, other: Profile) -> Profile:
+        uses = Counter(self.uses)
+        uses.update(other.uses if len(uses) < SEEN else {x: n for x, n in other.uses.items() if x in uses})
+        repeats = self.repeats or other.repeats or max(uses.values(), default=0) > 1
+        return replace(self, uses=uses, rows=self.rows + other.rows, repeats=repeats)
+
+    @cached_property
+    def _meanings(self) -> dict[Any, Any]:
+        return meanings(self.uses, self.ordered)
+
+    @cached_property
+    def counts(self) -> Counter[Any]:
+        """How many cells have each label."""
+        counts = Counter[Any]()
+        for spelling, name in self._meanings.items():
+            counts[name] += self.uses[spelling]
+        return counts
+
+    @cached_property
+    def _values(self) -> Array:
+        return values_of([x for x in self.uses if not isinstance(x, str) or fold(x) not in NO_NUMBER])
+
+    @cached_property
+    def _too_many(self) -> bool:
+        count = SEEN if len(self.uses) >= SEEN else len(self.counts)
+        return count > MOST_STATES or (
+            not self.declared and (count > max(self.rows / 2, 15) or count == self.rows >= 10)
+        )
+
+    @cached_property
+    def numeric(self) -> bool:
+        """Whether it holds numbers. A stray word among many doesn't make them labels."""
+        return not self.declared and len(self._values) > 0 and bool(np.isnan(self._values).mean() <= 0.1)
+
+    @cached_property
+    def kind(self) -> Literal["label", "coded", "measurement", "date", "identifier"]:
+        if not self.numeric:
+            texts = (re.sub(CLOCK, "", label(x)) for x in list(self._meanings)[:20])
+            dated = self._meanings and all(read_day(x, True, True) or read_day(x, False) for x in texts)
+            return "date" if dated else "identifier" if self._too_many else "label"
+        values = np.unique(self._values[np.isfinite(self._values)])
+        if not len(values) or (values % 1).any():
+            return "measurement"
+        if len(values) <= MOST_CODES and abs(values).max() <= LARGEST_CODE:
+            return "coded"
+        # Numbers that never repeat, and either only rise or leave no gaps, were handed out and not measured.
+        in_turn = (np.diff(self._values) > 0).all() or np.ptp(values) < self.rows
+        handed_out = self.rows >= 20 and not self.repeats and in_turn
+        return "identifier" if handed_out or _ID.fullmatch(self.name) else "measurement"
+
+    @property
+    def is_flag(self) -> bool:
+        """Whether its only numbers are 0 and 1."""
+        return self.numeric and bool(np.isin(self._values, (0, 1)).all())
+
+    @property
+    def unused(self) -> str:
+        """Why a model that takes every column leaves this one out, if it does."""
+        if self.kind == "identifier" or (self.kind == "date" and (self._too_many or self.incidental)):
+            return {"identifier": "an identifier", "date": "dates"}[self.kind]
+        names_rows = not self.repeats and (self.numeric or UNTITLED.fullmatch(self.name))
+        return "an index" if self.incidental and (names_rows or self.kind == "measurement") else ""
+
+    def states(self) -> tuple[Any, ...]:
+        """A categorical's own order, or else sorted. A column that can't be a category is refused."""
+        names = [x if isinstance(x, int | float) else str(x) for x in self.counts]
+        if not names:
+            raise SuiteError(f"Column {shown(self.name)} is empty. Leave it out or, for a network, give its states=.")
+        if np.isinf(self._values).any() or {"inf", "-inf"} & {*map(fold, names)}:
+            raise SuiteError(f"Column {shown(self.name)} holds an infinity, which is not a category.")
+        fractional = self.numeric and bool((self._values % 1 > 0).any())
+        if self._too_many or (fractional and len(names) > min(20, max(self.rows / 2, 5))):
+            raise SuiteError(
+                f"Column {shown(self.name)} has {'over ' * (len(names) > MOST_STATES)}{min(len(names), MOST_STATES):,} "
+                f"different values, so it looks {'continuous' if fractional else 'like an identifier or a measurement'}"
+                ", not like a category. Bin it, or leave it out."
+            )
+        return tuple(names if self.declared else in_order(names))
+
+    def doubts(self) -> list[Check]:
+        """Cautions about how its labels were read."""
+        names, found = list(self.counts), [merged(self._meanings, ANSWERS)]
+        if marks := [x for x in names if fold(x) in MAYBE_EMPTY]:
+            found.append(f"{listing(marks)} is read as a state. If it means empty, say so with missing= or --missing.")
+        loose = [fold(x) if np.isnan(y) else y for x, y in zip(names, values_of(names), strict=True)]
+        if alike := [x for x, key in zip(names, loose, strict=True) if loose.count(key) > 1 and not self.ordered]:
+            found.append(f"{listing(alike)} are read as different states.")
+        return [Check("states", False, f"Column {shown(self.name)}: {message}") for message in found if message]
+
+
+def profiles(columns: Columns, names: Collection[str] | None = None) -> list[Profile]:
+    """Those of the named columns of labels, or of all, for ``Parts.total``."""
+    return [Profile.of(column) for name, column in columns.labels.items() if names is None or name in names]
+
+
+def variables(found: Collection[Profile], kept: Collection[str] = ()) -> tuple[list[str], list[Check]]:
+    """The columns that say something about their rows, with those that must be ``kept``, and a note on the others."""
+    unused = {x.name: x for x in found if x.name not in kept and x.unused}
+    if len(unused) == len(found):
+        unused = {name: x for name, x in unused.items() if x.incidental}
+    notes = [f"{shown(name)} ({x.unused})" for name, x in unused.items() if x.uses and not x.incidental]
+    message = f"Left out: {', '.join(notes[:10])}. To use such a column, name the columns."
+    return [x.name for x in found if x.name not in unused], [Check("columns", False, message)] if notes else []

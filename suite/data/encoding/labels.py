@@ -1,0 +1,126 @@
+"""Which spellings are one label, which are an empty cell, and labels as integer codes."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from suite.core.arrays import Array
+from suite.core.errors import listing, shown, unknown
+from suite.core.names import fold, label
+from suite.data.parsing.marks import EMPTY, MAYBE_EMPTY
+from suite.data.parsing.numbers import values_of
+from suite.data.table.columns import Spelled
+
+ANSWERS = frozenset(["yes", "no", "true", "false"])
+_GENOTYPE = re.compile(r"(?i)(?:([a-z])/?\1 ?)+")
+_WHOLE = re.compile(r"^(-?\d+)\.0+$")
+_LEADING_NUMBER = re.compile(r"[(\[]\s*(-?(?:inf|\d[\d.e+]*))\s*,.*[)\]]")
+
+
+def _tidy(spelling: Any) -> str:
+    """Without the differences that nobody means: kinds of space, how accents are encoded, and pandas' '.0'."""
+    text = " ".join(unicodedata.normalize("NFC", label(spelling)).split())
+    return _WHOLE.sub(r"\1", text) if text.endswith("0") else text
+
+
+def _case_matters(spellings: Sequence[str]) -> bool:
+    """Whether spellings that differ only in case are genotypes (AA, Aa, aa) or codes (aBc, AbC), not one word."""
+    odd = [x for x in spellings if x not in (x.lower(), x.upper(), x.title(), x.capitalize())]
+    return (len(odd) > 1 and " " not in odd[0]) or bool(_GENOTYPE.fullmatch(spellings[0]))
+
+
+def meanings(uses: Mapping[Any, float], exact: bool = False) -> dict[Any, Any]:
+    """Each spelling's label, given how often each is used. One that means an empty cell has none.
+
+    A label goes by its commonest spelling. ``exact`` is for names that a user lists, each of which is its own label.
+    """
+    texts = {} if exact or all(type(x) is int for x in uses) else {x: _tidy(x) for x in uses if x is not None}
+    # Where all have one length and spaces alone tell some apart, they are drawings, such as boards of a game.
+    if not texts or (len({len(label(x)) for x in texts}) == 1 and len({*texts.values()}) < len(texts) - 1):
+        return {x: int(x) if isinstance(x, float) and x.is_integer() else x for x in uses if x is not None}
+    plain = [x for x, text in texts.items() if text.casefold() not in EMPTY | MAYBE_EMPTY]
+    numbers = 0 < len(plain) < len(texts) and (
+        {*map(fold, plain)} <= {"true", "false"} or not np.isnan(values_of(plain)).any()
+    )
+    marks, cases = EMPTY | MAYBE_EMPTY if numbers else EMPTY, dict[str, dict[str, None]]()
+    for text in (texts := {x: text for x, text in texts.items() if text.casefold() not in marks}).values():
+        cases.setdefault(text.casefold(), {})[text] = None
+    if not any(_case_matters([*group]) for group in cases.values() if len(group) > 1):
+        texts = {x: text.casefold() for x, text in texts.items()}
+    whole, chosen = not any("." in text for text in texts.values()), dict[str, Any]()
+    for x in sorted(texts, key=lambda x: (-uses[x], label(x))) if len({*texts.values()}) < len(texts) else texts:
+        name = (_WHOLE.sub(r"\1", x.strip()) if whole else x.strip()) if isinstance(x, str) else x
+        chosen.setdefault(texts[x], int(x) if isinstance(x, float) and x.is_integer() else name)
+    return {x: chosen[text] for x, text in texts.items()}
+
+
+def in_order(labels: Iterable[Any]) -> list[Any]:
+    """Distinct labels: numbers and intervals by their value, then the rest by their text."""
+    found = sorted(dict.fromkeys(labels), key=label)
+    starts = [x[1].replace("inf", "1e999") if (x := _LEADING_NUMBER.fullmatch(label(y))) else y for y in found]
+    return [found[at] for at in np.argsort(values_of(starts), kind="stable")]
+
+
+def uses_of(*columns: Spelled) -> dict[Any, int]:
+    """How often these columns have each spelling."""
+    uses: dict[Any, int] = {}
+    for column in columns:
+        counts = np.bincount(column.codes + np.intp(1), minlength=len(column.values) + 1)[1:].tolist()
+        for spelling, count in zip(column.spellings, counts, strict=True):
+            uses[spelling] = uses.get(spelling, 0) + count
+    return uses
+
+
+def factorize(
+    *columns: Spelled, exact: bool = False, sort: bool = True
+) -> tuple[list[Any], list[Array], dict[Any, Any]]:
+    """The labels that these columns use, each column's codes with -1 for an empty cell, and each spelling's label."""
+    found = meanings({x: n for x, n in uses_of(*columns).items() if n}, exact or columns[0].ordered)
+    labels = in_order(found.values()) if sort else list(dict.fromkeys(found.values()))
+    position = {name: at for at, name in enumerate(labels)}
+    tables = ([position[found[x]] if x in found else -1 for x in column.spellings] for column in columns)
+    return labels, [np.array([*table, -1])[x.codes] for table, x in zip(tables, columns, strict=True)], found
+
+
+def merged(found: Mapping[Any, Any], words: Iterable[str] = ()) -> str:
+    """A sentence on the spellings that were read as one label, or nothing. These ``words`` go without saying."""
+    groups: dict[Any, list[Any]] = {}
+    for spelling, name in found.items():
+        groups.setdefault(name, []).append(spelling)
+    parts = [
+        f"{listing(sorted(group, key=str))} as {shown(name)}"
+        for name, group in groups.items()
+        if len(group) > 1 and not (words and (fold(name) in words or len({*map(_tidy, group)}) == 1))
+    ]
+    return f"Labels that differ only in letter case or spaces were merged: {'; '.join(parts[:10])}." if parts else ""
+
+
+def encode(column: Spelled, states: Sequence[Any], what: str = "state") -> Array:
+    """Each cell's position among known ``states``, or -1. 'NA' and the like are empty, unless a state has that name."""
+    exact = {label(state): at for at, state in enumerate(states)}
+    codes = np.array([*(exact.get(label(x), -1) for x in column.spellings), -1], np.min_scalar_type(-1 - len(states)))
+    for at in np.flatnonzero(codes[:-1] < 0):
+        near = _near(spelling := column.spellings[at], states)
+        if (near or fold(spelling) not in EMPTY | MAYBE_EMPTY) and (used := column.codes == at).any():
+            if len(near) != 1:
+                where = f"in column {shown(column.name)}, row {shown(column.rows[used.argmax()])}"
+                raise unknown(what, spelling, near or states, where)
+            codes[at] = exact[label(near[0])]
+    return np.asarray(codes.take(column.codes))
+
+
+def _near(spelling: Any, states: Sequence[Any]) -> list[Any]:
+    """The states that a spelling could mean. A spreadsheet saves the state '1.50' as 1.5, and '007' as 7."""
+    text, texts = _tidy(spelling), list(map(_tidy, states))
+    near = [x for x, y in zip(states, texts, strict=True) if y == text] or [
+        x
+        for x, y in zip(states, texts, strict=True)
+        if y.casefold() == text.casefold() and not _case_matters([y, text])
+    ]
+    if near or not re.fullmatch(r"[-+.,\de]+", text):
+        return near
+    own, *values = values_of([text, *texts])
+    return [state for state, value in zip(states, values, strict=True) if value == own]

@@ -1,0 +1,1 @@
+"""What a cell means: a gap, a number or a date."""

@@ -1,0 +1,107 @@
+"""Days and times as people write them."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow.compute as pc
+from dateutil import parser
+
+from suite.core.arrays import Array
+from suite.core.errors import SuiteError, shown
+from suite.data.parsing.marks import is_text
+from suite.data.parsing.numbers import values_of
+
+# A time of day with its zone. Without it a column has few spellings, and each is its own local day.
+CLOCK = (
+    r"(?i)(?:T|[\s,]+(?:at\s+)?)(?P<hours>\d{1,2}):(?P<minutes>\d{2})(?::(?P<seconds>\d{2}(?:[.,]\d+)?))?\s*"
+    r"(?:(?P<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT|[A-Z]{1,3}T\b)?\s*(?:(?P<zone>[-+]\d{2}):?(?P<past>\d{2})?)?"
+)
+_NUMERIC = re.compile(r"(\d{1,4})\s*([-/.])\s*(\d{1,2})\s*\2\s*(\d{1,4})\.?")
+FIRST_TIMESTAMP = 10**8
+
+
+def parse_days(
+    spellings: Sequence[str], dayfirst: bool | None, where: str, months: bool = False
+) -> tuple[dict[str, date | int | None], bool | None]:
+    """Each spelling's day, or None if it isn't one, and whether they proved to be day first.
+
+    Small whole numbers stay as they are: day 1, day 2. With ``months``, 'March 2024' is its first day.
+    """
+    if all(re.fullmatch(r"-?\d+(\.\d+)?", text.strip()) for text in spellings):
+        return {text: _from_number(float(text)) for text in spellings}, dayfirst
+    orders = (True, False) if dayfirst is None else (dayfirst,)
+    readings = {order: {text: read_day(text, order, months) for text in spellings} for order in orders}
+    best = max(readings, key=lambda order: sum(map(bool, readings[order].values())))
+    ours, theirs = readings[best], readings.get(not best, readings[best])
+    if (unclear := [text for text in spellings if ours[text] != theirs[text]]) and all(theirs.values()):
+        raise SuiteError(
+            f"{shown(unclear[0])} in {where} could be {ours[unclear[0]]} or {theirs[unclear[0]]}. Say which with "
+            "dayfirst=True or False (--dayfirst or --monthfirst), or write dates as 2024-03-31."
+        )
+    return dict(ours), best if unclear else dayfirst
+
+
+def parse_times(spellings: Any, dayfirst: bool | None, where: str) -> tuple[Array, bool | None]:
+    """An Arrow array of distinct times as numbers or instants that sort, and whether they proved to be day first."""
+    if not is_text(spellings.type):
+        return getattr(spellings, "storage", spellings).to_numpy(zero_copy_only=False), dayfirst
+    texts = pc.utf8_trim_whitespace(spellings).to_pylist()
+    for parse in (pd.to_numeric, lambda x: pd.to_datetime(x, format="ISO8601", utc=True).tz_localize(None)):
+        try:
+            if not pd.isna(times := np.asarray(parse(texts))).any():
+                return times, dayfirst
+        except ValueError:
+            continue
+    if not np.isnan(numbers := values_of(texts)).any():
+        return numbers, dayfirst
+    dated = pc.replace_substring_regex(spellings, CLOCK, "").dictionary_encode()
+    days, dayfirst = parse_days(dated.dictionary.to_pylist(), dayfirst, where, months=True)
+    if unread := [text for text, day in days.items() if not isinstance(day, date)]:
+        odd = texts[np.isnan(numbers).argmax()] if np.isnan(numbers).mean() < 0.5 else unread[0]
+        raise SuiteError(f"{shown(odd)} in {where} is not a number or a date, written like the others.")
+    clock = pc.extract_regex(spellings, CLOCK).flatten()
+    hours, minutes, seconds, _, zone, past = (
+        pd.to_numeric(pc.replace_substring(x.fill_null(""), ",", ".").to_pandas(), "coerce").fillna(0) for x in clock
+    )
+    half = pc.utf8_lower(clock[3].fill_null("")).to_pandas()
+    hours = np.where(half == "", hours, hours % 12 + 12 * (half == "p")) - zone
+    offsets = pd.to_timedelta(60 * (60 * hours + minutes - np.copysign(past, zone)) + seconds, "s")
+    return np.array(list(days.values()), "M8[us]")[dated.indices] + offsets.to_numpy("m8[us]"), dayfirst
+
+
+def _from_number(number: float) -> date | int | None:
+    if 19000101 <= number <= 29991231:
+        return _date(int(number) // 10000, int(number) // 100 % 100, int(number) % 100)
+    if number < FIRST_TIMESTAMP:
+        return int(number)
+    while number >= 1000 * FIRST_TIMESTAMP:  # Milli-, micro- or nanoseconds.
+        number /= 1000
+    return datetime.fromtimestamp(number, UTC).date()
+
+
+def _date(year: int, month: int, day: int) -> date | None:
+    try:
+        return date(year + (year < 100) * (2000 if year < 69 else 1900), month, day)
+    except ValueError:
+        return None
+
+
+def read_day(text: str, dayfirst: bool, months: bool = False) -> date | None:
+    """One date with no time of day."""
+    if found := _NUMERIC.fullmatch(text.strip()):
+        first, second, third = int(found[1]), int(found[3]), int(found[4])
+        if len(found[1]) == 4:
+            return _date(first, second, third)
+        return _date(third, second, first) if dayfirst else _date(third, first, second)
+    if len(text) > 60 or not re.search(r"[A-Za-z]|^\d\d?[-/]\d{4}$|^\d{4}[-/]\d\d?$", text):
+        return None
+    try:  # Two different defaults show whether the text left anything out.
+        defaults = datetime(2000, 1, 1), datetime(2004, 3, 1 if months else 2)
+        one, other = (parser.parse(text, default=default, ignoretz=True) for default in defaults)
+    except (ValueError, OverflowError):
+        return None
+    return one.date() if one == other else None

@@ -1,0 +1,158 @@
+"""Numbers as people write them: '1,234.5', '1.234,5', '$12', '(3)', '5%', 'yes'."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from suite.core.arrays import Array
+from suite.core.errors import SuiteError, listing, shown
+from suite.data.parsing.marks import NO_NUMBER, decoded, is_numeric, is_text
+
+LARGEST = 1e100  # Squares of sums must still fit in a double.
+FINITE = f"a finite number below {LARGEST}"
+GLANCE = 256  # Cells that are tried first, since a cast that fails still goes through all of them.
+TRUTHS = dict.fromkeys(["true", "yes", "y", "t"], 1.0) | dict.fromkeys(["false", "no", "n", "f"], 0.0)
+CURRENCY, GAP = "[$€£¥₹]", r"[\s\x{a0}\x{202f}\x{2009}]"
+OTHER = {".": ",", ",": "."}
+_NO_NUMBERS = pa.array({x for mark in NO_NUMBER for x in (mark, mark.upper(), mark.title())})
+
+
+@dataclass(frozen=True)
+class Style:
+    """What some cells show about how their column writes numbers. The styles of its parts add.
+
+    ``cells`` counts those that only one decimal mark fits, and ``first`` names the first for each mark. ``doubtful``
+    is a cell such as '1,234' that both fit, and was read with a point.
+    """
+
+    cells: Counter[str] = field(default_factory=Counter)
+    first: Mapping[str, str] = field(default_factory=dict)
+    doubtful: str = ""
+    currencies: frozenset[str] = frozenset()
+
+    def __add__(self, other: Style) -> Style:
+        doubtful = min(self.doubtful, other.doubtful, key=lambda cell: ("," not in cell, not cell))
+        first = {**other.first, **self.first}
+        return Style(self.cells + other.cells, first, doubtful, self.currencies | other.currencies)
+
+    def misread(self, where: str, semicolons: bool) -> bool:
+        """Whether the whole column shows that the doubtful cells have a decimal comma. If unclear, it is refused."""
+        if len(self.first) > 1:
+            odd = "," if self.cells[","] <= self.cells["."] else "."
+            raise SuiteError(f"{self.first[odd]}, which is not written like the other numbers.")
+        if not self.first and self.doubtful and (semicolons or "," in self.doubtful):
+            raise SuiteError(
+                f"In {where}, the mark in {shown(self.doubtful)} could be a decimal mark or a thousands separator. "
+                "Save the column without thousands separators, or with other than three decimals."
+            )
+        if len(self.currencies) > 1:
+            raise SuiteError(f"The {where} mixes the currencies {listing(sorted(self.currencies))}.")
+        return bool(self.doubtful) and "," in self.first
+
+
+def parse_numbers(cells: Any, comma: bool, cell_at: Callable[[int], str]) -> tuple[Any, Style]:
+    """The cells as numbers or booleans, and their style. ``comma`` settles doubtful ones. ``cell_at`` names a cell."""
+    values, style = decoded(cells), Style()
+    if is_text(values.type):
+        values, style = _cast(values, cell_at) or _spelled(values, comma, cell_at)
+    elif not is_numeric(values.type) and not pa.types.is_boolean(values.type) and values.null_count < len(values):
+        raise SuiteError(f"{cell_at(pc.index(values.is_valid(), True).as_py())}, which is not a number.")
+    if pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
+        return values, style
+    values = pa.nulls(len(values), pa.float64()) if values.null_count == len(values) else values.cast(pa.float64())
+    if (huge := np.abs(values.to_numpy(zero_copy_only=False)) > LARGEST).any():
+        raise SuiteError(f"{cell_at(int(huge.argmax()))}, which is not {FINITE}.")
+    return values, style
+
+
+def _cast(text: Any, cell_at: Callable[[int], str]) -> tuple[Any, Style] | None:
+    """The quick way, where Arrow's own cast proves that every cell is a plain number and one shows its decimal mark."""
+    mark = "," if pc.any(pc.match_substring(text[:GLANCE], ",")).as_py() else "."
+    if mark == "," and pc.any(pc.match_substring(text, ".")).as_py():
+        return None
+    plain = text if mark == "." else pc.replace_substring(text, ",", ".")
+    values = _floats(plain) or _floats(pc.if_else(pc.is_in(plain, _NO_NUMBERS), None, plain))
+    if values is None:
+        return None
+    for some in (plain[:GLANCE], plain):
+        marked = pc.indices_nonzero(pc.match_substring(some, "."))[:GLANCE]
+        sure = pc.invert(pc.match_substring_regex(plain.take(marked), r"^[-+]?[1-9]\d{0,2}\.\d{3}([eE]|$)|^\.$"))
+        if len(proof := marked.filter(sure)):
+            return values, Style(Counter({mark: len(text)}), {mark: cell_at(proof[0].as_py())})
+    return None if len(marked) else (values, Style())
+
+
+def _floats(text: Any) -> Any:
+    try:
+        text[:GLANCE].cast(pa.float64())
+        return text.cast(pa.float64())
+    except pa.ArrowInvalid:
+        return None
+
+
+def _spelled(text: Any, comma: bool, cell_at: Callable[[int], str]) -> tuple[Any, Style]:
+    """The careful way, which works out each distinct spelling under both decimal marks."""
+    encoded = text.dictionary_encode()
+    cells, found = _tidy(encoded.dictionary), encoded.indices.fill_null(-1).to_numpy()
+    truths = pa.array(TRUTHS.values()).take(pc.index_in(cells, pa.array(TRUTHS))).to_numpy(zero_copy_only=False)
+    point, other = (np.fmax(values, truths) for values in _readings(cells))
+    blank = pc.is_in(cells, _NO_NUMBERS).to_numpy(zero_copy_only=False)
+
+    def first(spellings: Array) -> str:
+        return cell_at(int((found == spellings.argmax()).argmax()))
+
+    if (unread := np.isnan(point) & np.isnan(other) & ~blank).any():
+        raise SuiteError(f"{first(unread)}, which is not a number.")
+    only = {".": np.isnan(other) & ~blank, ",": np.isnan(point) & ~blank}
+    comma = comma or bool(only[","].any())
+    doubtful = [] if comma else encoded.dictionary.filter((point < other) | (point > other)).to_pylist()
+    signs = pc.unique(pc.extract_regex(cells, f"(?P<sign>{CURRENCY})").drop_null().field(0)).to_pylist()
+    style = Style(
+        Counter({mark: int(np.append(which, False)[found].sum()) for mark, which in only.items()}),
+        {mark: first(which) for mark, which in only.items() if which.any()},
+        min(doubtful, key=lambda cell: "," not in cell, default=""),
+        frozenset(signs),
+    )
+    return pa.array(np.append(other if comma else point, np.nan)[found], from_pandas=True), style
+
+
+def _tidy(spellings: Any) -> Any:
+    return pc.utf8_lower(pc.replace_substring_regex(spellings, f"^'|^{GAP}+|{GAP}+$", ""))
+
+
+def _readings(cells: Any) -> list[Array]:
+    """Each cell's value with a decimal point, and with a decimal comma: NaN where that doesn't fit."""
+    digits, scale = cells, pc.if_else(pc.ends_with(cells, "%"), 100.0, 1.0)
+    for old, new in (
+        ("_", "x"),
+        ("[−–]", "-"),
+        (f"{GAP}*({CURRENCY}|%$){GAP}*", ""),
+        (r"^\((.*)\)$|^([^-].*)-$", r"-\1\2"),
+        (f"{GAP}|['’]", "_"),
+    ):
+        digits = pc.replace_substring_regex(digits, old, new)
+    readings = []
+    for mark, group in OTHER.items():
+        grouped = rf"[1-9]\d{{0,2}}([{group}_]\d{{3}})+|[1-9]\d?([{group}_]\d\d)+[{group}_]\d{{3}}"
+        fits = pc.match_substring_regex(digits, rf"^[-+]?(({grouped}|\d+)([{mark}]\d*)?|[{mark}]\d+)(e[-+]?\d+)?$")
+        plain = pc.replace_substring_regex(pc.if_else(fits, digits, None), f"[{group}_+]", "")
+        values = pc.divide(pc.replace_substring(plain, mark, ".").cast(pa.float64()), scale)
+        readings.append(values.to_numpy(zero_copy_only=False))
+    return readings
+
+
+def values_of(spellings: Sequence[Any]) -> Array:
+    """The number that each of a column's distinct values spells, or NaN. Words such as 'yes' spell none."""
+    values = np.array([x if type(x) in (int, float) else np.nan for x in spellings], dtype=float)
+    texts = {at: x for at, x in enumerate(spellings) if isinstance(x, str) and any(map(str.isdigit, x))}
+    if texts:
+        point, other = _readings(_tidy(pa.array(texts.values())))
+        values[list(texts)] = other if np.isnan(other).sum() < np.isnan(point).sum() else point
+    return values

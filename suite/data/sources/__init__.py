@@ -1,0 +1,1 @@
+"""Each kind of table, as a header and Arrow batches."""

@@ -1,0 +1,126 @@
+"""pandas and Dask DataFrames, and other libraries' frames through Narwhals."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from suite.core.names import label
+from suite.data.sources.header import Wanted
+from suite.data.sources.source import BATCH_ROWS, FRAME, Batch, Source
+
+
+class Frame(Source):
+    """A pandas DataFrame. The named levels of its index are columns, as is an unnamed one that is worth carrying."""
+
+    in_memory = True
+
+    def __init__(self, frame: pd.DataFrame, wanted: Wanted) -> None:
+        titles, self.index = list(map(label, frame.columns)), frame.index
+        carried = wanted.carry and not pd.api.types.is_integer_dtype(frame.index)
+        levels = [at for at, x in enumerate(frame.index.names) if (carried if x is None else label(x) not in titles)]
+        names = ["" if (name := frame.index.names[at]) is None else label(name) for at in levels]
+        super().__init__(FRAME, [*names, *titles], wanted, keys=range(len(levels)))
+        self.series = {
+            at: pd.Series(frame.index.get_level_values(levels[at]))
+            if at < len(levels)
+            else frame.iloc[:, at - len(levels)]
+            for at in self.positions.values()
+        }
+        self.arrays = {
+            at: x.to_numpy() for at, x in self.series.items() if isinstance(x.dtype, np.dtype) and x.dtype.kind in "fiu"
+        }
+        if wanted.carry:
+            self.metadata = pandas_types({self.header[at]: x.dtype for at, x in self.series.items()})
+
+    def batches(self) -> Iterator[Batch]:
+        whole = {at: self._arrow(column, at) for at, column in self.series.items() if at not in self.arrays}
+        for start in range(0, len(self.index), BATCH_ROWS):
+            rows = slice(start, start + BATCH_ROWS)
+            cells = {at: pa.array(x[rows], from_pandas=True) for at, x in self.arrays.items()}
+            yield self.index[rows], [whole[at][rows] if at in whole else cells[at] for at in self.positions.values()]
+
+    def _arrow(self, column: Any, at: int) -> Any:
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes, names = column.array.codes, self._arrow(column.dtype.categories, at)
+            return pa.DictionaryArray.from_arrays(codes, names, codes < 0, column.dtype.ordered, safe=False)
+        mixed = column.dtype == object and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer", "interval")
+        try:
+            if not mixed and not isinstance(column.dtype, pd.IntervalDtype):
+                return as_array(pa.array(column, from_pandas=True))
+        except (pa.ArrowException, OverflowError, TypeError):
+            pass
+        try:
+            return from_objects(column.to_numpy(dtype=object), self.objects.setdefault(at, {}))
+        except TypeError:  # Lists and dicts can be carried along, but are no labels.
+            return pa.array([cell if pd.isna(cell) is not True else None for cell in column])
+
+
+def from_objects(cells: Any, objects: dict[str, Any]) -> Any:
+    """Tuples, or values of several types, as text. ``objects`` is given the way back."""
+    codes, values = pd.factorize(cells)
+    objects |= zip(texts := list(map(label, values)), values, strict=True)
+    return pa.array(texts, pa.string()).take(pa.array(codes, mask=codes < 0))
+
+
+def as_array(cells: Any) -> Any:
+    """One array, of a type that Arrow's functions take."""
+    if isinstance(cells, pa.ChunkedArray):
+        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+    if pa.types.is_dictionary(cells.type) and pa.types.is_string_view(cells.type.value_type):
+        return pa.DictionaryArray.from_arrays(cells.indices, as_array(cells.dictionary), ordered=cells.type.ordered)
+    return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells
+
+
+def pandas_types(types: dict[str, Any]) -> dict[bytes, bytes]:
+    """The record by which pandas reads a Parquet file's whole numbers back as such, though some are empty."""
+    nullable = {name: pd.Series([], dtype=x) for name, x in types.items() if x.kind in "iubf"}
+    return dict(pa.Schema.from_pandas(pd.DataFrame(nullable), preserve_index=False).metadata)
+
+
+class Foreign(Source):
+    """A Polars or PyArrow table that is in memory."""
+
+    in_memory = True
+
+    def __init__(self, frame: Any, wanted: Wanted) -> None:
+        super().__init__(FRAME, frame.columns, wanted)
+        self._frame = frame
+
+    def batches(self) -> Iterator[Batch]:
+        titles = [self.header[at] for at in self.positions.values()]
+        table = self._frame[:, list(dict.fromkeys(titles or self.header[:1]))].to_arrow()
+        for start in range(0, len(table), BATCH_ROWS):
+            part = table.slice(start, BATCH_ROWS)
+            yield pd.RangeIndex(start, start + len(part)), [as_array(part[title]) for title in titles]
+
+
+def foreign(table: Any) -> Any:
+    """A Polars, PyArrow or DuckDB table as Narwhals sees it, or None."""
+    if isinstance(table, pd.DataFrame | pd.Series | str | os.PathLike) or is_dask(table):
+        return None
+    import narwhals
+
+    frame = narwhals.from_native(table, pass_through=True)
+    return frame if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame) else None
+
+
+def is_dask(table: Any) -> bool:
+    """Narwhals is dropping Dask, whose partitions are DataFrames anyway."""
+    return isinstance(table, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
+
+
+def in_pandas(table: Any) -> Any:
+    """Another library's frame that is already in memory, as a DataFrame. Anything else is left as it is."""
+    return frame.to_pandas() if hasattr(frame := foreign(table), "to_pandas") else table
+
+
+def collected(table: Any) -> Any:
+    """The same for a lazy frame too, which is run. It is for small tables whose cells are all needed at once."""
+    if is_dask(table):
+        return table.compute()
+    return frame.collect().to_pandas() if hasattr(frame := foreign(table), "collect") else in_pandas(table)

@@ -1,0 +1,123 @@
+"""Finding the header row, the wanted columns in it, and rows that are not data."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from suite.core.errors import SuiteError, shown
+from suite.core.names import candidates, fold, match
+from suite.data.parsing.marks import NO_NUMBER
+from suite.data.parsing.numbers import values_of
+
+SEARCHED_ROWS = 100
+TOTALS = ("total", "totals", "grand total", "sum", "total:")
+UNTITLED = re.compile(r"\(column \d+\)|Unnamed: \d+|__index_level_\d+__")
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """The columns to read as ``labels`` and as ``numbers``.
+
+    Of those, ``optional`` ones may be absent, and ``complete`` ones may have no empty cell. ``others`` reads the rest
+    as labels too, and ``carry`` keeps every column as it is stored. ``missing`` lists more spellings of an empty cell.
+    With ``steps``, an empty row of a file is a row. With ``glance``, a few cells stand for a column of fractions.
+    """
+
+    labels: Sequence[str] = ()
+    numbers: Sequence[str] = ()
+    optional: Collection[str] = ()
+    complete: Collection[str] = ()
+    missing: Sequence[Any] = ()
+    others: bool = False
+    carry: bool = False
+    steps: bool = False
+    glance: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*self.labels, *self.numbers]))
+
+    def positions(self, header: Sequence[str], source: str, shy: Collection[int] = ()) -> dict[str, int]:
+        """Where each column is, in the table's order, by the caller's spelling. ``shy`` ones come only by name."""
+        found: dict[str, int] = {}
+        present = [name for name in self.names if name not in self.optional or _titles(name, header)]
+        for name in present:
+            near, titles = _titles(name, header), [title for title in header if title.strip()]
+            title = near[0] if len(set(near)) == 1 else match(name, titles, "column", f"in {source}")
+            _refuse_twins(title, header, source)
+            # 'a' doesn't also claim the column 'A' where that is wanted under its exact name.
+            if name not in self.optional or name == title or title not in present:
+                found[name] = header.index(title)
+        for position in sorted({*range(len(header))} - {*found.values(), *shy}) if self.others or self.carry else ():
+            _refuse_twins(title := header[position], header, source)
+            found[title if title.strip() in found else title.strip() or f"(column {position + 1})"] = position
+        return dict(sorted(found.items(), key=lambda item: item[1]))
+
+
+def _words(name: str) -> str:
+    return fold(name).replace("_", " ")
+
+
+def _titles(name: str, header: Sequence[str]) -> list[str]:
+    """The titles that a name could mean. Failing all else, 'Next State' is 'next_state'."""
+    titles = [title for title in header if title.strip()]
+    return candidates(name, titles) or [title for title in titles if _words(title) == _words(name)]
+
+
+def _refuse_twins(name: str, header: Sequence[str], source: str) -> None:
+    if name.strip() and header.count(name) > 1:
+        raise SuiteError(f"{header.count(name)} columns of {source} are named {shown(name)}. Rename all but one.")
+
+
+def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[tuple[int, int], int]:
+    """How well the best row serves as a header, and its position.
+
+    The header is the first row with the most wanted names. With none to go by, it is the first row that is nearly as
+    full as the fullest, which passes over titles and allows for an index column with no name.
+    """
+    names = set(map(_words, wanted.names))
+    filled = [sum(map(bool, map(str.strip, row))) for row in rows]
+    named = [len(names.intersection(map(_words, set(row)))) for row in rows]
+    if not any(filled):
+        return (0, 0), 0
+    if max(named):
+        best = max(range(len(rows)), key=lambda i: (named[i], filled[i] > 1, -i))
+    else:
+        fullest = max(filled, key=lambda count: (filled.count(count) * count, count))
+        best = next(i for i, row in enumerate(rows) if filled[i] and filled[i] + (not row[0].strip()) >= fullest)
+    return (named[best], filled[best]), best
+
+
+def first_row(rows: Sequence[Sequence[str]], header: int, source: str) -> int:
+    """Where the data starts. Survey tools' further header rows are passed over, and any other is refused."""
+    below = rows[header + 1 : header + 3]
+    if survey := [at for at, row in enumerate(below) if row and all('"ImportId"' in cell for cell in row)]:
+        return header + survey[0] + 2
+    if len(rows) < header + 3:
+        return header + 1
+    cells = {at: cell.strip() for at, cell in enumerate(below[0]) if fold(cell) not in NO_NUMBER}
+    later = {at: Counter(row[at].strip() for row in rows[header + 2 :] if at < len(row)) for at in cells}
+    if any(cell in later[at] for at, cell in cells.items()) or not np.isnan(values_of([*cells.values()])).all():
+        return header + 1
+    if {"Response", "Open-Ended Response"} & {*cells.values()}:
+        return header + 2
+    for at, cell in cells.items():
+        values = [value for value in later[at] if fold(value) not in NO_NUMBER]
+        if len(cells) > 1 and len(values) > 1 and not np.isnan(values_of(values)).any():
+            raise SuiteError(
+                f"Row {header + 2:,} of {source} has only words, with {shown(cell)} above a column of numbers, so it "
+                "looks like a second header row. Delete it, or correct that cell."
+            )
+    return header + 1
+
+
+def refuse_totals(firsts: Sequence[str], row: int, source: str) -> None:
+    """Refuse a last row of totals, given the cells of the first column."""
+    if firsts and fold(firsts[-1]) in TOTALS and fold(firsts[-1]) not in map(fold, firsts[:-1]):
+        raise SuiteError(
+            f"Row {row:,} of {source} starts with {shown(firsts[-1])}, so it looks like totals. Delete it."
+        )

@@ -1,0 +1,60 @@
+"""From whatever a user passes as a table to its source."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from suite.core.errors import SuiteError
+from suite.core.files import readable
+from suite.core.scratch import scratch_folder
+from suite.data.sources import frames
+from suite.data.sources.header import Wanted
+from suite.data.sources.parquet import Dataset, Parquet, dataset_of
+from suite.data.sources.partitions import Streamed
+from suite.data.sources.source import FRAME, Source
+from suite.data.sources.text import Text
+
+
+@contextmanager
+def open_source(table: Any, wanted: Wanted) -> Iterator[Source]:
+    """Open a table of any kind."""
+    if not hasattr(frame := frames.foreign(table), "sink_parquet"):
+        yield frames.Foreign(frame, wanted) if frame is not None else _source(table, wanted)
+        return
+    import narwhals
+
+    schema = frame.collect_schema()
+    kept = sorted({*wanted.positions(schema.names(), FRAME).values()}) or [0]
+    with scratch_folder() as scratch:  # A lazy frame's own engine runs its query, and streams the columns to a file.
+        frame.select([schema.names()[at] for at in kept]).sink_parquet(str(path := scratch / "rows.parquet"))
+        dataset: Any = dataset_of(path, first_row=0)
+        source = Parquet(replace(dataset, name=FRAME), wanted)
+        source.declared = [name for name, kind in schema.items() if kind in (narwhals.Categorical, narwhals.Enum)]
+        yield source
+
+
+def _source(table: Any, wanted: Wanted) -> Source:
+    if isinstance(table, pd.DataFrame) or frames.is_dask(table):
+        return (Streamed if frames.is_dask(table) else frames.Frame)(table, wanted)
+    if not isinstance(table, str | os.PathLike | Dataset):
+        raise SuiteError(
+            f"A table is a path, a glob of Parquet files, or a pandas, Polars, DuckDB or Dask frame, not a "
+            f"{type(table).__name__}."
+        )
+    if isinstance(table, Dataset):
+        return Parquet(table, wanted)
+    sheet, dataset = getattr(table, "sheet", None), dataset_of(table)
+    suffix = "" if dataset else (file := readable(table)).suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        from suite.data.sources.workbook import Workbook
+
+        return Workbook(file, wanted, sheet)
+    if suffix in (".xls", ".xlsb", ".ods", ".zip", ".json"):
+        raise SuiteError(f"Can't read {suffix} files such as {file}. Save the table as CSV, xlsx or Parquet.")
+    if sheet is not None:
+        raise SuiteError(f"sheet= (--sheet) is for a workbook, and {table} isn't one.")
+    return Parquet(dataset, wanted) if dataset else Text(file, wanted, getattr(table, "encoding", None))

@@ -1,0 +1,69 @@
+"""What every kind of table offers."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from suite.core.arrays import Array
+from suite.core.errors import shown
+from suite.data.parsing.marks import is_numeric, is_text
+from suite.data.sources.header import UNTITLED, Wanted
+
+TableLike: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Any"  # Any frame that Narwhals knows.
+Batch: TypeAlias = tuple[pd.Index, Sequence[Any]]
+BATCH_ROWS = 2**17
+FRAME = "the table"
+
+
+class Source(ABC):
+    """``positions`` finds each wanted column in ``header``. ``keys`` are the positions of an index's levels."""
+
+    separator = ","  # A text file's, which hints at its decimal mark.
+    in_memory = False
+    index: Any = None  # A DataFrame's.
+    metadata: Any = None  # pandas' record of its types.
+    declared: Collection[str] = ()  # Titles of columns of categories that arrive as plain values.
+
+    def __init__(
+        self, name: str, header: Sequence[str], wanted: Wanted, keys: Collection[int] = (), shy: Collection[int] = ()
+    ) -> None:
+        self.name, self.header, self.wanted = name, list(header), wanted
+        self.positions = wanted.positions(self.header, name, shy)
+        self.incidental = {x for x, at in self.positions.items() if at in keys or UNTITLED.fullmatch(x)}
+        self.objects: dict[int, dict[str, Any]] = {}  # By position, the values that Arrow holds only as text.
+        self.arrays: dict[int, Array] = {}  # By position, numbers that can be used where they lie.
+
+    @abstractmethod
+    def batches(self) -> Iterator[Batch]:
+        """The rows' labels, and an Arrow array for each of ``positions``. A file numbers rows as a spreadsheet does."""
+
+
+def row_name(row: Any, source: str) -> str:
+    return f"Row {f'{row:,}' if isinstance(row, int | np.integer) else shown(row)} of {source}"
+
+
+def filled_rows(columns: Sequence[Any], rows: int) -> Array:
+    """Which rows have something in one of these columns."""
+    filled = np.zeros(rows, dtype=bool)
+    for cells in columns:
+        blank = pc.utf8_is_space(cells).fill_null(True) if is_text(cells.type) else cells.is_null()
+        if not blank.true_count:
+            return np.ones(rows, dtype=bool)
+        filled |= ~blank.to_numpy(zero_copy_only=False)
+    return filled
+
+
+def common_type(kinds: Collection[Any]) -> Any:
+    """Integers widen to floats, and anything else that is mixed is text, as in a single DataFrame."""
+    if len(known := set(kinds) - {pa.null()}) < 2:
+        return next(iter(known), pa.string())
+    known = {kind.value_type if pa.types.is_dictionary(kind) else kind for kind in known}
+    if all(map(is_numeric, known)):
+        return pa.int64() if all(map(pa.types.is_integer, known)) else pa.float64()
+    return min(known, key=str) if all(map(pa.types.is_timestamp, known)) else pa.large_string()

@@ -1,0 +1,1 @@
+"""A table's checked columns: in memory, or open for queries."""
