@@ -14,7 +14,7 @@ from suite.ab import relations
 from suite.ab.checks import merged_labels
 from suite.ab.design import Options, design_of, is_schedule, refuse_unknown
 from suite.ab.history import day_by_day
-from suite.ab.measure import possible_columns
+from suite.ab.measure import terms_of
 from suite.ab.metric import Metric, moments
 from suite.ab.reduction import Experiment
 from suite.ab.result import ExperimentResult
@@ -75,12 +75,10 @@ def analyze(
     else:
         caps = {} if cap is None else dict.fromkeys(names, fraction(cap, "cap"))
     adjusters = [label(name) for name in as_list(covariates)]
-    arm, *_ = required = [label(name) for name in (arm, unit, by, time) if name is not None]
-    possible = [column for name in names for column in possible_columns(name)]
-    with open_parts(
-        file_of(table, encoding, sheet),
-        Wanted(required, [*adjusters, *possible], {*possible} - {*required, *adjusters}),
-    ) as opened:
+    arm, groups = label(arm), [label(name) for name in (arm, by) if name is not None]
+    keys, terms = [label(name) for name in (unit, time) if name is not None], {x: terms_of(x) for x in names}
+    wanted = Wanted(keys, [*adjusters, *names], {*names} - {*keys, *groups, *adjusters}, groups=groups, terms=terms)
+    with open_parts(file_of(table, encoding, sheet), wanted) as opened:
         split = options.get("split")
         experiment = Experiment(opened, arm, names, unit, adjusters, caps, by, time, dayfirst, split)
         if time and is_schedule(split):

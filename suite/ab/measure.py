@@ -11,10 +11,10 @@ from suite.data import Table
 _PER_UNIT = re.compile(r"\s*(sum|max|mean)\((.+)\)\s*", re.IGNORECASE)
 
 
-def possible_columns(metric: str) -> list[str]:
-    """The columns that a metric's name could refer to."""
+def terms_of(metric: str) -> list[str]:
+    """The columns that a metric's name refers to, unless one has that very name."""
     found = _PER_UNIT.fullmatch(metric)
-    return [metric, *([found[2]] if found else metric.split("/") if metric.count("/") == 1 else [])]
+    return [found[2]] if found else metric.split("/") if metric.count("/") == 1 else []
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Measure:
     @classmethod
     def parse(cls, name: str, table: Table) -> Measure:
         """'revenue', 'clicks/views' or 'sum(revenue)'. A column with that very name comes first."""
-        columns = [name] if name in table.columns else possible_columns(name)[1:] or [name]
+        columns = [name] if name in table.columns else terms_of(name) or [name]
         for column in columns:
             if column not in table.columns:
                 raise unknown("column", column, table.header, f"in {table.name}")

@@ -55,16 +55,16 @@ class Experiment:
         day, days = table.days(time, dayfirst) if time else ("0", [])
         self._measures = [Measure.parse(name, table) for name in metrics]
         self._covariates = {f"x{i}": name for i, name in enumerate(covariates)}
-        self._arm_of = self._labels(arm, "arm", MAX_ARMS)
-        self._segment_of = self._labels(by, "segment", MAX_SEGMENTS) if by else {}
+        arms, self._arm_of = self._labels(arm, "arm", MAX_ARMS)
+        segments, self._segment_of = self._labels(by, "segment", MAX_SEGMENTS) if by else ("0", {})
         self.arms = sorted(set(self._arm_of.values()), key=lambda arm: fold(arm) if isinstance(arm, str) else arm)
         self._repeats = False
         self._derived = bool(unit or covariates or any(measure.denominator for measure in self._measures))
-        columns = {"arm": table.raw(arm) if table.is_text(arm) else table.key(arm), "segment": "0", "day": day}
+        columns = {"arm": arms, "segment": "0", "day": day}
         if self._derived:  # Spellings must be merged before units or arms are averaged.
-            columns["arm"], self._arm_of = self._coded(table.key(arm), self._arm_of)
+            columns["arm"], self._arm_of = self._coded(arms, self._arm_of)
         if by:
-            segment, self._segment_of = self._coded(table.key(by), self._segment_of)
+            segment, self._segment_of = self._coded(segments, self._segment_of)
             columns["segment"] = f"coalesce({segment}, -1)"
         columns |= {"unit": table.key(unit)} if unit else {}
         columns |= {column: table.number(name) for column, name in self._covariates.items()}
@@ -183,11 +183,10 @@ class Experiment:
     def _empty(self, column: str) -> int:
         return int(self.table.totals(f"SELECT count(*) - count({column}) FROM {self._events}")[0])
 
-    def _labels(self, column: str, what: str, most: int) -> dict[Any, Any]:
-        key = self.table.raw(column) if self.table.is_text(column) else self.table.key(column)
-        found = self.table.totals_by(f"SELECT {key}, count(*) FROM source GROUP BY 1 LIMIT {4 * most}", 1)
-        counts = {raw: count for (raw,), (count,) in found.items()}
-        labels = meanings(counts)
+    def _labels(self, column: str, what: str, most: int) -> tuple[str, dict[Any, Any]]:
+        """An expression to group by, and the label that each of its values stands for."""
+        key, found = self.table.groups(column, 4 * most)
+        labels = meanings(counts := dict(found.values()))
         blank = sum(count for raw, count in counts.items() if raw not in labels)
         if not labels or len(set(labels.values())) > most or len(counts) > 3 * most:
             amount = f"more than {most:,} different values" if labels else "no values"
@@ -195,7 +194,7 @@ class Experiment:
         self.checks += merged_labels(labels, what)
         if blank and what == "arm":
             self.checks.append(Check("missing_arms", False, f"{counted(blank, 'row')} with no arm left out."))
-        return labels
+        return key, {raw: labels[spelling] for raw, (spelling, _) in found.items() if spelling in labels}
 
     def _coded(self, key: str, labels: Mapping[Any, Any]) -> tuple[str, dict[Any, Any]]:
         codes = {name: code for code, name in enumerate(sorted(set(labels.values())))}

@@ -101,11 +101,11 @@ def context_row(context: Any, features: Sequence[str]) -> Array | None:
 def read(table: TableLike, labels: Sequence[str], numbers: Sequence[str], gaps: Sequence[str] = ()) -> Columns:
     """The named columns. Only those in ``gaps`` may have empty cells."""
     from suite.data import Wanted
-    from suite.data.table import columns
+    from suite.data.table import reading
 
     if len({*(names := [*labels, *numbers])}) < len(names):
         raise SuiteError(f"Each column has one job, but the columns named are {listing(names)}.")
-    return columns.read(table, Wanted(labels, numbers, complete=[name for name in names if name not in gaps]))
+    return reading.read(table, Wanted(labels, numbers, complete=[name for name in names if name not in gaps]))
 
 
 def numbers_of(table: Columns, names: Sequence[str]) -> pd.DataFrame:

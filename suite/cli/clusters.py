@@ -68,7 +68,7 @@ def _labelled(file: Path, model: Any) -> Iterator[Any]:
     import pandas as pd
 
     from suite.data import Wanted
-    from suite.data.table.columns import stream
+    from suite.data.table.reading import stream
     from suite.data.writing import extended
 
     shares = model.responsibilities(file)

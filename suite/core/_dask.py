@@ -64,7 +64,12 @@ class DaskParts(Parts[Part]):
 
     def gather(self, function: Callable[..., Answer], *arguments: Any) -> list[Answer]:
         with whole_or_refused():
-            return list(dask.compute(*self.lazily(function, *arguments).items))
+            try:
+                return list(dask.compute(*self.lazily(function, *arguments).items))
+            except KeyError as error:  # Dask picks the columns before any job of ours can check them.
+                if "not in index" not in str(error) and "[columns]" not in str(error):
+                    raise
+                raise SuiteError(f"A partition has a different schema: it lacks a column ({error}).") from error
 
     def stream(self, function: Callable[..., Answer], *arguments: Any) -> Iterator[Answer]:
         """The same answers, of which only a few are in memory at a time."""

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeAlias
 
+from suite.core.fonts import choose_fonts
 from suite.core.quiet import exclusive
 
 Figure: TypeAlias = Any
@@ -16,6 +17,7 @@ COLOURS = ("#2563a8", "#d9752b", "#2f8f6b", "#b8434e", "#7b5ea7", "#8a6a4f", "#c
 GREY = "#6b7280"
 WIDTH = 8.6
 TITLE_SIZE = 11
+DPI = 110
 
 
 def colour(number: int) -> str:
@@ -65,6 +67,7 @@ def _finish(figure: Figure) -> None:
         for text in axis.get_children():
             if isinstance(text, Text) and text not in axis.texts and text.get_fontsize() == usual:
                 text.set_fontsize(TITLE_SIZE)
+    choose_fonts(figure)
 
 
 def displayable(figure: Figure) -> Figure:
@@ -77,5 +80,5 @@ def png(figure: Figure) -> bytes:
     """The figure as a picture."""
     buffer = io.BytesIO()
     with exclusive():
-        figure.savefig(buffer, format="png", dpi=110, bbox_inches="tight", metadata={"Software": None})
+        figure.savefig(buffer, format="png", dpi=DPI, bbox_inches="tight", metadata={"Software": None})
     return buffer.getvalue()

@@ -41,7 +41,7 @@ def as_utf8(file: Path, encoding: str | None) -> Iterator[Callable[[int], bytes]
         else:
             stream.seek(0)
             text = io.TextIOWrapper(stream, name, newline="")
-            yield lambda size: text.read(size).encode()
+            yield lambda size: text.read(size).removeprefix("\ufeff").encode()
 
 
 def decode(raw: bytes, file: Path, encoding: str | None = None) -> str:

@@ -4,8 +4,8 @@ from suite.data.encoding.encoder import Encoder
 from suite.data.sources.header import Wanted
 from suite.data.sources.source import TableLike
 from suite.data.statistics import Tally, tally
-from suite.data.table.columns import read_frame
 from suite.data.table.query import Table
+from suite.data.table.reading import read_frame
 from suite.data.writing import write_table
 
 __all__ = ["Encoder", "Table", "TableLike", "Tally", "Wanted", "read_frame", "tally", "write_table"]

@@ -121,7 +121,7 @@ def tally(
         statistics, bucket = "min(x), 0, min(x), min(x)", f"x::INTEGER * {OFFSET}"
     else:
         statistics = "avg(x), var_pop(x) * count(*), min(x), max(x)"
-        bucket = f"CASE WHEN x = 0 THEN 0 ELSE sign(x) * (floor(ln(abs(x)) * {PER_LOG})::INTEGER + {OFFSET}) END"
+        bucket = f"CASE WHEN x = 0 THEN 0 ELSE sign(x) * (floor(ln(abs(x)) * {PER_LOG}) + {OFFSET}) END"
     query = (
         f"SELECT {', '.join([*names, bucket])}, count(*), {statistics} FROM (SELECT {inner} FROM {source}) GROUP BY ALL"
     )

@@ -24,7 +24,7 @@ from suite.core.parallel import ahead
 from suite.core.scratch import out_of_room
 from suite.data.parsing.marks import decoded, defused, is_numeric, is_text
 from suite.data.sources.header import Wanted
-from suite.data.table.columns import stream
+from suite.data.table.reading import stream
 
 SHEET_ROWS = 1_048_576
 SHEET_DIGITS = 15
@@ -113,6 +113,8 @@ def _workbook(parts: Iterator[Any], target: IO[bytes]) -> None:
             value = float(value)
         if value is None or value != value:
             return None
+        if isinstance(value, float) and float(f"{value:.16g}") != value:  # openpyxl would drop the last digit.
+            return typed(repr(value), "n")
         # A sheet has no zones and no infinities, and would round a long id.
         long = (
             not isinstance(value, float)
@@ -123,9 +125,11 @@ def _workbook(parts: Iterator[Any], target: IO[bytes]) -> None:
             long or getattr(value, "tzinfo", None) or value in (math.inf, -math.inf)
         ):
             return value
-        text = WriteOnlyCell(sheet, _NOT_IN_XML.sub("\ufffd", str(value)))
-        text.data_type = "s"
-        return text
+        return typed(_NOT_IN_XML.sub("\ufffd", str(value)), "s")
+
+    def typed(text: str, kind: str) -> Any:
+        (made := WriteOnlyCell(sheet, text)).data_type = kind
+        return made
 
     book = Workbook(write_only=True)
     sheet, rows = book.create_sheet(), 1

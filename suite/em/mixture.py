@@ -14,7 +14,8 @@ from suite.core.arrays import Array, frozen
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.files import Sheet, file_of
 from suite.core.random import Seed, generator
-from suite.data.table.columns import Columns, read_parts
+from suite.data.table.columns import Columns
+from suite.data.table.reading import read_parts
 from suite.em import given
 from suite.em.components import Components
 from suite.em.discrete import logs_of, shares_of

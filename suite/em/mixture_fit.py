@@ -18,7 +18,7 @@ from suite.core.files import Sheet, file_of
 from suite.core.names import as_list, label
 from suite.core.random import Seed, seed_of
 from suite.data.sources.frames import in_pandas
-from suite.data.table.columns import read_parts
+from suite.data.table.reading import read_parts
 from suite.em import given, plots, starts
 from suite.em.mixture import Mixture, expect
 from suite.em.reading import as_table, discover, with_states

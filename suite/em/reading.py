@@ -15,7 +15,8 @@ from suite.core.names import as_list, label, match
 from suite.core.parts import Parts
 from suite.data import Wanted
 from suite.data.encoding import kinds
-from suite.data.table.columns import Columns, read_parts
+from suite.data.table.columns import Columns
+from suite.data.table.reading import read_parts
 from suite.em.rows import Layout
 
 MOST_COLUMNS = 500

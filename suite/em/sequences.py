@@ -13,7 +13,8 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError
 from suite.data.encoding.order import Order, in_time
 from suite.data.sources.frames import in_pandas
-from suite.data.table.columns import Columns, read
+from suite.data.table.columns import Columns
+from suite.data.table.reading import read
 from suite.em.reading import as_table
 from suite.em.rows import Layout, Rows
 

@@ -14,7 +14,7 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import label
 from suite.data import TableLike, Wanted
-from suite.data.table.columns import read
+from suite.data.table.reading import read
 from suite.mdp.labels import as_index, coded, flags, position, positions, spelling_checks
 from suite.mdp.model import MDP
 

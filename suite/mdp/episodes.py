@@ -16,7 +16,7 @@ from suite.core.errors import SuiteError, counted, shown
 from suite.core.files import Sheet, file_of
 from suite.core.saving import Saveable
 from suite.data import TableLike, Wanted
-from suite.data.table.columns import read
+from suite.data.table.reading import read
 from suite.mdp.labels import as_index, coded, flags, stored
 from suite.mdp.model import checked_discount
 
@@ -75,10 +75,8 @@ class Episodes(Shown, Saveable):
         }
         for fault, rows in faults.items():
             if rows.any():
-                raise SuiteError(
-                    f"Row {shown(frame.rows[order[rows.argmax()]])}, in episode {shown(names[episode[rows.argmax()]])}, "
-                    f"{fault}"
-                )
+                at = rows.argmax()
+                raise SuiteError(f"Row {shown(frame.rows[order[at]])}, in episode {shown(names[episode[at]])}, {fault}")
         return Episodes(
             states,
             actions,

@@ -17,7 +17,7 @@ from suite.core.files import Sheet, file_of
 from suite.core.random import Seed, generator
 from suite.core.saving import Saveable
 from suite.data import TableLike, Wanted
-from suite.data.table.columns import read
+from suite.data.table.reading import read
 from suite.mdp.labels import as_index, coded, plain, position, positions, stored
 
 if TYPE_CHECKING:

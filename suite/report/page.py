@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import platform
 import re
 from collections.abc import Mapping, Sequence
@@ -15,8 +14,9 @@ import pandas as pd
 
 from suite.core.checks import Check
 from suite.core.display import cell
-from suite.core.figures import Figure, png
+from suite.core.figures import Figure
 from suite.core.files import FilePath, as_path, atomic
+from suite.report.pictures import picture
 
 if TYPE_CHECKING:
     from suite.core.posterior import Posterior
@@ -55,7 +55,7 @@ class Page:
         from jinja2 import Environment, PackageLoader
 
         templates = Environment(loader=PackageLoader("suite.report", "."), autoescape=True, trim_blocks=True)
-        templates.filters.update(picture=lambda figure: base64.b64encode(png(figure)).decode(), grid=_grid)
+        templates.filters.update(picture=picture, grid=_grid)
         versions = [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in LIBRARIES)]
         html = templates.get_template("page.html").render(page=self, versions=", ".join(versions))
         with atomic(path) as stream:

@@ -100,7 +100,10 @@ def test_a_log_that_never_explored_is_not_believed():
 @pytest.mark.parametrize(
     ("log", "policy", "message"),
     [
-        *((TINY.assign(propensity=[0.5, x, 1, 1]), "a", "Row 1 has .* above 0 and at most 1") for x in (0, -1, 25)),
+        *(
+            (TINY.assign(propensity=[0.5, x, 1, 1]), "a", "Row 1 of the table has .* above 0 and at most 1")
+            for x in (0, -1, 25)
+        ),
         (TINY.assign(propensity=[0.5, None, 1, 1]), "a", "no value in column 'propensity'"),
         (TINY.assign(reward=np.nan), "a", "0 rewards"),
         (TINY.drop(columns="propensity"), "a", "propensity"),

@@ -51,7 +51,7 @@ def test_a_refusal_changes_nothing(store):
         (batch([2, 3, 2], [1, 1, 0]), "already has the reward 1.* in row 2"),
         (batch([2, 1], [1, 0]), "already has"),
         (batch([2, 3], [1, math.nan]), "Row 1 .* no value"),
-        (batch([2, 3], [1, 7]), "Row 1 has 7"),
+        (batch([2, 3], [1, 7]), "Row 1 of the table has 7"),
         (lambda: live.retire_arm("z"), "Unknown arm 'z'.*'a', 'b'"),
         (lambda: live.add_arm("A"), "already in play"),
         (lambda: live.add_arm(None), "text or a number"),
@@ -79,7 +79,10 @@ def test_a_refusal_changes_nothing(store):
         (lambda: Bandit(["a"], LinearThompson(["x"])).choose({"z": 1}), "Unknown feature 'x'"),
         (lambda: Bandit(["a"], LinearThompson(["x"])).choose([math.nan]), "finite"),
         (lambda: Bandit(["a"], Thompson("real")).to_arviz(), "no posterior yet"),
-        (lambda: Bandit.from_history(pd.DataFrame({"arm": ["z"], "reward": [1]}), arms=["a"]), "'z' in row 0"),
+        (
+            lambda: Bandit.from_history(pd.DataFrame({"arm": ["z"], "reward": [1]}), arms=["a"]),
+            "'z' in column 'arm', row 0",
+        ),
     ],
 )
 def test_bad_input_is_refused(attempt, message):

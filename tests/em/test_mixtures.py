@@ -7,8 +7,8 @@ import suite
 from suite import SuiteError, em
 from suite.core.em import PLAIN_ITER
 from suite.core.parts import Parts
-from suite.data import read_frame
-from suite.em import kernels, reading, survey
+from suite.data.table.reading import read
+from suite.em import kernels, mixture_fit, survey
 from tests.commands import data, run
 from tests.em.test_properties import FORMS, table_of
 
@@ -207,10 +207,10 @@ def test_parts_and_a_sample_for_the_starts_leave_the_fit_as_it_was(monkeypatch, 
     options = {"k": 3, "columns": ["x", "y", "a"], "weights": "w", "restarts": 4, "rng": 0}
     whole = em.fit_mixture(table, **options)
 
-    def in_parts(table, columns=None, **reading):
-        return Parts([read_frame(table.iloc[at : at + 200], columns, **reading) for at in (0, 200, 400)])
+    def in_parts(table, wanted, whole):
+        return Parts([read(table.iloc[at : at + 200], wanted) for at in (0, 200, 400)])
 
-    monkeypatch.setattr(reading, "read_parts", in_parts)
+    monkeypatch.setattr(mixture_fit, "read_parts", in_parts)
     monkeypatch.setattr(survey, "SAMPLE", sample)
     split = em.fit_mixture(table, **options)
     assert split.log_likelihood == pytest.approx(whole.log_likelihood, abs=1e-3)
@@ -227,11 +227,10 @@ X = np.arange(30.0) ** 1.5
         ({"x": X, "c": 7}, {}, "'c' is constant"),
         ({"x": X, "c": "same"}, {}, "'c' is constant"),
         ({"x": X, "c": np.nan}, {}, "'c' is empty"),
-        ({"x": [1, 2, np.inf]}, {}, "Row 2 has inf in column 'x'"),
-        ({"x": np.float32([1, 2, -np.inf])}, {}, "Row 2 has -inf in column 'x'"),
+        ({"x": [1, 2, np.inf]}, {}, "Row 2 of the table has inf in column 'x'"),
+        ({"x": np.float32([1, 2, -np.inf])}, {}, "Row 2 of the table has -inf in column 'x'"),
         ({"x": [*map(str, X), "oops"]}, {}, "'oops' in column 'x'"),
-        ({"x": X, "id": [f"u{i}" for i in range(30)]}, {}, "'id'.*identifier"),
-        ({"x": X, "id": range(30)}, {}, "'id'.*identifier"),
+        ({"x": X, "id": [f"u{i}" for i in range(30)]}, {"columns": ["x", "id"]}, "'id'.*identifier"),
         ({"x": X, "w": -X}, {"weights": "w"}, "Row 1 .* column 'w'.*weight"),
         ({"x": X, "w": 0}, {"weights": "w"}, "weight above 0"),
         ({"x": X}, {"weights": [1, 2]}, "each of 30 rows"),

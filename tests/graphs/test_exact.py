@@ -134,7 +134,7 @@ def test_tables_are_aligned_by_name():
     [
         (lambda: TINY.query("C"), "'A', 'B'"),
         (lambda: TINY.query_posterior("A"), "graphs.fit"),
-        (lambda: TINY.score("t.csv", "A", "./t.csv"), "being scored"),
+        (lambda: TINY.score("t.csv", "A", "./t.csv"), "already used"),
         (lambda: TINY.query("A", {"B": 0}), "'b0', 'b1'"),
         (lambda: TINY.query("A", {"B": {"b0": 1}}), "no entry for 'b1'"),
         (lambda: TINY.query("B", order=[]), "leaves out 'A'"),

@@ -208,7 +208,7 @@ def test_paths_that_lead_to_no_network(tmp_path):
         load(tmp_path, "bif", "")
     with pytest.raises(SuiteError, match=r"one of \.bif, \.xmlbif"):
         load(tmp_path, "dsc", SAMPLES["bif"])
-    with pytest.raises(SuiteError, match="Save it as UTF-8"):
+    with pytest.raises(SuiteError, match="Name its encoding"):
         load(tmp_path, "net", SAMPLES["net"].replace("a0", "été").encode("latin-1"))
 
 

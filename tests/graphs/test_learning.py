@@ -268,9 +268,9 @@ def test_spellings_are_merged_only_where_they_can_mean_one_thing(tmp_path):
     }
     pd.DataFrame(columns).to_csv(path := tmp_path / "t.csv", index=False)
     fitted = graphs.fit([], path, prior=None)
-    assert list(fitted.states.values()) == [("No", "Yes"), ("AA", "Aa", "aa"), ("1", "2"), ("Süd Ost", "WEST", "West")]
+    assert list(fitted.states.values()) == [("No", "Yes"), ("AA", "Aa", "aa"), ("1", "2"), ("Süd Ost", "West")]
     assert [fitted.query("ill")["Yes"], fitted.query("visits")["1"]] == pytest.approx([4 / 6] * 2)
-    assert "'WEST', 'West' in column 'area'" in str(data("fit", path)["checks"])
+    assert "'WEST', 'West' as 'West'" in str(data("fit", path)["checks"])
     assert "WEST" not in str(data("fit", path, "--states", "area=West, Süd Ost"))
     assert "both name one column" in run("fit", path, "--edge", "ill:gene", "--edge", "Gene:area").err
     assert "whole number" in run("fit", path, "--edge", "H:ill", "--hidden", "H=2.5").err

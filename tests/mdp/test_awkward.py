@@ -27,7 +27,7 @@ def test_a_typed_table_is_forgiven(tmp_path):
         from_outcomes([("a", "go", None, 1, 0, False)], 0.5, None)
 
 
-def test_names_that_differ_only_in_case_stay_apart_with_a_caution():
+def test_names_that_differ_only_in_case_get_a_caution():
     model = from_outcomes([("AA", "go", "Aa", 1, 1, False), ("Aa", "go", "Aa", 1, 0, False)], 0.5, "AA")
     assert len(model.states) == 2 and "differ only in letter case" in repr(mdp.solve(model))
     with pytest.raises(SuiteError, match="no action in state 'Aa'"):
@@ -36,7 +36,7 @@ def test_names_that_differ_only_in_case_stay_apart_with_a_caution():
     log = mdp.simulate(from_outcomes(MACHINE, 0.5, "good"), {"good": "run", "worn": "run"}, 20, max_steps=9, rng=0)
     table = log.to_frame().astype({"action": object})
     table.loc[0, "action"] = "RUN"
-    assert "'RUN', 'run' differ" in repr(mdp.from_log(table, 0.5, draws=20, rng=0)).replace(" and 'run'", ", 'run'")
+    assert "'RUN', 'run' as 'run'" in repr(mdp.from_log(table, 0.5, draws=20, rng=0))
 
 
 def test_tuples_survive_a_file(tmp_path):

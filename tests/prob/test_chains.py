@@ -164,7 +164,7 @@ def test_gaps_priors_ends_and_dates():
         (lambda: MarkovChain.fit([["a"], []]), "no transitions"),
         (lambda: MarkovChain.fit(pd.DataFrame({"s": ["a"]})), "state="),
         (lambda: MarkovChain.fit(pd.DataFrame({"s": list("ab"), "t": 1}), "s", time="t"), "Rows 0 and 1"),
-        (lambda: MarkovChain.fit(pd.DataFrame({"s": list("ab"), "t": ["1", "x"]}), "s", time="t"), "holds 'x'"),
+        (lambda: MarkovChain.fit(pd.DataFrame({"s": list("ab"), "t": ["1", "x"]}), "s", time="t"), "'x' in column 't'"),
     ],
 )
 def test_refusals(call, message):

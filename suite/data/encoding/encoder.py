@@ -18,7 +18,7 @@ from suite.data.encoding.kinds import MOST_STATES, profiles, variables
 from suite.data.encoding.labels import encode
 from suite.data.sources.header import Wanted
 from suite.data.sources.source import TableLike
-from suite.data.table.columns import read, read_parts
+from suite.data.table.reading import read, read_parts
 
 
 @dataclass(frozen=True)

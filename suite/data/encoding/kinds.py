@@ -78,7 +78,7 @@ class Profile:
     def _too_many(self) -> bool:
         count = SEEN if len(self.uses) >= SEEN else len(self.counts)
         return count > MOST_STATES or (
-            not self.declared and (count > max(self.rows / 2, 15) or count == self.rows >= 10)
+            not self.declared and (count > max(self.rows / 2, 50) or count == self.rows > 15)
         )
 
     @cached_property
@@ -91,7 +91,8 @@ class Profile:
         if not self.numeric:
             texts = (re.sub(CLOCK, "", label(x)) for x in list(self._meanings)[:20])
             dated = self._meanings and all(read_day(x, True, True) or read_day(x, False) for x in texts)
-            return "date" if dated else "identifier" if self._too_many else "label"
+            unique = not self.declared and len(self.counts) == self.rows >= 10
+            return "date" if dated else "identifier" if self._too_many or unique else "label"
         values = np.unique(self._values[np.isfinite(self._values)])
         if not len(values) or (values % 1).any():
             return "measurement"
@@ -127,7 +128,7 @@ class Profile:
             raise SuiteError(
                 f"Column {shown(self.name)} has {'over ' * (len(names) > MOST_STATES)}{min(len(names), MOST_STATES):,} "
                 f"different values, so it looks {'continuous' if fractional else 'like an identifier or a measurement'}"
-                ", not like a category. Bin it, or leave it out."
+                ", not like a category. Bin it, leave it out or, for a network, list its states=."
             )
         return tuple(names if self.declared else in_order(names))
 

@@ -51,7 +51,11 @@ def meanings(uses: Mapping[Any, float], exact: bool = False) -> dict[Any, Any]:
     if not any(_case_matters([*group]) for group in cases.values() if len(group) > 1):
         texts = {x: text.casefold() for x, text in texts.items()}
     whole, chosen = not any("." in text for text in texts.values()), dict[str, Any]()
-    for x in sorted(texts, key=lambda x: (-uses[x], label(x))) if len({*texts.values()}) < len(texts) else texts:
+    for x in (
+        sorted(texts, key=lambda x: (-uses[x], label(x) != _tidy(x), label(x)))
+        if len({*texts.values()}) < len(texts)
+        else texts
+    ):
         name = (_WHOLE.sub(r"\1", x.strip()) if whole else x.strip()) if isinstance(x, str) else x
         chosen.setdefault(texts[x], int(x) if isinstance(x, float) and x.is_integer() else name)
     return {x: chosen[text] for x, text in texts.items()}

@@ -61,7 +61,7 @@ def parse_times(spellings: Any, dayfirst: bool | None, where: str) -> tuple[Arra
     dated = pc.replace_substring_regex(spellings, CLOCK, "").dictionary_encode()
     days, dayfirst = parse_days(dated.dictionary.to_pylist(), dayfirst, where, months=True)
     if unread := [text for text, day in days.items() if not isinstance(day, date)]:
-        odd = texts[np.isnan(numbers).argmax()] if np.isnan(numbers).mean() < 0.5 else unread[0]
+        odd = texts[np.isnan(numbers).argmax()] if np.isnan(numbers).mean() <= 0.5 else unread[0]
         raise SuiteError(f"{shown(odd)} in {where} is not a number or a date, written like the others.")
     clock = pc.extract_regex(spellings, CLOCK).flatten()
     hours, minutes, seconds, _, zone, past = (

@@ -1,9 +1,12 @@
 """Finding the header row, the wanted columns in it, and rows that are not data."""
 
+from __future__ import annotations
+
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,26 +23,29 @@ UNTITLED = re.compile(r"\(column \d+\)|Unnamed: \d+|__index_level_\d+__")
 
 @dataclass(frozen=True)
 class Wanted:
-    """The columns to read as ``labels`` and as ``numbers``.
-
-    Of those, ``optional`` ones may be absent, and ``complete`` ones may have no empty cell. ``others`` reads the rest
-    as labels too, and ``carry`` keeps every column as it is stored. ``missing`` lists more spellings of an empty cell.
-    With ``steps``, an empty row of a file is a row. With ``glance``, a few cells stand for a column of fractions.
-    """
+    """What to read from a table, and how."""
 
     labels: Sequence[str] = ()
     numbers: Sequence[str] = ()
-    optional: Collection[str] = ()
-    complete: Collection[str] = ()
-    missing: Sequence[Any] = ()
-    others: bool = False
-    carry: bool = False
-    steps: bool = False
-    glance: bool = False
+    optional: Collection[str] = ()  # Those of the above that may be absent.
+    complete: Collection[str] = ()  # Those that may have no empty cell.
+    missing: Sequence[Any] = ()  # More spellings of an empty cell.
+    groups: Sequence[str] = ()  # Labels that queries group by.
+    terms: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Numbers to read in place of an absent one.
+    others: bool = False  # Whether the remaining columns are labels too.
+    carry: bool = False  # Whether to keep every column as it is stored, for writing.
+    steps: bool = False  # Whether an empty row of a file is a row.
+    glance: bool = False  # Whether a few cells may stand for a column of fractions.
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*self.labels, *self.numbers]))
+        return list(dict.fromkeys(chain(self.groups, self.labels, self.numbers, *self.terms.values())))
+
+    def given(self, header: Sequence[str]) -> Wanted:
+        """With the terms of those numbers that this header lacks."""
+        terms = [term for name, listed in self.terms.items() if not _titles(name, header) for term in listed]
+        optional = {*terms} - {*replace(self, terms={}).names} | {*self.optional}
+        return replace(self, numbers=[*dict.fromkeys([*self.numbers, *terms])], optional=optional, terms={})
 
     def positions(self, header: Sequence[str], source: str, shy: Collection[int] = ()) -> dict[str, int]:
         """Where each column is, in the table's order, by the caller's spelling. ``shy`` ones come only by name."""

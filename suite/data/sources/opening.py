@@ -28,7 +28,7 @@ def open_source(table: Any, wanted: Wanted) -> Iterator[Source]:
     import narwhals
 
     schema = frame.collect_schema()
-    kept = sorted({*wanted.positions(schema.names(), FRAME).values()}) or [0]
+    kept = sorted({*wanted.given(schema.names()).positions(schema.names(), FRAME).values()}) or [0]
     with scratch_folder() as scratch:  # A lazy frame's own engine runs its query, and streams the columns to a file.
         frame.select([schema.names()[at] for at in kept]).sink_parquet(str(path := scratch / "rows.parquet"))
         dataset: Any = dataset_of(path, first_row=0)

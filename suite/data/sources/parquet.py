@@ -49,9 +49,10 @@ class Parquet(Source):
     def __init__(self, dataset: Dataset, wanted: Wanted) -> None:
         self.dataset, titles, stored = dataset, dataset.schema.names, dataset.schema.pandas_metadata or {}
         levels = [x if isinstance(x, str) else x["name"] for x in stored.get("index_columns", ())]
+        indexed = [x for x in stored.get("index_columns", ()) if isinstance(x, str)]
         keys = [at for at, title in enumerate(titles) if title in levels]
         super().__init__(dataset.name, titles, wanted, keys, list(map(titles.index, dataset.outer)))
-        self.metadata = {b"pandas": json.dumps(stored | {"index_columns": []}).encode()} if stored else None
+        self.metadata = {b"pandas": json.dumps(stored | {"index_columns": indexed}).encode()} if stored else None
 
     def batches(self) -> Iterator[Batch]:
         fields = [self.dataset.schema.field(at) for at in self.positions.values()]

@@ -8,11 +8,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from suite.core.arrays import Array
 from suite.core.errors import shown
-from suite.data.parsing.marks import is_numeric, is_text
+from suite.data.parsing.marks import is_numeric
 from suite.data.sources.header import UNTITLED, Wanted
 
 TableLike: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Any"  # Any frame that Narwhals knows.
@@ -33,8 +32,8 @@ class Source(ABC):
     def __init__(
         self, name: str, header: Sequence[str], wanted: Wanted, keys: Collection[int] = (), shy: Collection[int] = ()
     ) -> None:
-        self.name, self.header, self.wanted = name, list(header), wanted
-        self.positions = wanted.positions(self.header, name, shy)
+        self.name, self.header, self.wanted = name, list(header), wanted.given(header)
+        self.positions = self.wanted.positions(self.header, name, shy)
         self.incidental = {x for x, at in self.positions.items() if at in keys or UNTITLED.fullmatch(x)}
         self.objects: dict[int, dict[str, Any]] = {}  # By position, the values that Arrow holds only as text.
         self.arrays: dict[int, Array] = {}  # By position, numbers that can be used where they lie.
@@ -48,17 +47,6 @@ def row_name(row: Any, source: str) -> str:
     return f"Row {f'{row:,}' if isinstance(row, int | np.integer) else shown(row)} of {source}"
 
 
-def filled_rows(columns: Sequence[Any], rows: int) -> Array:
-    """Which rows have something in one of these columns."""
-    filled = np.zeros(rows, dtype=bool)
-    for cells in columns:
-        blank = pc.utf8_is_space(cells).fill_null(True) if is_text(cells.type) else cells.is_null()
-        if not blank.true_count:
-            return np.ones(rows, dtype=bool)
-        filled |= ~blank.to_numpy(zero_copy_only=False)
-    return filled
-
-
 def common_type(kinds: Collection[Any]) -> Any:
     """Integers widen to floats, and anything else that is mixed is text, as in a single DataFrame."""
     if len(known := set(kinds) - {pa.null()}) < 2:
@@ -67,3 +55,8 @@ def common_type(kinds: Collection[Any]) -> Any:
     if all(map(is_numeric, known)):
         return pa.int64() if all(map(pa.types.is_integer, known)) else pa.float64()
     return min(known, key=str) if all(map(pa.types.is_timestamp, known)) else pa.large_string()
+
+
+def converted(cells: Any, kind: Any) -> Any:
+    """A part of a column, in the type that is common to all."""
+    return pa.nulls(len(cells), kind) if cells.null_count == len(cells) else cells.cast(kind, safe=False)

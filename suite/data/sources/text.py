@@ -3,7 +3,7 @@
 import csv
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from suite.core.arrays import Array
@@ -20,11 +21,12 @@ from suite.core.text import as_utf8, decoding
 from suite.data.parsing.marks import NO_NUMBER, undefused
 from suite.data.parsing.numbers import values_of
 from suite.data.sources.header import SEARCHED_ROWS, TOTALS, Wanted, find_header, first_row, refuse_totals
-from suite.data.sources.source import Batch, Source, filled_rows
+from suite.data.sources.source import Batch, Source
 
 SEPARATORS = ",\t;|"
-BLOCK_BYTES = 2 * 2**20
+BLOCK_BYTES = 3 * 2**20
 MAX_ROW_BYTES = 4 * 2**20
+_NOT_BLANK = re.compile(rb"[^\s,;|]")
 
 
 class _RowError(Exception):
@@ -51,7 +53,7 @@ class Text(Source):
         self._width, self._skipped = len(rows[header]), first_row(rows, header, str(file))
         self._start, self._newline = ends[self._skipped - 1], b"\n" if b"\n" in head else b"\r"
         # R quotes all text, and not the NA of an empty cell.
-        bare = re.sub(rb'"[^"]*"|NA|TRUE|FALSE|\de', b"", head[: ends[-1]])
+        bare = re.sub(rb'"[^"]*"|NA|(?i:true|false)|\de', b"", head[: ends[-1]])
         self._nulls = [""] if re.search(rb"[A-Za-z\x80-\xff]", bare) else ["", "NA"]
         if head[: self._start].count(b'"') % 2 and any("\n" in title for title in rows[header]):
             raise SuiteError(f"Row {header + 1:,} of {file} opens a quotation mark and doesn't close it.")
@@ -61,8 +63,8 @@ class Text(Source):
         done = self._skipped
         try:
             with decoding(self.file, self.encoding):
-                for raw, size, kept, cells in ahead(self._parsed, self._blocks()):
-                    rows = pd.RangeIndex(done + 1, (done := done + size) + 1, name="row")
+                for raw, kept, cells in ahead(self._parsed, self._blocks()):
+                    rows = pd.RangeIndex(done + 1, (done := done + len(kept)) + 1, name="row")
                     if raw:
                         refuse_totals([row[0] for row in self._rows(raw) if row], done, self.name)
                     yield (rows, cells) if kept.all() else (rows[kept], [column.filter(kept) for column in cells])
@@ -77,7 +79,7 @@ class Text(Source):
                 inside, end = self._quoted_breaks(raw), raw.rfind(self._newline)
                 for place in inside[::-1]:
                     end = raw.rfind(self._newline, 0, end) if place == end else end
-                if end >= 0 and (more.strip(b"\r\n \t,;|") or len(raw) > MAX_ROW_BYTES):
+                if end >= 0 and (_NOT_BLANK.search(more) or len(raw) > MAX_ROW_BYTES):
                     yield raw[: end + 1], inside[inside < end], False
                     raw = raw[end + 1 :]
                 elif len(raw) > MAX_ROW_BYTES:
@@ -98,26 +100,24 @@ class Text(Source):
             cells = re.finditer(rb'"(?<![^%b]")(?:[^"]++|"")*+"?' % starts, raw)
             quotes = np.array([cell.span() for cell in cells], dtype=int).ravel()
         breaks = np.flatnonzero(data == ord(self._newline))
-        return breaks[np.searchsorted(quotes, breaks, "right") % 2 == 1]
+        return np.asarray(breaks[np.searchsorted(quotes, breaks, "right") % 2 == 1])
 
-    def _parsed(self, block: tuple[bytes, Array, bool]) -> tuple[bytes, int, Array, list[Any]]:
-        """The block itself if it may end in totals, its number of rows, which to keep, and the wanted cells."""
+    def _parsed(self, block: tuple[bytes, Array, bool]) -> tuple[bytes, Array, list[Any]]:
+        """The block itself if it may end in totals, which rows to keep, and the wanted cells."""
         raw, inside, last = block
         self._refuse_swallowed(raw, inside, last)
         wanted, everything = list(self.positions.values()), range(self._width)
         try:
             cells = self._quickly(raw, sorted({*wanted}) or [0])
-            size = len(next(iter(cells.values())))
-            if not (kept := filled_rows([*cells.values()], size)).all():
-                kept = filled_rows([*self._quickly(raw, everything).values()], size)
+            if not (kept := _filled(cells.values(), raw)).all() and len(cells) < self._width:
+                kept = _filled(self._quickly(raw, everything).values(), raw)
         except pa.ArrowInvalid:
-            cells = self._carefully(raw)
-            kept = filled_rows([*cells.values()], size := len(cells[0]))
+            kept = _filled((cells := self._carefully(raw)).values(), b" ")
         if self.wanted.steps and not kept.all():  # A bare line is a step only where a row has no separators.
             kept = np.array([len(row) > 1 or self._width == 1 for row in self._rows(raw)]) | kept
         tail = raw[raw.rfind(self._newline, 0, -1) + 1 :].decode(errors="ignore").strip('" ').lower()
         columns = [undefused(cells[at]) if b"'" in raw else cells[at] for at in wanted]
-        return raw if last and tail.startswith(TOTALS) else b"", size, kept, columns
+        return raw if last and tail.startswith(TOTALS) else b"", kept, columns
 
     def _quickly(self, raw: bytes, positions: Sequence[int]) -> dict[int, Any]:
         names = list(map(str, range(self._width)))
@@ -128,6 +128,7 @@ class Text(Source):
             arrow_csv.ConvertOptions(
                 column_types=dict.fromkeys(names, pa.string()),
                 include_columns=[names[at] for at in positions],
+                check_utf8=not raw.isascii(),
                 null_values=self._nulls,
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=len(self._nulls) == 1,
@@ -196,3 +197,17 @@ def _first_rows(head: bytes, separator: str) -> tuple[list[list[str]], list[int]
         rows.append(row)
         ends.append(ends[-1])
     return rows, ends
+
+
+def _filled(columns: Collection[Any], raw: bytes) -> Array:
+    """Which rows have something in one of these columns."""
+    filled, spaced = np.False_, any(mark in raw for mark in (b" ", b'"'))
+    for cells in columns:
+        some = (
+            pc.binary_length(pc.utf8_trim_whitespace(cells)).cast(pa.bool_()).fill_null(False)
+            if spaced
+            else cells.is_valid()
+        )
+        if (filled := filled | some.to_numpy(zero_copy_only=False)).all():
+            break
+    return np.asarray(filled)

@@ -5,6 +5,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from datetime import date, datetime, time
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -15,9 +16,9 @@ from defusedxml import ElementTree
 from python_calamine import CalamineError, CellError, SheetTypeEnum, SheetVisibleEnum, load_workbook
 
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.names import label, match
+from suite.core.names import fold, label, match
 from suite.data.sources.frames import from_objects
-from suite.data.sources.header import SEARCHED_ROWS, Wanted, find_header, first_row, refuse_totals
+from suite.data.sources.header import SEARCHED_ROWS, TOTALS, Wanted, find_header, first_row, refuse_totals
 from suite.data.sources.source import Batch, Source
 
 MAX_UNPACKED_BYTES = 2**30
@@ -44,8 +45,8 @@ class Workbook(Source):
                     sheets = {name: _sheet(archive, book, name) for name in _names(book, sheet, file)}
         except (CalamineError, zipfile.BadZipFile, KeyError, SyntaxError, OSError, EOFError, zlib.error) as error:
             raise SuiteError(f"Can't read {file} as an xlsx workbook: it is damaged or has a password.") from error
-        heads = {name: [list(map(_text, row)) for row in x[0][: SEARCHED_ROWS + 3]] for name, x in sheets.items()}
-        found = {name: header for name, rows in heads.items() if (header := find_header(rows, wanted))[0][1]}
+        heads = {name: [list(map(_text, row)) for row in y[0][: SEARCHED_ROWS + 3]] for name, y in sheets.items()}
+        found = {name: x for name, rows in heads.items() if (x := find_header(rows, wanted))[0][1]}
         if not found:
             raise SuiteError(f"The workbook {file} is empty{'' if sheet is None else f' on sheet {shown(sheet)}'}.")
         best = max(found, key=lambda name: found[name][0])
@@ -63,8 +64,8 @@ class Workbook(Source):
         for top, left, bottom, right in merged:
             for row in rows[max(top, self._skipped) : bottom + 1]:
                 row[left : right + 1] = [row[left]] * len(row[left : right + 1])
-        margin = min(next((at for at, x in enumerate(row) if x is not None), len(row)) for row in rows[header:])
-        super().__init__(str(file), heads[best][header], wanted, shy=range(margin))
+        self._margin = next(at for at in range(len(rows[0])) if any(row[at] is not None for row in rows[header:]))
+        super().__init__(str(file), heads[best][header], wanted, shy=range(self._margin))
         for place, row, column in formulas:
             if row == header or (row > header and column in self.positions.values()):
                 raise SuiteError(
@@ -74,12 +75,12 @@ class Workbook(Source):
         self._rows = rows[self._skipped :]
 
     def batches(self) -> Iterator[Batch]:
-        kept = np.array([row.count(None) + row.count("") < len(row) for row in self._rows], dtype=bool)
+        kept = np.array([any(map(_is_filled, row)) for row in self._rows], dtype=bool)
         if not kept.any():
             return
         last = int(np.flatnonzero(kept)[-1])
-        if isinstance(self._rows[last][0], str):
-            refuse_totals([_text(row[0]) for row in self._rows[: last + 1]], self._skipped + last + 1, self.name)
+        if fold(self._rows[last][self._margin]) in TOTALS:
+            refuse_totals([_text(x[self._margin]) for x in self._rows[: last + 1]], self._skipped + last + 1, self.name)
         kept[:last] |= self.wanted.steps
         rows = [row for row, keep in zip(self._rows, kept.tolist(), strict=True) if keep]
         columns = [self._column([row[at] for row in rows], at) for at in self.positions.values()]
@@ -96,6 +97,10 @@ class Workbook(Source):
             return pa.array(cells, pa.float64()).cast(pa.int64()) if float in kinds else pa.array(cells)
         except pa.ArrowInvalid:
             return pa.array(cells)
+
+
+def _is_filled(cell: Any) -> bool:
+    return cell is not None and (type(cell) is not str or bool(cell.strip()))
 
 
 def _text(cell: Any) -> str:
@@ -118,14 +123,16 @@ def _sheet(archive: zipfile.ZipFile, book: Any, name: str) -> tuple[list[list[An
     rows = sheet.to_python(skip_empty_area=False, preserve_errors=True, empty_as_none=True)
     merged = [(*a, *b) for a, b in sheet.merged_cell_ranges if a[0] < len(rows) and a[1] < len(rows[0])]
     for top, left, bottom, _ in merged:
-        rows += [[None] * len(rows[0]) for _ in range(len(rows), min(bottom + 1, len(rows) + SEARCHED_ROWS))]
         for row in rows[top + 1 : bottom + 1]:
             row[left] = rows[top][left]
     return rows, merged, formulas
 
 
 def _inspect(archive: zipfile.ZipFile, name: str) -> list[tuple[str, int, int]]:
-    """The formulas with no stored value, which calamine gives as empty cells. It also sizes its grid, so that is checked."""
+    """The formulas with no stored value, which calamine gives as empty cells.
+
+    It also makes room for every cell up to the furthest, so a stray one is refused first.
+    """
     listed, links = (
         ElementTree.fromstring(archive.read(f"xl/{x}")) for x in ("workbook.xml", "_rels/workbook.xml.rels")
     )
@@ -135,10 +142,11 @@ def _inspect(archive: zipfile.ZipFile, name: str) -> list[tuple[str, int, int]]:
     )
     # XlsxWriter stores a 0 for each formula, and asks for all to be calculated when the file is opened.
     stale = any(x.get("fullCalcOnLoad") in ("1", "true") for x in listed.iterfind("{*}calcPr"))
-    bare, zeros, height, width, rest = [], [], 0, 26, b""
+    bare, zeros, height, width, rest = list[Any](), list[Any](), 0, 26, b""
     with archive.open(str(PurePosixPath("/xl", target)).lstrip("/")) as stream:
-        while chunk := stream.read(2**20):
-            xml, _, rest = (rest + chunk).rpartition(b"row>")
+        for chunk in chain(iter(lambda: stream.read(2**20), b""), [b"<row"]):
+            cut = max(0, *map((xml := rest + chunk).rfind, (b"<row", b":row ")))
+            xml, rest = xml[:cut], xml[cut:]
             for column, row, attributes, value in _FORMULA.findall(xml) if b"f>" in xml or b"f t=" in xml else ():
                 if value == b"0" or not (value or b'"str"' in attributes):
                     (zeros if value else bare).append(((column + row).decode(), int(row) - 1, _position(column)))

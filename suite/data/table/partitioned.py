@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 from uuid import uuid4
 
 import pandas as pd
@@ -20,10 +20,10 @@ from suite.data.sources.header import Wanted
 from suite.data.sources.opening import open_source
 from suite.data.sources.partitions import partitions
 from suite.data.sources.source import Source, TableLike, common_type
-from suite.data.table.columns import Styles, scan, settled
 from suite.data.table.engine import open_engine, readable_as
 from suite.data.table.query import Table, open_table
-from suite.data.table.staging import for_queries, scanned, staged
+from suite.data.table.scanning import Styles, scan, settled
+from suite.data.table.staging import Staged, for_queries, scanned, staged
 
 if TYPE_CHECKING:
     from suite.core._dask import DaskParts
@@ -31,14 +31,13 @@ if TYPE_CHECKING:
 SHUFFLED_ROWS = 250_000  # In a piece. A shuffle holds several copies of the piece that it is sending.
 
 
-@dataclass(frozen=True)
-class _Part:
-    """A partition, and what makes it look like the whole table: its first row, decimal commas and column types."""
+class _Part(NamedTuple):
+    """A partition, and what makes it look like the whole table: decimal commas, its first row and column types."""
 
     table: Any
     wanted: Wanted
-    start: int
     commas: Collection[str]
+    start: int
     schema: Any
 
 
@@ -106,9 +105,8 @@ def _opened(part: Any, definitions: Mapping[str, Any], name: str) -> Iterator[An
     with ExitStack() as stack, open_engine() as (engine, scratch), readable_as(name):
         if isinstance(part, _Part):
             source = stack.enter_context(open_source(part.table, part.wanted))
-            if (relation := scanned(source, engine)) is None:
-                (relation,), _ = staged(source, engine, scratch, part.commas, part.start, part.schema)
-            relation.create_view("source")
+            cells: Any = scanned(source, engine) or staged(source, engine, scratch, *part[2:])[0]
+            cells.relation.create_view("source")
         else:
             engine.register("source", pq.read_table(part) if isinstance(part, Path) else part)
         _define(engine, definitions)
@@ -178,9 +176,9 @@ def open_parts(table: TableLike, wanted: Wanted) -> Iterator[Table]:
         items, names, spans, start = [], [], [], int(not is_dask(table))  # A file's rows count from 1.
         for item, name, size in zip(parts.items, parts.names, sizes, strict=True):
             if size:
-                items.append(deferred(_Part, [wanted, start, commas, schema], name, item))
+                items.append(deferred(_Part, [wanted, commas, start, schema], name, item))
                 names.append(name)
                 spans.append(range(start, start := start + size))
-        shape = scanned(source, engine)
-        shape = engine.from_arrow(schema.empty_table()) if shape is None else shape.limit(0)
+        direct = scanned(source, engine)
+        shape = Staged(direct.relation.limit(0) if direct else engine.from_arrow(schema.empty_table()))
         yield Partitioned(source, shape, engine, scratch, DaskParts(items, names), spans)

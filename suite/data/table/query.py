@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import date
+from functools import partial
 from itertools import count
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 
@@ -18,9 +19,9 @@ from suite.data.parsing.numbers import FINITE, LARGEST
 from suite.data.sources.header import Wanted
 from suite.data.sources.opening import open_source
 from suite.data.sources.source import Source, TableLike, row_name
-from suite.data.table.columns import no_rows, settled
 from suite.data.table.engine import open_engine, readable_as
-from suite.data.table.staging import scanned, staged
+from suite.data.table.scanning import no_rows, settled
+from suite.data.table.staging import Staged, scanned, staged
 
 MAX_DAYS = 20_000
 
@@ -31,10 +32,11 @@ class Table:
     A table may be in parts, and then a query runs on each. So callers merge rows, and this class is the one-part case.
     """
 
-    def __init__(self, source: Source, relation: Any, engine: Any) -> None:
+    def __init__(self, source: Source, cells: Staged, engine: Any) -> None:
         self.name, self.index = source.name, source.index
         self.columns, self.header = list(source.positions), [name for name in source.header if name.strip()]
         self._engine, self._names = engine, count()
+        relation, self._spellings = cells
         self._types = dict(zip(relation.columns, map(str, relation.types), strict=True))
         relation.create_view("source")
 
@@ -68,24 +70,23 @@ class Table:
         """A table and a name for a query's rows, where those that agree in ``column`` are in the same part."""
         return self, self.keep(query)
 
-    def raw(self, name: str) -> str:
-        """The column as it is stored, or as it was parsed if it is wanted only as numbers."""
-        at = self.columns.index(name)
-        return f"c{at}" if f"c{at}" in self._types else f"n{at}"
-
-    def is_text(self, name: str) -> bool:
-        """Whether the column is stored as text, as every column of a text file is."""
-        return self._type(name) == "VARCHAR"
+    def groups(self, name: str, most: int) -> tuple[str, dict[Any, tuple[Any, int]]]:
+        """One of the wanted groups as an expression, and the spelling and count of up to so many of its values."""
+        key, spellings = self._key(column := f"g{self.columns.index(name)}", False), self._spellings.get(column)
+        found = self.totals_by(f"SELECT {key}, count(*) FROM source GROUP BY 1 LIMIT {most}", 1).items()
+        return key, {x: (x if x is None or spellings is None else spellings[x], n) for (x,), (n,) in found}
 
     def is_boolean(self, name: str) -> bool:
         """Whether the column is stored as true and false."""
         return self._types[f"n{self.columns.index(name)}"] == "BOOLEAN"
 
     def key(self, name: str) -> str:
-        """The column as something to group by, with NULL for an empty cell. Nothing is folded."""
-        column, kind = self.raw(name), self._type(name)
-        if kind == "VARCHAR":
-            return f"CASE WHEN trim({column}) <> '' THEN {column} END"
+        """One of the wanted labels as something to group by, with NULL for an empty cell. Nothing is folded."""
+        return self._key(f"c{self.columns.index(name)}", True)
+
+    def _key(self, column: str, trimmed: bool) -> str:
+        if (kind := self._types[column]) == "VARCHAR":
+            return f"CASE WHEN trim({column}) <> '' THEN {column} END" if trimmed else column
         if kind in ("FLOAT", "DOUBLE"):
             return f"nullif({column}, 'NaN'::{kind})"
         return column if kind == "BOOLEAN" or kind.endswith(("INT", "INTEGER")) else f"{column}::VARCHAR"
@@ -99,7 +100,8 @@ class Table:
     def days(self, name: str, dayfirst: bool | None = None) -> tuple[str, list[date | int]]:
         """The distinct days in order, and an expression for each row's position among them."""
         text = f"regexp_replace(({self.key(name)})::VARCHAR, '{CLOCK}', '')"
-        text = f"{self.raw(name)}::DATE::VARCHAR" if self._type(name).startswith(("DATE", "TIMESTAMP")) else text
+        if self._types[column := f"c{self.columns.index(name)}"].startswith(("DATE", "TIMESTAMP")):
+            text = f"{column}::DATE::VARCHAR"
         found = self.rows(f"SELECT DISTINCT {text} AS day FROM source WHERE day IS NOT NULL")
         spellings = sorted({spelled for (spelled,) in found if fold(spelled) not in NO_NUMBER})
         parsed, _ = parse_days(spellings, dayfirst, f"column {shown(name)} of {self.name}")
@@ -121,7 +123,8 @@ class Table:
 
     def refuse_first(self, name: str, condition: str, expected: str) -> None:
         """Refuse the first row that meets the condition, if any does."""
-        query = f"SELECT min(row), arg_min({self.raw(name)}::VARCHAR, row) FROM source WHERE {condition}"
+        column = next(x for role in "cn" if (x := f"{role}{self.columns.index(name)}") in self._types)
+        query = f"SELECT min(row), arg_min({column}::VARCHAR, row) FROM source WHERE {condition}"
         if firsts := [first for first in self.rows(query) if first[0] is not None]:
             row, value = min(firsts)
             where = row_name(row if self.index is None else self.index[row], self.name)
@@ -130,21 +133,18 @@ class Table:
     def _new_name(self) -> str:
         return f"work{next(self._names)}"
 
-    def _type(self, name: str) -> str:
-        return self._types[self.raw(name)]
-
 
 @contextmanager
 def open_table(table: TableLike, wanted: Wanted) -> Iterator[Table]:
     """Open a file, a glob or a frame for queries that stream through it."""
     with open_source(table, wanted) as source, open_engine() as (engine, scratch), readable_as(source.name):
-        if (relation := scanned(source, engine)) is None:
-            relation = settled(lambda commas: staged(source, engine, scratch, commas), source.name, source.separator)
-            yield Table(source, relation[0], engine)
+        if (cells := scanned(source, engine)) is None:
+            parse = partial(staged, source, engine, scratch)
+            yield Table(source, cast(Staged, settled(parse, source.name, source.separator)), engine)
             return
-        opened = Table(source, relation, engine)
+        opened = Table(source, cells, engine)
         if not opened.rows("SELECT 1 FROM source LIMIT 1"):
             raise no_rows(source.name)
-        for name in (x for x in wanted.numbers if x in opened.columns and opened.number(x).startswith("nullif")):
+        for name in (x for x in source.wanted.numbers if x in opened.columns and opened.number(x).startswith("nullif")):
             opened.refuse_first(name, f"abs({opened.number(name)}) > {LARGEST}", FINITE)
         yield opened

@@ -1,22 +1,33 @@
-"""A source as a DuckDB relation: ``row``, then labels as c0, c1 and so on, and numbers as n0, n1."""
+"""A source as a DuckDB relation: ``row``, then labels as c0, c1 and so on, groups as g0 and numbers as n0."""
 
 import glob
+from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from suite.data.parsing.marks import decoded, is_numeric
+from suite.core.errors import SuiteError, shown
+from suite.data.parsing.marks import decoded, is_numeric, is_text
 from suite.data.sources.parquet import Parquet
-from suite.data.sources.source import Source
-from suite.data.table.columns import Spelled, Styles, scan
+from suite.data.sources.source import Source, converted
+from suite.data.table.columns import Spelled
+from suite.data.table.scanning import Styles, scan
 
 HELD_BYTES = 2**27  # Of parsed cells. The rest of a long file goes to the temporary folder.
+MOST_GROUPS = 100_000
+
+
+class Staged(NamedTuple):
+    """``spellings`` gives the text behind each column of groups that was numbered."""
+
+    relation: Any
+    spellings: Mapping[str, list[str]] = {}
 
 
 def for_queries(
@@ -25,46 +36,68 @@ def for_queries(
     """One batch, in types that compare and group as their values do."""
     columns = {}
     for at, name in enumerate(source.positions):
-        if name in source.wanted.labels:
-            column = decoded(cells[name])
-            if pa.types.is_timestamp(column.type) and column.type.tz:
-                column = pc.local_timestamp(column)  # A day is the day on the table's own clock.
-            elif not pa.types.is_primitive(column.type) and "string" not in str(column.type):
-                column = decoded(pa.array(Spelled.of(name, rows, column).texts())).cast(pa.string())
-            columns[f"c{at}"] = column.cast(pa.string()) if pa.types.is_null(column.type) else column
-        if name in numbers:
-            columns[f"n{at}"] = numbers[name]
+        for role in (role for role, names in _roles(source).items() if name in names):
+            columns[f"{role}{at}"] = numbers[name] if role == "n" else _plain(name, rows, cells[name])
     return rows, columns
+
+
+def _roles(source: Source) -> dict[str, Collection[str]]:
+    return {"c": source.wanted.labels, "g": source.wanted.groups, "n": source.wanted.numbers}
+
+
+def _plain(name: str, rows: pd.Index, cells: Any) -> Any:
+    if pa.types.is_timestamp((cells := decoded(cells)).type) and cells.type.tz:
+        return pc.local_timestamp(cells)  # A day is the day on the table's own clock.
+    if is_text(cells.type) or (pa.types.is_primitive(cells.type) and not pa.types.is_null(cells.type)):
+        return cells
+    return decoded(pa.array(Spelled.of(name, rows, cells).texts())).cast(pa.string())
+
+
+def _grouped(*batch: Any) -> tuple[pd.Index, dict[str, Any]]:
+    rows, columns = for_queries(*batch)
+    return rows, {x: y.dictionary_encode() if x[0] == "g" and is_text(y.type) else y for x, y in columns.items()}
+
+
+def _numbered(name: str, cells: Any, known: dict[str, int]) -> Any:
+    """Queries group far faster by numbers than by text."""
+    codes = [known.setdefault(x, len(known)) for x in cells.dictionary.to_pylist()]
+    if len(known) > MOST_GROUPS:
+        raise SuiteError(
+            f"Column {shown(name)} has more than {MOST_GROUPS:,} different values, so it can't name groups."
+        )
+    return cells.indices if codes == [*range(len(codes))] else pa.array(codes, pa.int32()).take(cells.indices)
 
 
 def staged(
     source: Source, engine: Any, scratch: Path, commas: Collection[str], start: int = 0, schema: Any = None
-) -> tuple[list[Any], list[Styles]]:
-    """Parse once, so that each later query is fast. It gives the relation, unless there are no rows, and the styles."""
-    held, size, styles, writer = [], 0, Styles(), None
+) -> tuple[Staged | None, list[Styles]]:
+    """Parse once, so that each later query is fast. A partition is given its first row and the table's types."""
+    held, size, styles, writer, spellings = [], 0, Styles(), None, defaultdict[str, dict[str, int]](dict)
     with ExitStack() as stack:
-        for rows, cells in scan(source, for_queries, styles, commas):
+        for rows, cells in scan(source, for_queries if schema else _grouped, styles, commas):
             numbers = rows.to_numpy() if source.index is None else np.arange(start, start := start + len(rows))
+            cells |= {
+                x: _numbered([*source.positions][int(x[1:])], y, spellings[x])
+                for x, y in cells.items()
+                if pa.types.is_dictionary(y.type)
+            }
             batch = pa.record_batch({"row": numbers, **cells})
-            if batch.schema != (schema := schema or batch.schema):
-                columns = (
-                    pa.nulls(len(x), y) if x.null_count == len(x) else x.cast(y, safe=False)
-                    for x, y in zip(batch.columns, schema.types, strict=True)
-                )
-                batch = pa.record_batch(list(columns), schema=schema)
-            held.append(batch)
+            held.append(pa.record_batch(list(map(converted, batch.columns, schema.types)), schema) if schema else batch)
             if not source.in_memory and (size := size + batch.nbytes) > HELD_BYTES:
-                writer = writer or stack.enter_context(pa.ipc.new_file(str(scratch / "cells.arrow"), schema))
+                writer = writer or stack.enter_context(pa.ipc.new_file(str(scratch / "cells.arrow"), held[0].schema))
                 while held:
                     writer.write_batch(held.pop(0))
     if writer:
         from pyarrow import dataset
 
-        return [engine.from_arrow(dataset.dataset(scratch / "cells.arrow", format="ipc"))], [styles]
-    return [engine.from_arrow(pa.Table.from_batches(held))] if held else [], [styles]
+        cells = dataset.dataset(scratch / "cells.arrow", format="ipc")
+    elif not held:
+        return None, []
+    relation = engine.from_arrow(cells if writer else pa.Table.from_batches(held))
+    return Staged(relation, {column: list(known) for column, known in spellings.items()}), [styles]
 
 
-def scanned(source: Source, engine: Any) -> Any:
+def scanned(source: Source, engine: Any) -> Staged | None:
     """Parquet files whose wanted columns need no parsing are queried where they lie. Anything else gives None."""
     if not isinstance(source, Parquet):
         return None
@@ -83,10 +116,9 @@ def scanned(source: Source, engine: Any) -> Any:
         if field.name in files[0].folders:
             variables[f"folder{at}"] = [file.folders.get(field.name) for file in files]
             column = f"getvariable('folder{at}')[file_index::BIGINT + 1]"
-        roles = {"c": source.wanted.labels, "n": source.wanted.numbers}
-        columns += [f"{column} AS {role}{number}" for role, names in roles.items() if name in names]
+        columns += [f"{column} AS {role}{number}" for role, names in _roles(source).items() if name in names]
     variables |= {"files": [glob.escape(str(x.path)) for x in files], "starts": [x.rows.start for x in files]}
     for name, values in variables.items():
         engine.execute(f"SET VARIABLE {name} = ?", [values])
     reader = "read_parquet(getvariable('files'), hive_partitioning = false, union_by_name = true)"
-    return engine.sql(f"SELECT {', '.join(columns)} FROM {reader}")
+    return Staged(engine.sql(f"SELECT {', '.join(columns)} FROM {reader}"))

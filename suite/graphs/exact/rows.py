@@ -18,7 +18,9 @@ from suite.data import TableLike, Wanted
 from suite.data.encoding.labels import encode
 from suite.data.sources.partitions import partitions
 from suite.data.sources.source import FRAME
-from suite.data.table.columns import Columns, no_rows, stream
+from suite.data.table.columns import Columns
+from suite.data.table.reading import stream
+from suite.data.table.scanning import no_rows
 from suite.graphs.exact.cases import Cases
 
 if TYPE_CHECKING:

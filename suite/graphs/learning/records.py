@@ -18,7 +18,8 @@ from suite.data import TableLike, Wanted
 from suite.data.encoding import kinds
 from suite.data.encoding.labels import encode
 from suite.data.sources.frames import in_pandas
-from suite.data.table.columns import Columns, read_parts
+from suite.data.table.columns import Columns
+from suite.data.table.reading import read_parts
 from suite.prob.factor import States, checked_states
 
 ROWS_PER_STATE = 30  # With this many, a state that is seen once looks like a slip.

@@ -149,7 +149,7 @@ def transition_counts(
     from suite.data import Wanted
     from suite.data.encoding.labels import encode, factorize
     from suite.data.encoding.order import in_time
-    from suite.data.table.columns import read
+    from suite.data.table.reading import read
 
     keys = [name for name in (sequence, time) if name is not None]
     found = read(table, Wanted([state, *keys], complete=keys, steps=not keys))

@@ -1,0 +1,119 @@
+"""Reading a table into memory: whole, in parts that stay where they are, or a batch at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from itertools import chain
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from suite.core.files import Sheet, file_of
+from suite.core.names import as_list
+from suite.core.parts import Parts
+from suite.data.sources.frames import as_array
+from suite.data.sources.header import UNTITLED, Wanted
+from suite.data.sources.opening import open_source
+from suite.data.sources.partitions import partitions
+from suite.data.sources.source import FRAME, Source, TableLike, common_type, converted
+from suite.data.table.columns import Columns, columns_of
+from suite.data.table.scanning import Styles, T, no_rows, scan, settled
+
+
+def _listed(source: Source, commas: Collection[str]) -> tuple[list[Columns], list[Styles]]:
+    styles: Styles = {}
+    return list(scan(source, columns_of, styles, commas)), [styles]
+
+
+def _whole(source: Source, commas: Collection[str]) -> tuple[list[Columns], list[Styles]]:
+    wanted, styles = source.wanted, Styles()
+    lying = {x: source.arrays[at] for x, at in source.positions.items() if at in source.arrays and not wanted.missing}
+    kept = [x for x in source.positions if x in wanted.labels or x not in wanted.numbers]
+
+    def needed(_: Source, rows: pd.Index, cells: Mapping[str, Any], numbers: Mapping[str, Any]) -> Any:
+        return rows, [cells[name] for name in kept], {name: x for name, x in numbers.items() if name not in lying}
+
+    if not (batches := list(scan(source, needed, styles, commas))):
+        return [], []
+    indexes, labels, numbers = zip(*batches, strict=True)
+    rows = indexes[0].append(list(indexes[1:])) if source.index is None else source.index
+    cells = dict.fromkeys(source.positions) | dict(zip(kept, map(_joined, zip(*labels, strict=True)), strict=True))
+    arrays = {x: lying[x] if x in lying else _joined([part[x] for part in numbers]) for x in styles}
+    return [columns_of(source, rows, cells, arrays)], [styles]
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    if len({part.type for part in parts}) > 1:
+        kind = common_type({part.type for part in parts if part.null_count < len(part)})
+        parts = [converted(part, kind) for part in parts]
+    return as_array(pa.chunked_array(parts))
+
+
+def read(table: TableLike, wanted: Wanted) -> Columns:
+    """A whole table. A DataFrame's plain numbers are not copied, and keep their type."""
+    with open_source(table, wanted) as source:
+        return settled(lambda commas: _whole(source, commas), source.name, source.separator)[0]
+
+
+def read_parts(table: TableLike, wanted: Wanted, whole: bool = False) -> Parts[Columns]:
+    """A table in batches, or with ``whole`` in one part for each partition. Partitions stay where they are."""
+    reader = _whole if whole else _listed
+    if (parts := partitions(table, wanted)) is None:
+        with open_source(table, wanted) as source:
+            return Parts(settled(lambda commas: reader(source, commas), source.name, source.separator))
+
+    def everywhere(commas: Collection[str]) -> tuple[Any, list[Styles]]:
+        found = parts.apply(_part, wanted, reader, commas)
+        sizes, styles = zip(*found.gather(_outline), strict=True)
+        return any(sizes) and found.apply(_first).flattened(sizes), [x for part in styles for x in part]
+
+    answer: Parts[Columns] = settled(everywhere, FRAME)
+    return answer
+
+
+def _part(part: Any, wanted: Wanted, reader: Callable[..., T], commas: Collection[str]) -> T:
+    with open_source(part, wanted) as source:
+        return reader(source, commas)
+
+
+def _outline(found: tuple[list[Columns], list[Styles]]) -> tuple[int, list[Styles]]:
+    return len(found[0]), found[1]
+
+
+def _first(found: tuple[list[Columns], list[Styles]]) -> list[Columns]:
+    return found[0]
+
+
+def stream(table: TableLike, wanted: Wanted) -> Iterator[Columns]:
+    """Columns of labels a batch at a time, in flat memory."""
+    with open_source(table, wanted) as source:
+        if (first := next(batches := scan(source, columns_of, {}), None)) is None:
+            raise no_rows(source.name)
+        yield from chain([first], batches)
+
+
+def read_frame(
+    table: TableLike,
+    columns: Sequence[str] | None = None,
+    *,
+    numbers: Sequence[str] = (),
+    optional: Sequence[str] = (),
+    complete: Sequence[str] = (),
+    encoding: str | None = None,
+    sheet: Sheet = None,
+) -> pd.DataFrame:
+    """Read ``columns`` (all of them by default), and those of ``optional`` that exist, into memory.
+
+    Columns named in ``numbers`` are floats. The others are categoricals of text, as typed. An empty cell is NaN, but
+    is refused in the columns named in ``complete``. Columns keep the table's order. The index is a DataFrame's own, or
+    a file's row numbers. ``encoding`` is a text file's, and ``sheet`` chooses one of a workbook.
+    """
+    numbers, optional, complete = as_list(numbers), as_list(optional), as_list(complete)
+    names = [name for name in (*as_list(columns), *optional, *complete) if name not in numbers]
+    found = read(file_of(table, encoding, sheet), Wanted(names, numbers, optional, complete, others=columns is None))
+    cells: dict[str, Any] = {name: x.astype(float) for name, x in found.numbers.items()}
+    cells |= {name: x.texts() for name, x in found.labels.items() if len(x.values) or not UNTITLED.fullmatch(name)}
+    for name in (name for name in complete if name in found.labels):
+        found.require_filled(name, cells[name].codes >= 0)
+    return pd.DataFrame({name: cells[name] for name in found.titles if name in cells}, found.rows, copy=False)

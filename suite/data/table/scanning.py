@@ -1,0 +1,62 @@
+"""One pass over a source, which parses its numbers, and what the pass shows about whole columns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+import pandas as pd
+
+from suite.core.errors import SuiteError, shown
+from suite.core.parallel import ahead
+from suite.core.progress import progress
+from suite.data.parsing.marks import blanked
+from suite.data.parsing.numbers import Style, parse_numbers
+from suite.data.sources.header import Wanted
+from suite.data.sources.source import Batch, Source, row_name
+
+T = TypeVar("T")
+Styles: TypeAlias = dict[str, Style]
+Finish: TypeAlias = Callable[[Source, pd.Index, dict[str, Any], dict[str, Any]], T]
+
+
+def scan(source: Source, finish: Finish[T], styles: Styles, commas: Collection[str] = ()) -> Iterator[T]:
+    """``finish(source, rows, cells, numbers)`` for each batch, on several threads. It adds to ``styles``."""
+    wanted = source.wanted
+
+    def parsed(batch: Batch) -> tuple[T, Styles, int]:
+        rows, cells = batch[0], dict(zip(source.positions, batch[1], strict=True))
+        numbers, found = {}, {}
+        for name in filter(cells.__contains__, wanted.numbers):
+            column = unmarked(cells, name, wanted)
+
+            def cell_at(at: int, name: str = name) -> str:
+                return f"{row_name(rows[at], source.name)} has {shown(cells[name][at].as_py())} in column {shown(name)}"
+
+            numbers[name], found[name] = parse_numbers(column, name in commas, cell_at)
+        return finish(source, rows, cells, numbers), found, len(rows)
+
+    with progress("Reading") as advance:
+        for answer, found, size in ahead(parsed, (batch for batch in source.batches() if len(batch[0]))):
+            styles.update({name: styles.get(name, Style()) + style for name, style in found.items()})
+            advance(size)
+            yield answer
+
+
+def settled(read: Callable[[Collection[str]], tuple[T, Sequence[Styles]]], source: str, separator: str = ",") -> T:
+    """Read, and do so again if a column as a whole shows that some part's '1.234' was over a thousand."""
+    answer, found = read(())
+    if not answer:
+        raise no_rows(source)
+    styles = {name: sum((x[name] for x in found if name in x), Style()) for part in found for name in part}
+    commas = [x for x, style in styles.items() if style.misread(f"column {shown(x)} of {source}", separator == ";")]
+    return read(commas)[0] if commas else answer
+
+
+def no_rows(source: str) -> SuiteError:
+    return SuiteError(f"There are no rows in {source}, only a header.")
+
+
+def unmarked(cells: Mapping[str, Any], name: str, wanted: Wanted) -> Any:
+    """A column without the user's own spellings of an empty cell."""
+    return blanked(cells[name], wanted.missing) if wanted.missing and name not in wanted.complete else cells[name]

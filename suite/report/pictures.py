@@ -1,0 +1,60 @@
+"""A figure as an image inside a page."""
+
+import base64
+import html
+import struct
+from typing import Any
+
+from suite.core.figures import DPI, Figure, png
+from suite.core.fonts import choose_fonts
+from suite.core.quiet import exclusive
+
+
+def picture(figure: Figure) -> str:
+    """The figure as an address for a page's image. Text that no font here can draw is left for the browser's fonts."""
+    with exclusive():
+        left = choose_fonts(figure)
+    kind, content = ("svg+xml", _with_live_text(figure, left)) if left else ("png", png(figure))
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _with_live_text(figure: Figure, texts: list[Any]) -> bytes:
+    from matplotlib.colors import to_hex
+    from matplotlib.patheffects import AbstractPathEffect
+
+    places: dict[Any, Any] = {}
+
+    class Noted(AbstractPathEffect):  # type: ignore[misc]
+        """Notes where a text falls in the picture, and draws nothing."""
+
+        def __init__(self, text: Any) -> None:
+            super().__init__()
+            self.text = text
+
+        def draw_path(self, renderer: Any, *_: Any) -> None:
+            places[self.text] = self.text.get_window_extent(renderer).frozen()
+
+    effects = [text.get_path_effects() for text in texts]
+    try:
+        for text in texts:
+            text.set_path_effects([Noted(text)])
+        image = png(figure)
+    finally:
+        for text, own in zip(texts, effects, strict=True):
+            text.set_path_effects(own)
+    (width, height), lines = struct.unpack(">II", image[16:24]), []
+    for text, box in places.items():
+        size, rows = text.get_fontsize() * DPI / 72, text.get_text().split("\n")
+        x, y = box.get_points().mean(axis=0)
+        place = f"translate({x:.1f} {height - y:.1f}) rotate({-text.get_rotation()})"
+        lines += [
+            f'<text transform="{place}" y="{1.2 * size * (at - (len(rows) - 1) / 2):.1f}" font-size="{size:.1f}" '
+            f'fill="{to_hex(text.get_color())}">{html.escape("".join(filter(str.isprintable, row)))}</text>'
+            for at, row in enumerate(rows)
+        ]
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" viewBox="0 0 {width} {height}" '
+        'font-family="sans-serif" text-anchor="middle" dominant-baseline="central">'
+        f'<image width="{width}" height="{height}" href="data:image/png;base64,{base64.b64encode(image).decode()}"/>'
+        f"{''.join(lines)}</svg>"
+    ).encode()
