@@ -37,7 +37,7 @@ def as_utf8(file: Path, encoding: str | None) -> Iterator[Callable[[int], bytes]
         name = codecs.lookup(encoding or _unicode_form(head)).name
         if name in ("ascii", "utf-8", "utf-8-sig"):
             stream.seek(len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8))
-            yield stream.read
+            yield lambda size: stream.read(size) + stream.readline(HEAD_BYTES)  # Whole lines save a later copy.
         else:
             stream.seek(0)
             text = io.TextIOWrapper(stream, name, newline="")

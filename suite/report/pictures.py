@@ -24,7 +24,7 @@ def _with_live_text(figure: Figure, texts: list[Any]) -> bytes:
 
     places: dict[Any, Any] = {}
 
-    class Noted(AbstractPathEffect):  # type: ignore[misc]
+    class Noted(AbstractPathEffect):
         """Notes where a text falls in the picture, and draws nothing."""
 
         def __init__(self, text: Any) -> None:

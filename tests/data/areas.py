@@ -1,5 +1,7 @@
 """One small table that every area can take, and what each makes of its column ``state``."""
 
+import re
+import zipfile
 from collections import Counter
 
 import numpy as np
@@ -23,6 +25,18 @@ def workbook(frame, path, change=lambda book: None):
     frame.to_excel(path, index=False, sheet_name="Data")
     change(book := openpyxl.load_workbook(path))
     book.save(path)
+    return path
+
+
+def rewritten(path, old, new):
+    """The workbook, with its sheet's XML changed as another program would have written it."""
+    with zipfile.ZipFile(path) as archive:
+        parts = {name: archive.read(name) for name in archive.namelist()}
+    parts[name], count = re.subn(old, new, parts[name := "xl/worksheets/sheet1.xml"])
+    assert count
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
     return path
 
 

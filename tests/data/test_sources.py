@@ -2,8 +2,6 @@
 
 import csv
 import io
-import re
-import zipfile
 
 import numpy as np
 import openpyxl
@@ -16,7 +14,7 @@ from suite import SuiteError, ab, em, graphs
 from suite.data import read_frame
 from suite.data.sources import text
 from suite.data.table import staging
-from tests.data.areas import table, workbook
+from tests.data.areas import rewritten, table, workbook
 
 CELLS = st.sampled_from(["a", "", "1.5", '13"', '"x,y"', '"two\nlines"', '"say ""no""\r\nnow"', '""', "é", 'a"b"c'])
 
@@ -96,18 +94,6 @@ def test_qualtrics_header_rows_are_passed_over(tmp_path):
 def test_a_metric_s_own_column_comes_before_its_terms():
     frame = pd.DataFrame({"arm": [0, 1] * 10, "spend/user": np.arange(20.0), "user": "someone"})
     assert list(ab.analyze(frame, "arm", "spend/user").summary()["mean"]) == pytest.approx([9, 10])
-
-
-def rewritten(path, old, new):
-    """The workbook, with its sheet's XML changed as another program would have written it."""
-    with zipfile.ZipFile(path) as archive:
-        parts = {name: archive.read(name) for name in archive.namelist()}
-    parts[name], count = re.subn(old, new, parts[name := "xl/worksheets/sheet1.xml"])
-    assert count
-    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in parts.items():
-            archive.writestr(name, content)
-    return path
 
 
 @pytest.mark.parametrize(

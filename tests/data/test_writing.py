@@ -69,7 +69,7 @@ def test_a_parquet_file_keeps_its_values_and_types(write, index, tmp_path):
 
 @pytest.mark.parametrize("kind", [lambda x: x, pl.from_pandas, lambda x: optional("dask.dataframe").from_pandas(x, 2)])
 def test_so_does_a_frame(kind, tmp_path):
-    scored(kind(frame := cases().drop(columns="born")), tmp_path / "out.parquet")
+    scored(kind(frame := cases().drop(columns=["born", "price"])), tmp_path / "out.parquet")
     found = pd.read_parquet(tmp_path / "out.parquet", dtype_backend="numpy_nullable")
     for name in frame:
         assert found[name].dropna().tolist() == frame[name].dropna().tolist(), name

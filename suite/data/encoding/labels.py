@@ -3,9 +3,11 @@
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import listing, shown, unknown
@@ -40,7 +42,7 @@ def meanings(uses: Mapping[Any, float], exact: bool = False) -> dict[Any, Any]:
     texts = {} if exact or all(type(x) is int for x in uses) else {x: _tidy(x) for x in uses if x is not None}
     # Where all have one length and spaces alone tell some apart, they are drawings, such as boards of a game.
     if not texts or (len({len(label(x)) for x in texts}) == 1 and len({*texts.values()}) < len(texts) - 1):
-        return {x: int(x) if isinstance(x, float) and x.is_integer() else x for x in uses if x is not None}
+        return {x: int(x) if isinstance(x, float) and x.is_integer() else x for x in uses if x not in (None, "")}
     plain = [x for x, text in texts.items() if text.casefold() not in EMPTY | MAYBE_EMPTY]
     numbers = 0 < len(plain) < len(texts) and (
         {*map(fold, plain)} <= {"true", "false"} or not np.isnan(values_of(plain)).any()
@@ -68,25 +70,27 @@ def in_order(labels: Iterable[Any]) -> list[Any]:
     return [found[at] for at in np.argsort(values_of(starts), kind="stable")]
 
 
-def uses_of(*columns: Spelled) -> dict[Any, int]:
-    """How often these columns have each spelling."""
-    uses: dict[Any, int] = {}
-    for column in columns:
-        counts = np.bincount(column.codes + np.intp(1), minlength=len(column.values) + 1)[1:].tolist()
-        for spelling, count in zip(column.spellings, counts, strict=True):
-            uses[spelling] = uses.get(spelling, 0) + count
-    return uses
+def uses_of(column: Spelled) -> dict[Any, int]:
+    """How often a column has each spelling."""
+    counts = np.bincount(column.codes + np.intp(1), minlength=len(column.values) + 1)[1:]
+    return dict(zip(column.spellings, counts.tolist(), strict=True))
 
 
 def factorize(
     *columns: Spelled, exact: bool = False, sort: bool = True
 ) -> tuple[list[Any], list[Array], dict[Any, Any]]:
     """The labels that these columns use, each column's codes with -1 for an empty cell, and each spelling's label."""
-    found = meanings({x: n for x, n in uses_of(*columns).items() if n}, exact or columns[0].ordered)
+    shared, spellings = pd.factorize(np.fromiter(chain(*(column.spellings for column in columns)), object))
+    tables = np.split(shared, np.cumsum([len(column.values) for column in columns]))
+    cells = [np.append(table, -1)[column.codes] for table, column in zip(tables, columns, strict=False)]
+    counts = np.bincount(np.concatenate(cells) + 1, minlength=len(spellings) + 1)[1:]
+    found = meanings(
+        dict(zip(spellings[counts > 0], counts[counts > 0].tolist(), strict=True)), exact or columns[0].ordered
+    )
     labels = in_order(found.values()) if sort else list(dict.fromkeys(found.values()))
-    position = {name: at for at, name in enumerate(labels)}
-    tables = ([position[found[x]] if x in found else -1 for x in column.spellings] for column in columns)
-    return labels, [np.array([*table, -1])[x.codes] for table, x in zip(tables, columns, strict=True)], found
+    position = dict(zip(labels, range(len(labels)), strict=True))
+    table = np.array([*map(position.get, map(found.get, spellings), repeat(-1)), -1])
+    return labels, [table[codes] for codes in cells], found
 
 
 def merged(found: Mapping[Any, Any], words: Iterable[str] = ()) -> str:
@@ -113,7 +117,7 @@ def encode(column: Spelled, states: Sequence[Any], what: str = "state") -> Array
                 where = f"in column {shown(column.name)}, row {shown(column.rows[used.argmax()])}"
                 raise unknown(what, spelling, near or states, where)
             codes[at] = exact[label(near[0])]
-    return np.asarray(codes.take(column.codes))
+    return column.codes if (codes[:-1] == np.arange(len(codes) - 1)).all() else np.asarray(codes.take(column.codes))
 
 
 def _near(spelling: Any, states: Sequence[Any]) -> list[Any]:

@@ -82,11 +82,21 @@ def _cast(text: Any, cell_at: Callable[[int], str]) -> tuple[Any, Style] | None:
     if values is None:
         return None
     for some in (plain[:GLANCE], plain):
-        marked = pc.indices_nonzero(pc.match_substring(some, "."))[:GLANCE]
-        sure = pc.invert(pc.match_substring_regex(plain.take(marked), r"^[-+]?[1-9]\d{0,2}\.\d{3}([eE]|$)|^\.$"))
-        if len(proof := marked.filter(sure)):
-            return values, Style(Counter({mark: len(text)}), {mark: cell_at(proof[0].as_py())})
-    return None if len(marked) else (values, Style())
+        if (proof := _first_decimal(some)) is not None:
+            return values, Style(Counter({mark: len(text)}), {mark: cell_at(proof)})
+    return None if pc.any(pc.match_substring(plain, ".")).as_py() else (values, Style())
+
+
+def _first_decimal(plain: Any) -> int | None:
+    """A cell, among the first that have a point, in which it can't separate thousands."""
+    marked = pc.indices_nonzero(pc.match_substring(plain, "."))[:GLANCE]
+    doubtful = pc.match_substring_regex(plain.take(marked), r"^[-+]?[1-9]\d{0,2}\.\d{3}([eE]|$)|^\.$")
+    return next(iter(marked.filter(pc.invert(doubtful)).to_pylist()), None)
+
+
+def plain_proof(text: Any) -> int | None:
+    """If all these cells are plain numbers, one that proves that their mark is a decimal point."""
+    return _first_decimal(text) if _floats(text) else None
 
 
 def _floats(text: Any) -> Any:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from suite.core.arrays import Array
 from suite.core.errors import shown
 from suite.data.parsing.marks import is_numeric
+from suite.data.parsing.numbers import Style
 from suite.data.sources.header import UNTITLED, Wanted
 
 TableLike: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Any"  # Any frame that Narwhals knows.
@@ -36,6 +37,7 @@ class Source(ABC):
         self.positions = self.wanted.positions(self.header, name, shy)
         self.incidental = {x for x, at in self.positions.items() if at in keys or UNTITLED.fullmatch(x)}
         self.objects: dict[int, dict[str, Any]] = {}  # By position, the values that Arrow holds only as text.
+        self.styles: dict[str, Style] = {}  # Of text columns whose batches may arrive as numbers.
         self.arrays: dict[int, Array] = {}  # By position, numbers that can be used where they lie.
 
     @abstractmethod
@@ -45,6 +47,10 @@ class Source(ABC):
 
 def row_name(row: Any, source: str) -> str:
     return f"Row {f'{row:,}' if isinstance(row, int | np.integer) else shown(row)} of {source}"
+
+
+def cell_name(row: Any, source: str, value: Any, column: str) -> str:
+    return f"{row_name(row, source)} has {shown(value)} in column {shown(column)}"
 
 
 def common_type(kinds: Collection[Any]) -> Any:

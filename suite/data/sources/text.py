@@ -1,9 +1,11 @@
-"""CSV and its kin, parsed in blocks on several threads. Nothing here guesses a type, so a label stays as typed."""
+"""CSV and its kin, parsed in blocks on several threads. No type is guessed, so a label stays as it was typed."""
 
 import csv
 import io
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import islice, zip_longest
 from pathlib import Path
 from typing import Any
@@ -18,10 +20,11 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
 from suite.core.parallel import ahead
 from suite.core.text import as_utf8, decoding
-from suite.data.parsing.marks import NO_NUMBER, undefused
-from suite.data.parsing.numbers import values_of
+from suite.data.parsing.marks import NO_NUMBER, decoded, is_numeric, undefused
+from suite.data.parsing.numbers import Style, plain_proof, values_of
+from suite.data.sources.frames import as_array
 from suite.data.sources.header import SEARCHED_ROWS, TOTALS, Wanted, find_header, first_row, refuse_totals
-from suite.data.sources.source import Batch, Source
+from suite.data.sources.source import Batch, Source, cell_name
 
 SEPARATORS = ",\t;|"
 BLOCK_BYTES = 3 * 2**20
@@ -52,12 +55,28 @@ class Text(Source):
             raise SuiteError(f"The file {file} is empty, or has a row of over {MAX_ROW_BYTES >> 20} MB.")
         self._width, self._skipped = len(rows[header]), first_row(rows, header, str(file))
         self._start, self._newline = ends[self._skipped - 1], b"\n" if b"\n" in head else b"\r"
+        self._spare = max(len(rows[-1]) - self._width, 0)  # Some programs end each row with a separator.
         # R quotes all text, and not the NA of an empty cell.
         bare = re.sub(rb'"[^"]*"|NA|(?i:true|false)|\de', b"", head[: ends[-1]])
         self._nulls = [""] if re.search(rb"[A-Za-z\x80-\xff]", bare) else ["", "NA"]
         if head[: self._start].count(b'"') % 2 and any("\n" in title for title in rows[header]):
             raise SuiteError(f"Row {header + 1:,} of {file} opens a quotation mark and doesn't close it.")
         super().__init__(str(file), undefused(pa.array(rows[header])).to_pylist(), wanted)
+        self._types = {} if wanted.carry else dict(self._proven_types(rows[self._skipped :]))
+
+    def _proven_types(self, rows: Sequence[Sequence[str]]) -> Iterator[tuple[int, Any]]:
+        """Columns that Arrow may convert as it parses: groups, and plain numbers that show their decimal point."""
+        for name, at in ((x, self.positions[x]) for x in self.wanted.names if x in self.positions):
+            if [*self.positions.values()].count(at) > 1:
+                continue
+            roles = [name in names for names in (self.wanted.labels, self.wanted.groups, self.wanted.numbers)]
+            cells = [row[at] if at < len(row) else "" for row in rows] if roles == [False, False, True] else []
+            if roles == [False, True, False]:
+                yield at, pa.dictionary(pa.int32(), pa.string())
+            elif (proof := plain_proof(pa.array([cell or None for cell in cells], pa.string()))) is not None:
+                cell = cell_name(self._skipped + 1 + proof, self.name, cells[proof], name)
+                self.styles[name] = Style(Counter({".": len(cells)}), {".": cell})
+                yield at, pa.float64()
 
     def batches(self) -> Iterator[Batch]:
         done = self._skipped
@@ -107,34 +126,39 @@ class Text(Source):
         raw, inside, last = block
         self._refuse_swallowed(raw, inside, last)
         wanted, everything = list(self.positions.values()), range(self._width)
+        cells, apostrophes = None, b"'" in raw
+        with suppress(pa.ArrowInvalid):
+            cells = self._quickly(raw, sorted({*wanted}), self._types) if self._types and not apostrophes else None
         try:
-            cells = self._quickly(raw, sorted({*wanted}) or [0])
+            cells = cells or self._quickly(raw, sorted({*wanted}) or [0], {})
             if not (kept := _filled(cells.values(), raw)).all() and len(cells) < self._width:
-                kept = _filled(self._quickly(raw, everything).values(), raw)
+                kept = _filled(self._quickly(raw, everything, {}).values(), raw)
         except pa.ArrowInvalid:
             kept = _filled((cells := self._carefully(raw)).values(), b" ")
         if self.wanted.steps and not kept.all():  # A bare line is a step only where a row has no separators.
             kept = np.array([len(row) > 1 or self._width == 1 for row in self._rows(raw)]) | kept
         tail = raw[raw.rfind(self._newline, 0, -1) + 1 :].decode(errors="ignore").strip('" ').lower()
-        columns = [undefused(cells[at]) if b"'" in raw else cells[at] for at in wanted]
+        columns = [*map(undefused, map(cells.get, wanted))] if apostrophes else [*map(cells.get, wanted)]
         return raw if last and tail.startswith(TOTALS) else b"", kept, columns
 
-    def _quickly(self, raw: bytes, positions: Sequence[int]) -> dict[int, Any]:
-        names = list(map(str, range(self._width)))
+    def _quickly(self, raw: bytes, positions: Sequence[int], types: Mapping[int, Any]) -> dict[int, Any]:
+        names, spare = list(map(str, range(self._width + self._spare))), range(self._width, self._width + self._spare)
         table = arrow_csv.read_csv(
             pa.py_buffer(raw),
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(raw) + 1),
             arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False, newlines_in_values=b'"' in raw),
             arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                include_columns=[names[at] for at in positions],
+                column_types={name: types.get(at, pa.string()) for at, name in enumerate(names)},
+                include_columns=[names[at] for at in (*positions, *spare)],
                 check_utf8=not raw.isascii(),
                 null_values=self._nulls,
                 strings_can_be_null=True,
                 quoted_strings_can_be_null=len(self._nulls) == 1,
             ),
         )
-        return {at: column.chunk(0) for at, column in zip(positions, table.combine_chunks().columns, strict=True)}
+        if any(table[names[at]].null_count < len(table) for at in spare):
+            raise pa.ArrowInvalid
+        return {at: as_array(table[names[at]]) for at in positions}
 
     def _rows(self, raw: bytes) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(raw.decode(), newline=""), delimiter=self.separator)
@@ -158,17 +182,20 @@ class Text(Source):
 
     def _refuse_swallowed(self, raw: bytes, inside: Array, last: bool) -> None:
         """A stray quote runs on to the next one, and the rows between them would pass for one well-formed cell."""
-        breaks = np.flatnonzero(np.frombuffer(raw, np.uint8) == ord(self._newline)) if len(inside) else inside
-        lines, starts = np.searchsorted(breaks, inside), np.append(0, breaks + 1)
-        opening = np.flatnonzero(np.diff(lines, prepend=-2) > 1)
-        for before, count in zip(opening.tolist(), np.diff(opening, append=len(lines)).tolist(), strict=True):
-            first, *rest = raw[
-                starts[(line := lines[before])] : starts[min(line + 1 + min(count, 9), len(breaks))]
-            ].split(self._newline)
-            if (last and line + count == len(breaks)) or self._like_rows(first, [x for x in rest if x.strip()]):
-                raise _RowError(
-                    line - before, "opens a quotation mark and doesn't close it, so it swallows the rows below."
-                )
+        if len(inside):
+            data = np.frombuffer(raw, np.uint8)
+            starts = np.append(0, np.flatnonzero(data == ord(self._newline)) + 1)
+            full = np.diff(np.searchsorted(np.flatnonzero(data == ord(self.separator)), starts)) >= self._width - 1
+            lines = np.searchsorted(starts, inside + 1) - 1  # Those that end inside a cell.
+            opening = np.flatnonzero(np.diff(lines, prepend=-2) > 1)
+            firsts, lasts = lines[opening], lines[np.append(opening[1:], 0) - 1] + 1
+            for at in np.flatnonzero(np.logical_or.reduceat(np.append(full, last)[lines + 1], opening)):
+                first, *rest = raw[
+                    starts[firsts[at]] : starts[min(lasts[at] + 1, firsts[at] + 10, len(full))]
+                ].splitlines()
+                if lasts[at] == len(full) or self._like_rows(first, [line for line in rest if line.strip()]):
+                    fault = "opens a quotation mark and doesn't close it, so it swallows the rows below."
+                    raise _RowError(firsts[at] - opening[at], fault)
         if last and not raw.endswith(self._newline):
             raise _RowError(0, f"is longer than {MAX_ROW_BYTES >> 20} MB.")
 
@@ -201,12 +228,13 @@ def _first_rows(head: bytes, separator: str) -> tuple[list[list[str]], list[int]
 
 def _filled(columns: Collection[Any], raw: bytes) -> Array:
     """Which rows have something in one of these columns."""
-    filled, spaced = np.False_, any(mark in raw for mark in (b" ", b'"'))
-    for cells in columns:
+    filled = np.False_
+    for cells in sorted(columns, key=lambda cells: not is_numeric(cells.type)):
+        spaced = not is_numeric(cells.type) and any(mark in raw for mark in (b" ", b'"'))
+        if not spaced and not cells.null_count:
+            return np.ones(len(cells), dtype=bool)
         some = (
-            pc.binary_length(pc.utf8_trim_whitespace(cells)).cast(pa.bool_()).fill_null(False)
-            if spaced
-            else cells.is_valid()
+            pc.not_equal(pc.utf8_trim_whitespace(decoded(cells)), "").fill_null(False) if spaced else cells.is_valid()
         )
         if (filled := filled | some.to_numpy(zero_copy_only=False)).all():
             break

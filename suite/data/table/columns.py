@@ -17,7 +17,7 @@ from suite.core.errors import SuiteError, shown
 from suite.core.names import label
 from suite.data.parsing.marks import is_text
 from suite.data.parsing.numbers import GLANCE
-from suite.data.sources.source import Source, row_name
+from suite.data.sources.source import Source, cell_name, row_name
 from suite.data.table.scanning import unmarked
 
 
@@ -46,10 +46,11 @@ class Spelled:
             cells = pa.array([None if pd.isna(cell) else str(cell) for cell in cells.to_pandas()], pa.string())
         declared = declared or pa.types.is_dictionary(cells.type)
         encoded = (cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells).dictionary_encode()
-        codes, values = encoded.indices.cast(pa.int32()).fill_null(-1).to_numpy(), encoded.dictionary
-        blank = pc.equal(values, "") if is_text(values.type) else values.is_null(nan_is_null=True)
-        if (blank := blank.fill_null(True).to_numpy(zero_copy_only=False)).any():
-            codes, values = np.append(np.where(blank, -1, np.cumsum(~blank) - 1), -1)[codes], values.filter(~blank)
+        indices, values = encoded.indices, encoded.dictionary
+        codes = (indices.cast(pa.int32()).fill_null(-1) if indices.null_count else indices).to_numpy()
+        if values.null_count or pa.types.is_floating(values.type):
+            kept = ~values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
+            codes, values = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes], values.filter(kept)
         small = codes.astype(np.min_scalar_type(-1 - len(values)), copy=False)
         return cls(name, rows, small, values, declared, encoded.type.ordered, **more)
 
@@ -59,10 +60,22 @@ class Spelled:
         found = self.values.to_pylist()
         return [self.objects.get(x, x) for x in found] if self.objects else list(found)
 
+    @property
+    def filled(self) -> Array:
+        blank = (
+            pc.equal(pc.utf8_trim_whitespace(self.values), "")
+            if is_text(self.values.type)
+            else [False] * len(self.values)
+        )
+        return np.asarray(~np.append(blank, True).astype(bool)[self.codes])
+
     def texts(self) -> pd.Categorical:
         """The cells as text."""
-        merged, names = pd.factorize(pd.Index([x if x.strip() else None for x in map(label, self.spellings)], object))
-        return pd.Categorical.from_codes(np.append(merged, -1)[self.codes], pd.Index(names, dtype=object))
+        names = self.values if is_text(self.values.type) else pa.array(map(label, self.spellings), pa.string())
+        blank = pc.equal(pc.utf8_trim_whitespace(names), "")
+        names = pc.if_else(blank, None, names).dictionary_encode()
+        codes = np.append(names.indices.fill_null(-1), -1)[self.codes]
+        return pd.Categorical.from_codes(codes, pd.Index(names.dictionary.to_numpy(False), dtype=object))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +96,8 @@ class Columns:
         """Refuse the first number that isn't valid."""
         if not np.all(valid):
             at = int(np.argmin(valid))
-            value = label(self.numbers[name][at].item())
-            raise SuiteError(f"{row_name(self.rows[at], self.source)} has {value} in column {shown(name)}, {rule}.")
+            value = int(value) if (value := self.numbers[name][at]) % 1 == 0 else value
+            raise SuiteError(f"{cell_name(self.rows[at], self.source, value, name)}, {rule}.")
 
     def require_filled(self, name: str, filled: Array) -> None:
         if not filled.all():
@@ -122,5 +135,5 @@ def columns_of(source: Source, rows: pd.Index, cells: Mapping[str, Any], numbers
     named = [titles.get(at, title) for at, title in enumerate(source.header) if title.strip() or at in titles]
     found = Columns(source.name, rows, labels, arrays, named, carried)
     for name in filter(cells.__contains__, wanted.complete):
-        found.require_filled(name, ~np.isnan(arrays[name]) if name in arrays else labels[name].codes >= 0)
+        found.require_filled(name, ~np.isnan(arrays[name]) if name in arrays else labels[name].filled)
     return found

@@ -18,7 +18,7 @@ from suite.data.parsing.marks import NO_NUMBER
 from suite.data.parsing.numbers import FINITE, LARGEST
 from suite.data.sources.header import Wanted
 from suite.data.sources.opening import open_source
-from suite.data.sources.source import Source, TableLike, row_name
+from suite.data.sources.source import Source, TableLike, cell_name
 from suite.data.table.engine import open_engine, readable_as
 from suite.data.table.scanning import no_rows, settled
 from suite.data.table.staging import Staged, scanned, staged
@@ -127,8 +127,8 @@ class Table:
         query = f"SELECT min(row), arg_min({column}::VARCHAR, row) FROM source WHERE {condition}"
         if firsts := [first for first in self.rows(query) if first[0] is not None]:
             row, value = min(firsts)
-            where = row_name(row if self.index is None else self.index[row], self.name)
-            raise SuiteError(f"{where} has {shown(value)} in column {shown(name)}, which is not {expected}.")
+            cell = cell_name(row if self.index is None else self.index[row], self.name, value, name)
+            raise SuiteError(f"{cell}, which is not {expected}.")
 
     def _new_name(self) -> str:
         return f"work{next(self._names)}"

@@ -114,6 +114,4 @@ def read_frame(
     found = read(file_of(table, encoding, sheet), Wanted(names, numbers, optional, complete, others=columns is None))
     cells: dict[str, Any] = {name: x.astype(float) for name, x in found.numbers.items()}
     cells |= {name: x.texts() for name, x in found.labels.items() if len(x.values) or not UNTITLED.fullmatch(name)}
-    for name in (name for name in complete if name in found.labels):
-        found.require_filled(name, cells[name].codes >= 0)
     return pd.DataFrame({name: cells[name] for name in found.titles if name in cells}, found.rows, copy=False)

@@ -13,7 +13,7 @@ from suite.core.progress import progress
 from suite.data.parsing.marks import blanked
 from suite.data.parsing.numbers import Style, parse_numbers
 from suite.data.sources.header import Wanted
-from suite.data.sources.source import Batch, Source, row_name
+from suite.data.sources.source import Batch, Source, cell_name
 
 T = TypeVar("T")
 Styles: TypeAlias = dict[str, Style]
@@ -23,6 +23,7 @@ Finish: TypeAlias = Callable[[Source, pd.Index, dict[str, Any], dict[str, Any]],
 def scan(source: Source, finish: Finish[T], styles: Styles, commas: Collection[str] = ()) -> Iterator[T]:
     """``finish(source, rows, cells, numbers)`` for each batch, on several threads. It adds to ``styles``."""
     wanted = source.wanted
+    styles |= source.styles
 
     def parsed(batch: Batch) -> tuple[T, Styles, int]:
         rows, cells = batch[0], dict(zip(source.positions, batch[1], strict=True))
@@ -31,7 +32,7 @@ def scan(source: Source, finish: Finish[T], styles: Styles, commas: Collection[s
             column = unmarked(cells, name, wanted)
 
             def cell_at(at: int, name: str = name) -> str:
-                return f"{row_name(rows[at], source.name)} has {shown(cells[name][at].as_py())} in column {shown(name)}"
+                return cell_name(rows[at], source.name, cells[name][at].as_py(), name)
 
             numbers[name], found[name] = parse_numbers(column, name in commas, cell_at)
         return finish(source, rows, cells, numbers), found, len(rows)

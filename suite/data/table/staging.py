@@ -4,6 +4,7 @@ import glob
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from suite.core.errors import SuiteError, shown
 from suite.data.parsing.marks import decoded, is_numeric, is_text
@@ -20,6 +22,7 @@ from suite.data.table.columns import Spelled
 from suite.data.table.scanning import Styles, scan
 
 HELD_BYTES = 2**27  # Of parsed cells. The rest of a long file goes to the temporary folder.
+UNPACKED = {"use_dictionary": False, "write_statistics": False, "compression": "none"}
 MOST_GROUPS = 100_000
 
 
@@ -31,13 +34,16 @@ class Staged(NamedTuple):
 
 
 def for_queries(
-    source: Source, rows: pd.Index, cells: Mapping[str, Any], numbers: Mapping[str, Any]
+    source: Source, rows: pd.Index, cells: Mapping[str, Any], numbers: Mapping[str, Any], coded: bool = False
 ) -> tuple[pd.Index, dict[str, Any]]:
-    """One batch, in types that compare and group as their values do."""
+    """One batch, in types that compare and group as their values do. ``coded`` makes groups of text dictionaries."""
     columns = {}
     for at, name in enumerate(source.positions):
         for role in (role for role, names in _roles(source).items() if name in names):
-            columns[f"{role}{at}"] = numbers[name] if role == "n" else _plain(name, rows, cells[name])
+            if role == "g" and coded and is_text(decoded(cells[name][:0]).type):
+                columns[f"g{at}"] = cells[name].dictionary_encode()
+            else:
+                columns[f"{role}{at}"] = numbers[name] if role == "n" else _plain(name, rows, cells[name])
     return rows, columns
 
 
@@ -53,11 +59,6 @@ def _plain(name: str, rows: pd.Index, cells: Any) -> Any:
     return decoded(pa.array(Spelled.of(name, rows, cells).texts())).cast(pa.string())
 
 
-def _grouped(*batch: Any) -> tuple[pd.Index, dict[str, Any]]:
-    rows, columns = for_queries(*batch)
-    return rows, {x: y.dictionary_encode() if x[0] == "g" and is_text(y.type) else y for x, y in columns.items()}
-
-
 def _numbered(name: str, cells: Any, known: dict[str, int]) -> Any:
     """Queries group far faster by numbers than by text."""
     codes = [known.setdefault(x, len(known)) for x in cells.dictionary.to_pylist()]
@@ -65,7 +66,11 @@ def _numbered(name: str, cells: Any, known: dict[str, int]) -> Any:
         raise SuiteError(
             f"Column {shown(name)} has more than {MOST_GROUPS:,} different values, so it can't name groups."
         )
-    return cells.indices if codes == [*range(len(codes))] else pa.array(codes, pa.int32()).take(cells.indices)
+    return (
+        cells.indices.cast(pa.int32())
+        if codes == [*range(len(codes))]
+        else pa.array(codes, pa.int32()).take(cells.indices)
+    )
 
 
 def staged(
@@ -73,8 +78,9 @@ def staged(
 ) -> tuple[Staged | None, list[Styles]]:
     """Parse once, so that each later query is fast. A partition is given its first row and the table's types."""
     held, size, styles, writer, spellings = [], 0, Styles(), None, defaultdict[str, dict[str, int]](dict)
+    spilled = str(scratch / "cells.parquet")
     with ExitStack() as stack:
-        for rows, cells in scan(source, for_queries if schema else _grouped, styles, commas):
+        for rows, cells in scan(source, partial(for_queries, coded=not schema), styles, commas):
             numbers = rows.to_numpy() if source.index is None else np.arange(start, start := start + len(rows))
             cells |= {
                 x: _numbered([*source.positions][int(x[1:])], y, spellings[x])
@@ -84,16 +90,12 @@ def staged(
             batch = pa.record_batch({"row": numbers, **cells})
             held.append(pa.record_batch(list(map(converted, batch.columns, schema.types)), schema) if schema else batch)
             if not source.in_memory and (size := size + batch.nbytes) > HELD_BYTES:
-                writer = writer or stack.enter_context(pa.ipc.new_file(str(scratch / "cells.arrow"), held[0].schema))
+                writer = writer or stack.enter_context(pq.ParquetWriter(spilled, held[0].schema, **UNPACKED))
                 while held:
                     writer.write_batch(held.pop(0))
-    if writer:
-        from pyarrow import dataset
-
-        cells = dataset.dataset(scratch / "cells.arrow", format="ipc")
-    elif not held:
+    if not writer and not held:
         return None, []
-    relation = engine.from_arrow(cells if writer else pa.Table.from_batches(held))
+    relation = engine.read_parquet(glob.escape(spilled)) if writer else engine.from_arrow(pa.Table.from_batches(held))
     return Staged(relation, {column: list(known) for column, known in spellings.items()}), [styles]
 
 
