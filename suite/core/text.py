@@ -67,7 +67,8 @@ def decoding(file: Path, encoding: str | None) -> Iterator[None]:
     try:
         yield
     except UnicodeError as error:
+        example = "" if encoding else "such as cp1252 for Excel on Windows in Western Europe and the Americas, "
         raise SuiteError(
             f"{file} is not text in {encoding or 'UTF-8 or UTF-16'}. Name its encoding with encoding= (--encoding), "
-            "such as cp1252 for Excel on Windows in Western Europe and the Americas, or save it as UTF-8."
+            f"{example}or save it as UTF-8."
         ) from error

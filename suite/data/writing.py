@@ -6,7 +6,7 @@ import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from datetime import date, time, timedelta
 from itertools import chain
 from numbers import Number
@@ -23,22 +23,24 @@ from suite.core.names import label
 from suite.core.parallel import ahead
 from suite.core.scratch import out_of_room
 from suite.data.parsing.marks import decoded, defused, is_numeric, is_text
+from suite.data.sources.frames import as_text
 from suite.data.sources.header import Wanted
+from suite.data.sources.source import TableLike
 from suite.data.table.reading import stream
 
 SHEET_ROWS = 1_048_576
-SHEET_DIGITS = 15
+SHEET_DIGITS, CELL_CHARACTERS = 15, 32_767
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def write_table(table: pd.DataFrame | Iterable[Any], path: FilePath) -> None:
-    """Write a DataFrame without its index, or a table's Arrow chunks, as .csv, .tsv, .xlsx or .parquet.
+def write_table(table: TableLike | Iterator[Any], path: FilePath) -> None:
+    """Write a frame without its index, or a table's Arrow chunks, as .csv, .tsv, .xlsx or .parquet.
 
     The file is written whole or not at all.
     """
     if (suffix := as_path(path).suffix.lower()) not in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise SuiteError(f"Can't write {path}: the name must end in .csv, .tsv, .xlsx or .parquet.")
-    parts = _chunks(table) if isinstance(table, pd.DataFrame) else iter(table)
+    parts = table if isinstance(table, Iterator) else _chunks(table)
     with atomic(path) as target:
         if suffix == ".xlsx":
             try:
@@ -62,10 +64,10 @@ def extended(carried: Any, added: pd.DataFrame) -> Any:
     return pa.table([*kept.columns, *new.columns], schema=pa.schema([*kept.schema, *new.schema], kept.schema.metadata))
 
 
-def _chunks(frame: pd.DataFrame) -> Iterator[Any]:
-    if not len(frame):
+def _chunks(frame: Any) -> Iterator[Any]:
+    if isinstance(frame, pd.DataFrame) and not len(frame := frame.reset_index(drop=True)):
         return iter([pa.Table.from_pandas(frame, preserve_index=False)])
-    return (part.carried for part in stream(frame.reset_index(drop=True), Wanted(carry=True)))
+    return (part.carried for part in stream(frame, Wanted(carry=True)))
 
 
 def _lines(part: Any, separator: str) -> Any:
@@ -82,10 +84,7 @@ def _cells(column: Any, separator: str) -> Any:
     if is_numeric(column.type):
         text = column.cast(pa.string())
         return pc.replace_substring_regex(text, r"^-?\d+$", r"\0.0") if pa.types.is_floating(column.type) else text
-    if not is_text(column.type):
-        values = column.to_pylist() if pa.types.is_nested(column.type) else column.to_pandas().astype(str).tolist()
-        column = pc.if_else(column.is_valid(), pa.array(map(str, values), pa.string()), None)
-    text = column.cast(pa.string())
+    text = column.cast(pa.string()) if is_text(column.type) else as_text(column)
     if not pc.any(pc.match_substring_regex(text, f"^[-=+@'\\s]|[\"\r\n{separator}]")).as_py():
         return text
     quoted = pc.binary_join_element_wise('"', pc.replace_substring(text := defused(text), '"', '""'), '"', "")
@@ -94,7 +93,7 @@ def _cells(column: Any, separator: str) -> Any:
 
 def _parquet(parts: Iterator[Any], target: IO[bytes]) -> None:
     schema = (first := next(parts)).schema
-    names = [name or f"Unnamed: {at}" for at, name in enumerate(schema.names)]
+    names = [f"{x or 'Unnamed'}: {at}" if not x or x in schema.names[:at] else x for at, x in enumerate(schema.names)]
     kinds = [pa.string() if pa.types.is_null(kind) else kind for kind in schema.types]
     with pq.ParquetWriter(target, schema := pa.schema(zip(names, kinds, strict=True), schema.metadata)) as writer:
         for part in chain([first], parts):
@@ -109,7 +108,7 @@ def _workbook(parts: Iterator[Any], target: IO[bytes]) -> None:
     from openpyxl.cell import WriteOnlyCell
 
     def cell(value: Any, mixed: bool = False) -> Any:
-        if mixed and re.fullmatch(r"-?\d+(\.\d+)?", value or "") and label(float(value)) == value:
+        if mixed and re.fullmatch(r"-?\d{1,15}(\.\d+)?", value or "") and label(float(value)) == value:
             value = float(value)
         if value is None or value != value:
             return None
@@ -128,6 +127,8 @@ def _workbook(parts: Iterator[Any], target: IO[bytes]) -> None:
         return typed(_NOT_IN_XML.sub("\ufffd", str(value)), "s")
 
     def typed(text: str, kind: str) -> Any:
+        if len(text) > CELL_CHARACTERS:
+            raise SuiteError(f"A sheet's cell holds {CELL_CHARACTERS:,} characters at most. Write .csv or .parquet.")
         (made := WriteOnlyCell(sheet, text)).data_type = kind
         return made
 
@@ -140,7 +141,8 @@ def _workbook(parts: Iterator[Any], target: IO[bytes]) -> None:
             mixed = [b"mixed" in (field.metadata or {}) for field in part.schema]
             if not number:
                 sheet.append([cell(name or None) for name in part.column_names])
-            for row in zip(*(column.to_pylist() for column in part.columns), strict=True):
+            columns = (as_text(x) if re.match("extension|.*binary", str(x.type)) else x for x in part.columns)
+            for row in zip(*(column.to_pylist() for column in columns), strict=True):
                 sheet.append(list(map(cell, row, mixed)))
     finally:
         book.save(target)  # This also removes openpyxl's temporary file.

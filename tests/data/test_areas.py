@@ -103,7 +103,7 @@ def test_a_sheet_and_an_encoding_can_be_named(area, tmp_path):
 
 LABELS = [
     (["NA", "EU", "APAC"], {"NA": 10, "EU": 10, "APAC": 10}),
-    (["Yes", "Yes", "yes ", "No"], {"Yes": 30, "No": 10}),
+    (["Yes", "Yes", "yes ", "Ｙｅｓ", "No"], {"Yes": 40, "No": 10}),
     (["New York", "New York", "NEW  YORK", "Köln", "Köln", "Ko\u0308ln"], {"New York": 30, "Köln": 30}),
     (["AA", "Aa", "aa"], {"AA": 10, "Aa": 10, "aa": 10}),
     (["1", "1.0", "2.0"], {"1": 20, "2": 10}),

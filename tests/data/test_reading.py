@@ -44,6 +44,8 @@ def assert_clean(table):
         'arm,value\nA,$1.50\nB,"$1,234.25"\nA,N/A\nB,($3.00)\n',
         "arm;value\nA;1,50 €\nB;1.234,25 €\nA;-\nB;−3\n",
         "arm;value\nA;150%\nB;1\u202f234,25\nA;NULL\nB;3-\n",
+        "arm,value\nA,１．５\nB,１，２３４．２５\nA,\nB,－３\n",
+        "arm,value\nA,1.5,\nB,1234.25,\nA,,\nB,-3,\n",
         "arm,value\nA, 1.5 \nB,1'234.25\nA,nan\nB,-3E0\n",
     ],
 )

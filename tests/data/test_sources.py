@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from suite import SuiteError, ab, em, graphs
+from suite import SuiteError, ab, em, graphs, prob
 from suite.data import read_frame
 from suite.data.sources import text
 from suite.data.table import staging
@@ -163,3 +163,74 @@ def test_a_wrong_option_is_refused(tmp_path, options, message):
         read_frame(path, **options)
     with pytest.raises(SuiteError, match="path of a file"):
         em.fit_mixture(table(), **options)
+
+
+@pytest.mark.parametrize(
+    ("content", "titles", "first"),
+    [
+        ("x;y\n1,5;2,5\n2,1;3,6\n3,2;4,7\n", ["x", "y"], ["1,5", "2,5"]),
+        ("Sales, March\nx\ty\n1\t2,5\n2\t3,6\n", ["x", "y"], ["1", "2,5"]),
+        ("x\n1,5\n2,5\n", ["x"], ["1,5"]),
+        ("x,tags\n1,a;b\n2,c;d\n", ["x", "tags"], ["1", "a;b"]),
+        (",,score\nA,u,1\nA,v,2\nB,u,3\n", ["(column 1)", "(column 2)", "score"], ["A", "u", "1"]),
+        ('"a" "b"\n"1" "x" "u"\n"2" "y" "u"\n'.replace(" ", "\t"), ["(column 1)", "a", "b"], ["1", "x", "u"]),
+        ("Made,today\nland,2020,2021\nFR,1,2\nDE,3,4\n", ["land", "2020", "2021"], ["FR", "1", "2"]),
+        (
+            "id,a,Colours?,\n,Response,Red,Blue\n1,x,Red,Blue\n2,y,Red,Blue\n",
+            ["id", "a", "Colours?", "(column 4)"],
+            ["1", "x", "Red", "Blue"],
+        ),
+        ("StartDate,Q1\nStart Date,Why?\n2024-01-01,a\n2024-01-02,b\n", ["StartDate", "Q1"], ["2024-01-01", "a"]),
+    ],
+)
+def test_the_separator_and_the_header_are_found_with_no_names_to_go_by(tmp_path, content, titles, first):
+    (path := tmp_path / "t.csv").write_text(content)
+    assert (list(found := read_frame(path)), found.iloc[0].tolist()) == (titles, first)
+
+
+@pytest.mark.parametrize(
+    "foot", [[["Summe", 9]], [["TOTAL (7)", 9]], [[None, 28]], [["Total", 28], ["Source: shop", None]]]
+)
+def test_totals_are_refused(tmp_path, foot):
+    frame = pd.DataFrame([*(["a", x] for x in range(1, 8)), *foot], columns=["k", "x"])
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    for path in (tmp_path / "t.csv", workbook(frame, tmp_path / "t.xlsx")):
+        with pytest.raises(SuiteError, match="Row 9 .*totals"):
+            em.fit_mixture(path, 1, columns="x")
+
+
+def test_a_number_never_gains_a_factor_of_a_thousand(tmp_path):
+    (path := tmp_path / "t.tsv").write_text("x\ty\n1.125\t1,5\n375\t2\n")
+    mixed = pd.DataFrame({"x": [1.125, "1,5", 2], "y": 1})
+    for rows in (path, mixed, workbook(mixed, tmp_path / "t.xlsx")):
+        with pytest.raises(SuiteError, match="thousands separator|like the other"):
+            read_frame(rows, numbers=["x", "y"])
+    money = pd.DataFrame({"x": ["$1,200", "$300", " $ -  "], "y": ["(5%)", "5 %", "1"]})
+    assert read_frame(money, numbers=["x", "y"]).to_numpy().tolist() == [[1200, -0.05], [300, 0.05], [0, 1]]
+    marked = pd.DataFrame({"x": ["1,5", "2,5", "-99,0", "3,5"]})
+    assert em.fit_mixture(marked, 1, missing=-99).model.means[0, 0] == pytest.approx(2.5)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        ["2024-01-01 10:00 CET", "2024-01-01 09:00 EST", "2024-01-01 08:00 PST"],
+        ["2024/01/13 9:00:00 AM GMT+1", "2024/01/13 12:30:00 PM GMT+1", "2024/01/13 1:00:00 PM GMT+1"],
+        ["12.2023", "01.2024", "02.2024"],
+        ["Dec 2023", "Jan 2024", "Feb 2024"],
+        ["2023-W52", "2024-W9", "2024-W10"],
+        ["31/12/99", "01/01/00", "02/01/00"],
+        pd.Categorical(["start", "middle", "end"], ["start", "middle", "end"], ordered=True),
+    ],
+)
+def test_steps_are_ordered_by_their_times(times):
+    chain = prob.MarkovChain.fit(pd.DataFrame({"at": times, "x": [*"abc"]})[::-1], "x", time="at", absorbing="c")
+    assert chain.matrix.toarray().tolist() == [[0, 1, 0], [0, 0, 1], [0, 0, 1]]
+
+
+def test_a_set_with_hive_s_names_is_whole_and_its_long_ids_are_never_rounded(tmp_path):
+    pd.DataFrame({"id": [2**60 + 1], "y": 1}).to_parquet(tmp_path / "000000_0")
+    pd.DataFrame({"id": [np.nan], "y": 2}).to_parquet(tmp_path / "more.parquet")
+    assert list(read_frame(tmp_path, numbers=["y"], columns=[])["y"]) == [1, 2]
+    with pytest.raises(SuiteError, match="one type"):
+        read_frame(tmp_path)

@@ -3,6 +3,7 @@
 import datetime as dt
 from decimal import Decimal
 
+import duckdb
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -112,3 +113,20 @@ def test_an_output_never_joins_the_set_that_it_was_made_from(tmp_path):
     for table in (tmp_path, tmp_path / "*.parquet"):
         with pytest.raises(SuiteError, match="already used"):
             scored(table, tmp_path / "new.parquet")
+
+
+@pytest.mark.parametrize("name", ["o.csv", "o.xlsx"])
+def test_rare_types_are_written_as_people_write_them(tmp_path, name):
+    frame = pd.DataFrame({"Region": "n", "month": pd.period_range("2020-01", periods=1, freq="M"), "raw": b"\xff"})
+    frame = frame.assign(huge=2**70, few=pd.arrays.SparseArray([3])).set_axis(pd.Index(["s"], name="Region"))
+    query = f"SELECT 'n' AS Region, {2**70}::HUGEINT AS huge, INTERVAL 90 MINUTE AS wait"
+    for table, expected in (
+        (frame, ["s", "n", "2020-01", "ff", str(2**70), "3"]),
+        (duckdb.sql(query), ["n", str(2**70), "01:30:00"]),
+        (pd.DataFrame([["n", "a", "b"]], columns=["Region", "twin", "twin"]), ["n", "a", "b"]),
+    ):
+        scored(table, out := tmp_path / name)
+        found = pd.read_csv(out, dtype=str) if name == "o.csv" else pd.read_excel(out, dtype=str, engine="openpyxl")
+        assert found.iloc[0, :-3].tolist() == expected
+    with pytest.raises(SuiteError, match="32,767 characters"):
+        write_table(pl.DataFrame({"x": ["a" * 40_000]}), tmp_path / "long.xlsx")

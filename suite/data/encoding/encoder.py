@@ -46,7 +46,7 @@ class Encoder:
         numbers = read(table, Wanted(numbers=measured, missing=marks)).numbers if measured else {}
         edges = {name: bin_edges(values, bins) for name, values in numbers.items()}
         states = {name: bin_names(edges[name]) if name in edges else found[name].states() for name in names}
-        return cls({name: x.kind for name, x in found.items()}, states, edges, marks)
+        return cls({name: x.kind for name, x in found.items() if x.uses}, states, edges, marks)
 
     def codes(self, table: TableLike, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
         """Each cell's position among its column's states, or -1 for an empty cell."""

@@ -101,7 +101,11 @@ class Profile:
         # Numbers that never repeat, and either only rise or leave no gaps, were handed out and not measured.
         in_turn = (np.diff(self._values) > 0).all() or np.ptp(values) < self.rows
         handed_out = self.rows >= 20 and not self.repeats and in_turn
-        return "identifier" if handed_out or _ID.fullmatch(self.name) else "measurement"
+        return (
+            "identifier"
+            if handed_out or (not self.repeats and values[0] > 2**53) or _ID.fullmatch(self.name)
+            else "measurement"
+        )
 
     @property
     def is_flag(self) -> bool:

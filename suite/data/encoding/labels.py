@@ -18,13 +18,17 @@ from suite.data.table.columns import Spelled
 
 ANSWERS = frozenset(["yes", "no", "true", "false"])
 _GENOTYPE = re.compile(r"(?i)(?:([a-z])/?\1 ?)+")
+# Full-width letters, as East Asian keyboards type them, and characters that take no room.
+_PLAIN_FORMS = {code + 0xFEE0: code for code in range(33, 127)} | dict.fromkeys([0, 0x200B, 0xFEFF])
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
 _LEADING_NUMBER = re.compile(r"[(\[]\s*(-?(?:inf|\d[\d.e+]*))\s*,.*[)\]]")
 
 
 def _tidy(spelling: Any) -> str:
-    """Without the differences that nobody means: kinds of space, how accents are encoded, and pandas' '.0'."""
-    text = " ".join(unicodedata.normalize("NFC", label(spelling)).split())
+    """Without the differences that nobody means: spaces, widths, how accents are encoded, and pandas' '.0'."""
+    if (text := label(spelling)).isascii() and text.isalnum():
+        return text
+    text = " ".join(unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS).split())
     return _WHOLE.sub(r"\1", text) if text.endswith("0") else text
 
 
@@ -41,7 +45,7 @@ def meanings(uses: Mapping[Any, float], exact: bool = False) -> dict[Any, Any]:
     """
     texts = {} if exact or all(type(x) is int for x in uses) else {x: _tidy(x) for x in uses if x is not None}
     # Where all have one length and spaces alone tell some apart, they are drawings, such as boards of a game.
-    if not texts or (len({len(label(x)) for x in texts}) == 1 and len({*texts.values()}) < len(texts) - 1):
+    if not texts or (len({len(label(x)) for x in texts}) == 1 and len({*texts.values()}) < len(texts)):
         return {x: int(x) if isinstance(x, float) and x.is_integer() else x for x in uses if x not in (None, "")}
     plain = [x for x, text in texts.items() if text.casefold() not in EMPTY | MAYBE_EMPTY]
     numbers = 0 < len(plain) < len(texts) and (

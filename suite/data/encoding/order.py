@@ -25,8 +25,10 @@ def in_time(table: Columns, sequence: str | None, time: str | None, dayfirst: bo
     runs = np.zeros(len(table), int) if sequence is None else pd.factorize(table.labels[sequence].codes)[0]
     times = np.arange(len(table))
     if time is not None:
-        distinct, dayfirst = parse_times(table.labels[time].values, dayfirst, f"column {shown(time)}")
-        times = distinct[table.labels[time].codes]
+        times = (column := table.labels[time]).codes
+        if not column.ordered:
+            distinct, dayfirst = parse_times(column.values, dayfirst, f"column {shown(time)}")
+            times = distinct[times]
     rows = np.lexsort((times, runs))
     first, times = np.diff(runs[rows], prepend=-1) != 0, times[rows]
     if len(tied := np.flatnonzero(~first[1:] & (times[1:] == times[:-1]))):

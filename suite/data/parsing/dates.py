@@ -18,9 +18,12 @@ from suite.data.parsing.numbers import values_of
 # A time of day with its zone. Without it a column has few spellings, and each is its own local day.
 CLOCK = (
     r"(?i)(?:T|[\s,]+(?:at\s+)?)(?P<hours>\d{1,2}):(?P<minutes>\d{2})(?::(?P<seconds>\d{2}(?:[.,]\d+)?))?\s*"
-    r"(?:(?P<half>[ap])\.?m\.?)?\s*(?:Z|UTC|GMT|[A-Z]{1,3}T\b)?\s*(?:(?P<zone>[-+]\d{2}):?(?P<past>\d{2})?)?"
+    r"(?:(?P<half>[ap])\.?m\.?)?\s*(?P<named>Z|UTC|[A-Z]{1,3}T\b)?\s*(?:(?P<zone>[-+]\d\d?):?(?P<past>\d{2})?)?"
 )
+ZONES = {"Z": 0, "UTC": 0, "GMT": 0, "BST": 1, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9, "KST": 9}
+ZONES |= {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
 _NUMERIC = re.compile(r"(\d{1,4})\s*([-/.])\s*(\d{1,2})\s*\2\s*(\d{1,4})\.?")
+_PERIOD = re.compile(r"(\d{4})[- ]?[QW](\d\d?)|(\d\d?)\.((?:19|20)\d\d)")  # 2023Q4, 2024-W09 or 12.2023.
 FIRST_TIMESTAMP = 10**8
 
 
@@ -50,6 +53,10 @@ def parse_times(spellings: Any, dayfirst: bool | None, where: str) -> tuple[Arra
     if not is_text(spellings.type):
         return getattr(spellings, "storage", spellings).to_numpy(zero_copy_only=False), dayfirst
     texts = pc.utf8_trim_whitespace(spellings).to_pylist()
+    if _PERIOD.fullmatch(texts[0]) and len(periods := [*filter(None, map(_PERIOD.fullmatch, texts))]) == len(texts):
+        return np.array([100 * int(x[1] or x[4]) + int(x[2] or x[3]) for x in periods]), dayfirst
+    if re.fullmatch(r"\d\d\.\d\d", texts[0]) and (odd := next((x for x in texts if re.match(r"0\d\.", x)), "")):
+        raise SuiteError(f"{shown(odd)} in {where} looks like a date with no year. Write dates as 2024-03-31.")
     for parse in (pd.to_numeric, lambda x: pd.to_datetime(x, format="ISO8601", utc=True).tz_localize(None)):
         try:
             if not pd.isna(times := np.asarray(parse(texts))).any():
@@ -62,13 +69,18 @@ def parse_times(spellings: Any, dayfirst: bool | None, where: str) -> tuple[Arra
     days, dayfirst = parse_days(dated.dictionary.to_pylist(), dayfirst, where, months=True)
     if unread := [text for text, day in days.items() if not isinstance(day, date)]:
         odd = texts[np.isnan(numbers).argmax()] if np.isnan(numbers).mean() <= 0.5 else unread[0]
-        raise SuiteError(f"{shown(odd)} in {where} is not a number or a date, written like the others.")
+        raise SuiteError(
+            f"{shown(odd)} in {where} is not a number or a date. Write dates as 2024-03-31, or number the steps."
+        )
     clock = pc.extract_regex(spellings, CLOCK).flatten()
-    hours, minutes, seconds, _, zone, past = (
+    hours, minutes, seconds, _, _, zone, past = (
         pd.to_numeric(pc.replace_substring(x.fill_null(""), ",", ".").to_pandas(), "coerce").fillna(0) for x in clock
     )
-    half = pc.utf8_lower(clock[3].fill_null("")).to_pandas()
-    hours = np.where(half == "", hours, hours % 12 + 12 * (half == "p")) - zone
+    half, named = (pc.utf8_upper(x.fill_null("")).to_pandas() for x in clock[3:5])
+    if named.nunique() > 1 and (unknown := sorted({*named} - {*ZONES, ""})):
+        raise SuiteError(f"The zone {shown(unknown[0])} in {where} is not one we know. Write an offset, as +05:30.")
+    zone = zone.where(zone != 0, named.map(ZONES).fillna(0))
+    hours = np.where(half == "", hours, hours % 12 + 12 * (half == "P")) - zone
     offsets = pd.to_timedelta(60 * (60 * hours + minutes - np.copysign(past, zone)) + seconds, "s")
     return np.array(list(days.values()), "M8[us]")[dated.indices] + offsets.to_numpy("m8[us]"), dayfirst
 

@@ -42,12 +42,14 @@ class Style:
         first = {**other.first, **self.first}
         return Style(self.cells + other.cells, first, doubtful, self.currencies | other.currencies)
 
-    def misread(self, where: str, semicolons: bool) -> bool:
+    def misread(self, where: str, continental: bool) -> bool:
         """Whether the whole column shows that the doubtful cells have a decimal comma. If unclear, it is refused."""
         if len(self.first) > 1:
             odd = "," if self.cells[","] <= self.cells["."] else "."
             raise SuiteError(f"{self.first[odd]}, which is not written like the other numbers.")
-        if not self.first and self.doubtful and (semicolons or "," in self.doubtful):
+        # $1,200 is over a thousand, and 1.125 is not, unless the table has the marks of a decimal comma elsewhere.
+        plain = "," not in self.doubtful or bool(self.currencies - {"€"})
+        if not self.first and self.doubtful and (continental or not plain):
             raise SuiteError(
                 f"In {where}, the mark in {shown(self.doubtful)} could be a decimal mark or a thousands separator. "
                 "Save the column without thousands separators, or with other than three decimals."
@@ -134,16 +136,20 @@ def _spelled(text: Any, comma: bool, cell_at: Callable[[int], str]) -> tuple[Any
 
 
 def _tidy(spellings: Any) -> Any:
+    if pc.any(wide := pc.match_substring_regex(spellings, r"[\x{ff10}-\x{ff19}]")).as_py():  # Full-width digits.
+        spellings = pc.if_else(wide, pc.utf8_normalize(spellings, "NFKC"), spellings)
     return pc.utf8_lower(pc.replace_substring_regex(spellings, f"^'|^{GAP}+|{GAP}+$", ""))
 
 
 def _readings(cells: Any) -> list[Array]:
     """Each cell's value with a decimal point, and with a decimal comma: NaN where that doesn't fit."""
-    digits, scale = cells, pc.if_else(pc.ends_with(cells, "%"), 100.0, 1.0)
+    digits, scale = cells, pc.if_else(pc.match_substring(cells, "%"), 100.0, 1.0)
     for old, new in (
         ("_", "x"),
         ("[−–]", "-"),
-        (f"{GAP}*({CURRENCY}|%$){GAP}*", ""),
+        (f"^{CURRENCY}{GAP}*-$", "0"),  # Excel's accounting format.
+        (rf"{GAP}*%(\)?)$", r"\1"),
+        (f"{GAP}*{CURRENCY}{GAP}*", ""),
         (r"^\((.*)\)$|^([^-].*)-$", r"-\1\2"),
         (f"{GAP}|['’]", "_"),
     ):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from suite.core.names import label
 from suite.data.sources.header import Wanted
@@ -22,8 +23,16 @@ class Frame(Source):
     def __init__(self, frame: pd.DataFrame, wanted: Wanted) -> None:
         titles, self.index = list(map(label, frame.columns)), frame.index
         carried = wanted.carry and not pd.api.types.is_integer_dtype(frame.index)
-        levels = [at for at, x in enumerate(frame.index.names) if (carried if x is None else label(x) not in titles)]
-        names = ["" if (name := frame.index.names[at]) is None else label(name) for at in levels]
+        names, levels = [], []
+        for at, name in enumerate(frame.index.names):
+            twin = frame.iloc[:, titles.index(label(name))] if name is not None and label(name) in titles else None
+            if (
+                carried
+                if name is None
+                else twin is None or (wanted.carry and not frame.index.get_level_values(at).equals(pd.Index(twin)))
+            ):
+                names.append("" if name is None else label(name) + " (index)" * (twin is not None))
+                levels.append(at)
         super().__init__(FRAME, [*names, *titles], wanted, keys=range(len(levels)))
         self.series = {
             at: pd.Series(frame.index.get_level_values(levels[at]))
@@ -48,6 +57,7 @@ class Frame(Source):
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, names = column.array.codes, self._arrow(column.dtype.categories, at)
             return pa.DictionaryArray.from_arrays(codes, names, codes < 0, column.dtype.ordered, safe=False)
+        column = column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
         mixed = column.dtype == object and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer", "interval")
         try:
             if not mixed and not isinstance(column.dtype, pd.IntervalDtype):
@@ -78,7 +88,11 @@ def as_array(cells: Any) -> Any:
 
 def pandas_types(types: dict[str, Any]) -> dict[bytes, bytes]:
     """The record by which pandas reads a Parquet file's whole numbers back as such, though some are empty."""
-    nullable = {name: pd.Series([], dtype=x) for name, x in types.items() if x.kind in "iubf"}
+    nullable = {
+        name: pd.Series([], dtype=x)
+        for name, x in types.items()
+        if x.kind in "iubf" and not isinstance(x, pd.SparseDtype)
+    }
     return dict(pa.Schema.from_pandas(pd.DataFrame(nullable), preserve_index=False).metadata)
 
 
@@ -93,10 +107,28 @@ class Foreign(Source):
 
     def batches(self) -> Iterator[Batch]:
         titles = [self.header[at] for at in self.positions.values()]
-        table = self._frame[:, list(dict.fromkeys(titles or self.header[:1]))].to_arrow()
+        table = selected(self._frame, list(dict.fromkeys(titles or self.header[:1]))).to_arrow()
         for start in range(0, len(table), BATCH_ROWS):
             part = table.slice(start, BATCH_ROWS)
             yield pd.RangeIndex(start, start + len(part)), [as_array(part[title]) for title in titles]
+
+
+def selected(frame: Any, titles: list[str]) -> Any:
+    """Some columns of a Narwhals frame. What Arrow or Parquet would round or garble becomes text."""
+    import narwhals
+
+    schema, odd = frame.collect_schema(), [narwhals.Int128, narwhals.UInt128]
+    odd += [narwhals.Duration] * frame.implementation.is_duckdb()
+    texts = [narwhals.col(title).cast(narwhals.String) for title in titles if schema[title] in odd]
+    return frame.select(titles).with_columns(texts) if texts else frame.select(titles)
+
+
+def as_text(cells: Any) -> Any:
+    """Values of any type as people write them."""
+    own = pa.types.is_temporal(cells.type) or getattr(cells.type, "extension_name", "").startswith("pandas.")
+    values = cells.to_pandas().astype(str).tolist() if own else cells.to_pylist()
+    texts = pa.array([x.hex() if isinstance(x, bytes) else str(x) for x in values], pa.string())
+    return pc.if_else(cells.is_valid(), texts, None)
 
 
 def foreign(table: Any) -> Any:

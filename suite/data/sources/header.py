@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import chain
+from itertools import chain, zip_longest
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,9 @@ from suite.data.parsing.marks import NO_NUMBER
 from suite.data.parsing.numbers import values_of
 
 SEARCHED_ROWS = 100
-TOTALS = ("total", "totals", "grand total", "sum", "total:")
+SURVEY_WORDS = frozenset(["Response", "Open-Ended Response"])
+FOOT_ROWS = 3  # A row of totals may have notes below it.
+TOTALS = re.compile(r"(?i)\W*((grand )?total[se]?|sum|summe|gesamt|totaal|итого|合計|合计|总计|총계|합계)[\W\d]*")
 UNTITLED = re.compile(r"\(column \d+\)|Unnamed: \d+|__index_level_\d+__")
 
 
@@ -59,8 +61,10 @@ class Wanted:
             if name not in self.optional or name == title or title not in present:
                 found[name] = header.index(title)
         for position in sorted({*range(len(header))} - {*found.values(), *shy}) if self.others or self.carry else ():
-            _refuse_twins(title := header[position], header, source)
-            found[title if title.strip() in found else title.strip() or f"(column {position + 1})"] = position
+            if (title := header[position]) in header[:position] and self.others:
+                _refuse_twins(title, header, source)
+            name = next((x for x in (title.strip(), title) if x.strip() and x not in found), "")
+            found[name or f"(column {position + 1})"] = position
         return dict(sorted(found.items(), key=lambda item: item[1]))
 
 
@@ -83,7 +87,7 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[tuple[in
     """How well the best row serves as a header, and its position.
 
     The header is the first row with the most wanted names. With none to go by, it is the first row that is nearly as
-    full as the fullest, which passes over titles and allows for an index column with no name.
+    full as the fullest, which passes over titles. If that is plainly data, the header is the sparser row above it.
     """
     names = set(map(_words, wanted.names))
     filled = [sum(map(bool, map(str.strip, row))) for row in rows]
@@ -95,7 +99,18 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[tuple[in
     else:
         fullest = max(filled, key=lambda count: (filled.count(count) * count, count))
         best = next(i for i, row in enumerate(rows) if filled[i] and filled[i] + (not row[0].strip()) >= fullest)
+        if best and _is_data(rows, best):
+            best -= 1 + (best > 1 and not SURVEY_WORDS.isdisjoint(rows[best - 1]))
     return (named[best], filled[best]), best
+
+
+def _is_data(rows: Sequence[Sequence[str]], at: int) -> bool:
+    """Whether a row holds data, and so the row above it is no title. Years may well be the names of columns."""
+    row, above = rows[at], [bool(cell.strip()) for cell in rows[at - 1]]
+    numbers = [x for x in values_of(row) if x == x and not 1900 <= x <= 2100]
+    if not any(above) or (above.index(True) == [*map(bool, map(str.strip, row))].index(True) and sum(above) == 1):
+        return any(above) and len(numbers) == len(row)
+    return bool(numbers) or any(x == y != "" for later in rows[at + 1 :] for x, y in zip(row, later, strict=False))
 
 
 def first_row(rows: Sequence[Sequence[str]], header: int, source: str) -> int:
@@ -107,10 +122,14 @@ def first_row(rows: Sequence[Sequence[str]], header: int, source: str) -> int:
         return header + 1
     cells = {at: cell.strip() for at, cell in enumerate(below[0]) if fold(cell) not in NO_NUMBER}
     later = {at: Counter(row[at].strip() for row in rows[header + 2 :] if at < len(row)) for at in cells}
-    if any(cell in later[at] for at, cell in cells.items()) or not np.isnan(values_of([*cells.values()])).all():
-        return header + 1
-    if {"Response", "Open-Ended Response"} & {*cells.values()}:
+    new, titles = {at: cell for at, cell in cells.items() if cell not in later[at]}, dict(enumerate(rows[header]))
+    if (
+        any(x in SURVEY_WORDS or (" " in x and x.replace(" ", "") == titles.get(at)) for at, x in new.items())
+        and not rows[header + 1][0][:1].isdigit()
+    ):
         return header + 2
+    if len(new) < len(cells) or not np.isnan(values_of([*cells.values()])).all():
+        return header + 1
     for at, cell in cells.items():
         values = [value for value in later[at] if fold(value) not in NO_NUMBER]
         if len(cells) > 1 and len(values) > 1 and not np.isnan(values_of(values)).any():
@@ -121,9 +140,19 @@ def first_row(rows: Sequence[Sequence[str]], header: int, source: str) -> int:
     return header + 1
 
 
-def refuse_totals(firsts: Sequence[str], row: int, source: str) -> None:
-    """Refuse a last row of totals, given the cells of the first column."""
-    if firsts and fold(firsts[-1]) in TOTALS and fold(firsts[-1]) not in map(fold, firsts[:-1]):
-        raise SuiteError(
-            f"Row {row:,} of {source} starts with {shown(firsts[-1])}, so it looks like totals. Delete it."
-        )
+def may_be_totals(first_cell: str) -> bool:
+    return not first_cell.strip() or bool(TOTALS.fullmatch(first_cell))
+
+
+def refuse_totals(rows: Sequence[Sequence[str]], last: int, source: str) -> None:
+    """Refuse a row of totals at the foot of these rows: the only one called so, or an unnamed one with a sum."""
+    firsts = Counter(fold(row[0]) for row in rows if row)
+    for back, row in enumerate(rows[: -FOOT_ROWS - 1 : -1]):
+        if row and firsts[fold(row[0])] == 1 and may_be_totals(row[0]):
+            columns = (values_of(cells) for cells in zip_longest(*rows[: len(rows) - back], fillvalue=""))
+            if row[0].strip() or any((x > 0).sum() > 5 and np.isclose(np.nansum(x[:-1]), x[-1], 1e-6) for x in columns):
+                raise SuiteError(
+                    f"Row {last - back:,} of {source} looks like totals. Delete it or, if it is data, move it up."
+                )
+        if sum(map(bool, row)) > 1:
+            return

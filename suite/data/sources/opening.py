@@ -30,7 +30,7 @@ def open_source(table: Any, wanted: Wanted) -> Iterator[Source]:
     schema = frame.collect_schema()
     kept = sorted({*wanted.given(schema.names()).positions(schema.names(), FRAME).values()}) or [0]
     with scratch_folder() as scratch:  # A lazy frame's own engine runs its query, and streams the columns to a file.
-        frame.select([schema.names()[at] for at in kept]).sink_parquet(str(path := scratch / "rows.parquet"))
+        frames.selected(frame, [schema.names()[at] for at in kept]).sink_parquet(str(path := scratch / "rows.parquet"))
         dataset: Any = dataset_of(path, first_row=0)
         source = Parquet(replace(dataset, name=FRAME), wanted)
         source.declared = [name for name, kind in schema.items() if kind in (narwhals.Categorical, narwhals.Enum)]
@@ -53,7 +53,7 @@ def _source(table: Any, wanted: Wanted) -> Source:
         from suite.data.sources.workbook import Workbook
 
         return Workbook(file, wanted, sheet)
-    if suffix in (".xls", ".xlsb", ".ods", ".zip", ".json"):
+    if suffix in (".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz", ".zst", ".json", ".jsonl", ".ndjson"):
         raise SuiteError(f"Can't read {suffix} files such as {file}. Save the table as CSV, xlsx or Parquet.")
     if sheet is not None:
         raise SuiteError(f"sheet= (--sheet) is for a workbook, and {table} isn't one.")

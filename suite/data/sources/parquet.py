@@ -70,11 +70,21 @@ class Parquet(Source):
 
 def _cells(batch: Any, field: Any, file: File, rows: slice) -> Any:
     if field.name in batch.schema.names:
-        cells = batch[field.name]
-        return as_array(cells if cells.type == field.type else cells.cast(field.type, safe=False))
+        try:
+            return as_array(cells if (cells := batch[field.name]).type == field.type else cells.cast(field.type))
+        except pa.ArrowInvalid as error:
+            raise SuiteError(
+                f"Column {shown(field.name)} of {file.path} would be changed by the type that it has in other "
+                f"partitions, {field.type}. Write them all with one type."
+            ) from error
     if field.name in file.ranges:
         return pa.array(np.array(file.ranges[field.name][rows]))
     return pa.repeat(pa.scalar(file.folders.get(field.name), field.type), len(batch))
+
+
+def _is_parquet(path: Path) -> bool:
+    """In a set, Hive and Athena number their files and give them no suffix."""
+    return path.suffix.lower() in SUFFIXES or bool(re.fullmatch(r"\d+_[\w-]+", path.name))
 
 
 def _damaged(path: Path) -> SuiteError:
@@ -136,9 +146,7 @@ def _paths(path: Path) -> tuple[Path, list[Path]] | None:
             )
         # Writers keep their drafts under names that start with a dot or an underscore.
         names = glob.glob("**", root_dir=root, recursive=True)
-        found = [
-            root / x for x in names if x.lower().endswith(SUFFIXES) and not re.search(r"(^|[/\\])_[^=/\\]*($|[/\\])", x)
-        ]
+        found = [root / x for x in names if _is_parquet(Path(x)) and not re.search(r"(^|[/\\])_[^=/\\]*($|[/\\])", x)]
     elif glob.has_magic(str(path)):
         root = next(folder for folder in root.parents if not glob.has_magic(str(folder)) or folder.is_dir())
         found = [Path(x).absolute() for x in glob.glob(str(path), recursive=True) if not Path(x).name.startswith("_")]
@@ -148,7 +156,7 @@ def _paths(path: Path) -> tuple[Path, list[Path]] | None:
         raise SuiteError(
             f"The folder {path} has no Parquet files." if os.path.isdir(path) else f"No file matches {path}."
         )
-    if odd := [x for x in found if x.suffix.lower() not in SUFFIXES]:
+    if odd := [x for x in found if not _is_parquet(x)]:
         raise SuiteError(f"A glob can match only Parquet files, and {odd[0]} isn't one.")
     return root, sorted(found, key=lambda x: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(x)))
 

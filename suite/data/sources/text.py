@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import islice, zip_longest
+from itertools import groupby, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,18 @@ from suite.core.text import as_utf8, decoding
 from suite.data.parsing.marks import NO_NUMBER, decoded, is_numeric, undefused
 from suite.data.parsing.numbers import Style, plain_proof, values_of
 from suite.data.sources.frames import as_array
-from suite.data.sources.header import SEARCHED_ROWS, TOTALS, Wanted, find_header, first_row, refuse_totals
+from suite.data.sources.header import (
+    FOOT_ROWS,
+    SEARCHED_ROWS,
+    Wanted,
+    find_header,
+    first_row,
+    may_be_totals,
+    refuse_totals,
+)
 from suite.data.sources.source import Batch, Source, cell_name
 
-SEPARATORS = ",\t;|"
+SEPARATORS = "\t;|,"  # In a tie the comma loses, since it may be a decimal mark.
 BLOCK_BYTES = 3 * 2**20
 MAX_ROW_BYTES = 4 * 2**20
 _NOT_BLANK = re.compile(rb"[^\s,;|]")
@@ -49,16 +57,18 @@ class Text(Source):
             except csv.Error as error:
                 raise SuiteError(f"Can't read {file} as a table: {error}. Is a quotation mark left open?") from error
         scores = {separator: find_header(rows, wanted) for separator, (rows, _) in tries.items()}
-        self.separator = max(scores, key=lambda separator: scores[separator][0])
+        self.separator = max(scores, key=lambda x: (scores[x][0][0], _even_rows(tries[x][0], scores[x][1])))
         (rows, ends), ((_, filled), header) = tries[self.separator], scores[self.separator]
         if not filled:
             raise SuiteError(f"The file {file} is empty, or has a row of over {MAX_ROW_BYTES >> 20} MB.")
+        # R quotes all text, but not the NA of an empty cell, and may give its row names no title.
+        bare = re.sub(rb'"[^"]*"|NA|(?i:true|false)|\de', b"", head[: ends[-1]])
+        self._nulls = ["", "NA"] if (from_r := b'"' in head and not re.search(rb"[A-Za-z\x80-\xff]", bare)) else [""]
+        if from_r and {len(row) - 1 for row in rows[header + 1 :]} == {len(rows[header])} and rows[-1][-1]:
+            rows[header].insert(0, "")
         self._width, self._skipped = len(rows[header]), first_row(rows, header, str(file))
         self._start, self._newline = ends[self._skipped - 1], b"\n" if b"\n" in head else b"\r"
         self._spare = max(len(rows[-1]) - self._width, 0)  # Some programs end each row with a separator.
-        # R quotes all text, and not the NA of an empty cell.
-        bare = re.sub(rb'"[^"]*"|NA|(?i:true|false)|\de', b"", head[: ends[-1]])
-        self._nulls = [""] if re.search(rb"[A-Za-z\x80-\xff]", bare) else ["", "NA"]
         if head[: self._start].count(b'"') % 2 and any("\n" in title for title in rows[header]):
             raise SuiteError(f"Row {header + 1:,} of {file} opens a quotation mark and doesn't close it.")
         super().__init__(str(file), undefused(pa.array(rows[header])).to_pylist(), wanted)
@@ -85,7 +95,7 @@ class Text(Source):
                 for raw, kept, cells in ahead(self._parsed, self._blocks()):
                     rows = pd.RangeIndex(done + 1, (done := done + len(kept)) + 1, name="row")
                     if raw:
-                        refuse_totals([row[0] for row in self._rows(raw) if row], done, self.name)
+                        refuse_totals([*self._rows(raw)], done, self.name)
                     yield (rows, cells) if kept.all() else (rows[kept], [column.filter(kept) for column in cells])
         except _RowError as error:
             raise SuiteError(f"Row {done + 1 + error.args[0]:,} of {self.file} {error.args[1]}") from None
@@ -137,9 +147,10 @@ class Text(Source):
             kept = _filled((cells := self._carefully(raw)).values(), b" ")
         if self.wanted.steps and not kept.all():  # A bare line is a step only where a row has no separators.
             kept = np.array([len(row) > 1 or self._width == 1 for row in self._rows(raw)]) | kept
-        tail = raw[raw.rfind(self._newline, 0, -1) + 1 :].decode(errors="ignore").strip('" ').lower()
+        foot = raw[-(2**16) :].decode(errors="ignore").splitlines()[-FOOT_ROWS:] if last else []
+        totals = any(may_be_totals(line.split(self.separator)[0].strip('"')) for line in foot if line)
         columns = [*map(undefused, map(cells.get, wanted))] if apostrophes else [*map(cells.get, wanted)]
-        return raw if last and tail.startswith(TOTALS) else b"", kept, columns
+        return raw if totals else b"", kept, columns
 
     def _quickly(self, raw: bytes, positions: Sequence[int], types: Mapping[int, Any]) -> dict[int, Any]:
         names, spare = list(map(str, range(self._width + self._spare))), range(self._width, self._width + self._spare)
@@ -209,6 +220,12 @@ class Text(Source):
         (mine,), theirs = own[side], [x for cells in full for x in cells[side] if x.strip().lower() not in NO_NUMBER]
         words = np.isnan(values_of([mine, *theirs]))
         return bool(words[0] or 2 * words.sum() <= len(theirs))
+
+
+def _even_rows(rows: Sequence[Sequence[str]], header: int) -> int:
+    """The longest run of rows that a separator cuts into the same number of cells, if it cuts the header at all."""
+    runs = [len([*run]) for width, run in groupby(map(len, filter(None, rows[header:]))) if width > 1]
+    return max(runs) if rows and len(rows[header]) > 1 else 0
 
 
 def _first_rows(head: bytes, separator: str) -> tuple[list[list[str]], list[int]]:

@@ -16,9 +16,17 @@ from defusedxml import ElementTree
 from python_calamine import CalamineError, CellError, SheetTypeEnum, SheetVisibleEnum, load_workbook
 
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.names import fold, label, match
+from suite.core.names import label, match
 from suite.data.sources.frames import from_objects
-from suite.data.sources.header import SEARCHED_ROWS, TOTALS, Wanted, find_header, first_row, refuse_totals
+from suite.data.sources.header import (
+    FOOT_ROWS,
+    SEARCHED_ROWS,
+    Wanted,
+    find_header,
+    first_row,
+    may_be_totals,
+    refuse_totals,
+)
 from suite.data.sources.source import Batch, Source
 
 MAX_UNPACKED_BYTES = 2**30
@@ -79,8 +87,9 @@ class Workbook(Source):
         if not kept.any():
             return
         last = int(np.flatnonzero(kept)[-1])
-        if fold(self._rows[last][self._margin]) in TOTALS:
-            refuse_totals([_text(x[self._margin]) for x in self._rows[: last + 1]], self._skipped + last + 1, self.name)
+        if any(may_be_totals(_text(row[self._margin])) for row in self._rows[: last + 1][-FOOT_ROWS:]):
+            texts = [[*map(_text, row[self._margin :])] for row in self._rows[: last + 1]]
+            refuse_totals(texts, self._skipped + last + 1, self.name)
         kept[:last] |= self.wanted.steps
         rows = [row for row, keep in zip(self._rows, kept.tolist(), strict=True) if keep]
         columns = [self._column([row[at] for row in rows], at) for at in self.positions.values()]

@@ -17,6 +17,7 @@ from suite.core.errors import SuiteError, shown
 from suite.core.names import label
 from suite.data.parsing.marks import is_text
 from suite.data.parsing.numbers import GLANCE
+from suite.data.sources.frames import as_text
 from suite.data.sources.source import Source, cell_name, row_name
 from suite.data.table.scanning import unmarked
 
@@ -43,7 +44,7 @@ class Spelled:
         if pa.types.is_nested(cells.type):
             raise SuiteError(f"Column {shown(name)} holds lists or the like. Each cell must be one label.")
         if isinstance(cells, pa.ExtensionArray):
-            cells = pa.array([None if pd.isna(cell) else str(cell) for cell in cells.to_pandas()], pa.string())
+            cells = as_text(cells)
         declared = declared or pa.types.is_dictionary(cells.type)
         encoded = (cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells).dictionary_encode()
         indices, values = encoded.indices, encoded.dictionary

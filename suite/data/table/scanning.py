@@ -6,12 +6,14 @@ from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from suite.core.errors import SuiteError, shown
 from suite.core.parallel import ahead
 from suite.core.progress import progress
-from suite.data.parsing.marks import blanked
-from suite.data.parsing.numbers import Style, parse_numbers
+from suite.data.parsing.marks import blanked, decoded
+from suite.data.parsing.numbers import Style, parse_numbers, values_of
 from suite.data.sources.header import Wanted
 from suite.data.sources.source import Batch, Source, cell_name
 
@@ -30,11 +32,16 @@ def scan(source: Source, finish: Finish[T], styles: Styles, commas: Collection[s
         numbers, found = {}, {}
         for name in filter(cells.__contains__, wanted.numbers):
             column = unmarked(cells, name, wanted)
+            if source.objects.get(source.positions[name]):  # Among text, the number 1.125 must not pass for 1,125.
+                column = pc.replace_substring_regex(decoded(column), r"^-?\d+\.\d{3}$", r"\00")
 
             def cell_at(at: int, name: str = name) -> str:
                 return cell_name(rows[at], source.name, cells[name][at].as_py(), name)
 
             numbers[name], found[name] = parse_numbers(column, name in commas, cell_at)
+            if name not in wanted.complete and len(marks := values_of(wanted.missing)):
+                values = numbers[name].cast(pa.float64(), safe=False)
+                numbers[name] = pc.if_else(pc.is_in(values, pa.array(marks)), None, values)
         return finish(source, rows, cells, numbers), found, len(rows)
 
     with progress("Reading") as advance:
@@ -50,7 +57,8 @@ def settled(read: Callable[[Collection[str]], tuple[T, Sequence[Styles]]], sourc
     if not answer:
         raise no_rows(source)
     styles = {name: sum((x[name] for x in found if name in x), Style()) for part in found for name in part}
-    commas = [x for x, style in styles.items() if style.misread(f"column {shown(x)} of {source}", separator == ";")]
+    continental = separator == ";" or any("," in style.first for style in styles.values())
+    commas = [x for x, style in styles.items() if style.misread(f"column {shown(x)} of {source}", continental)]
     return read(commas)[0] if commas else answer
 
 
