@@ -24,8 +24,8 @@ from suite.core.parallel import ahead
 from suite.core.scratch import out_of_room
 from suite.data.parsing.marks import decoded, defused, is_numeric, is_text
 from suite.data.sources.frames import as_text
-from suite.data.sources.header import Wanted
 from suite.data.sources.source import TableLike
+from suite.data.sources.wanted import Wanted
 from suite.data.table.reading import stream
 
 SHEET_ROWS = 1_048_576

@@ -16,8 +16,8 @@ from suite.core.files import Sheet, file_of
 from suite.core.names import as_list, label
 from suite.data.encoding.kinds import MOST_STATES, profiles, variables
 from suite.data.encoding.labels import encode
-from suite.data.sources.header import Wanted
 from suite.data.sources.source import TableLike
+from suite.data.sources.wanted import Wanted
 from suite.data.table.reading import read, read_parts
 
 

@@ -19,7 +19,7 @@ from suite.data.encoding.labels import ANSWERS, in_order, meanings, merged, uses
 from suite.data.parsing.dates import CLOCK, read_day
 from suite.data.parsing.marks import MAYBE_EMPTY, NO_NUMBER
 from suite.data.parsing.numbers import values_of
-from suite.data.sources.header import UNTITLED
+from suite.data.sources.wanted import UNTITLED
 from suite.data.table.columns import Columns, Spelled
 
 MOST_STATES = 1000

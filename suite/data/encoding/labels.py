@@ -17,6 +17,7 @@ from suite.data.parsing.numbers import values_of
 from suite.data.table.columns import Spelled
 
 ANSWERS = frozenset(["yes", "no", "true", "false"])
+_MARKS = EMPTY | MAYBE_EMPTY
 _GENOTYPE = re.compile(r"(?i)(?:([a-z])/?\1 ?)+")
 # Full-width letters, as East Asian keyboards type them, and characters that take no room.
 _PLAIN_FORMS = {code + 0xFEE0: code for code in range(33, 127)} | dict.fromkeys([0, 0x200B, 0xFEFF])
@@ -43,28 +44,43 @@ def meanings(uses: Mapping[Any, float], exact: bool = False) -> dict[Any, Any]:
 
     A label goes by its commonest spelling. ``exact`` is for names that a user lists, each of which is its own label.
     """
-    texts = {} if exact or all(type(x) is int for x in uses) else {x: _tidy(x) for x in uses if x is not None}
+    keys = {} if exact or all(type(x) is int for x in uses) else {x: _tidy(x) for x in uses if x is not None}
     # Where all have one length and spaces alone tell some apart, they are drawings, such as boards of a game.
-    if not texts or (len({len(label(x)) for x in texts}) == 1 and len({*texts.values()}) < len(texts)):
-        return {x: int(x) if isinstance(x, float) and x.is_integer() else x for x in uses if x not in (None, "")}
-    plain = [x for x, text in texts.items() if text.casefold() not in EMPTY | MAYBE_EMPTY]
-    numbers = 0 < len(plain) < len(texts) and (
-        {*map(fold, plain)} <= {"true", "false"} or not np.isnan(values_of(plain)).any()
-    )
-    marks, cases = EMPTY | MAYBE_EMPTY if numbers else EMPTY, dict[str, dict[str, None]]()
-    for text in (texts := {x: text for x, text in texts.items() if text.casefold() not in marks}).values():
-        cases.setdefault(text.casefold(), {})[text] = None
-    if not any(_case_matters([*group]) for group in cases.values() if len(group) > 1):
-        texts = {x: text.casefold() for x, text in texts.items()}
-    whole, chosen = not any("." in text for text in texts.values()), dict[str, Any]()
-    for x in (
-        sorted(texts, key=lambda x: (-uses[x], label(x) != _tidy(x), label(x)))
-        if len({*texts.values()}) < len(texts)
-        else texts
-    ):
-        name = (_WHOLE.sub(r"\1", x.strip()) if whole else x.strip()) if isinstance(x, str) else x
-        chosen.setdefault(texts[x], int(x) if isinstance(x, float) and x.is_integer() else name)
-    return {x: chosen[text] for x, text in texts.items()}
+    if not keys or (len({len(label(x)) for x in keys}) == 1 and len({*keys.values()}) < len(keys)):
+        return {x: _whole(x) for x in uses if x not in (None, "")}
+    keys = _folded(_without_marks(keys))
+    spellings, chosen = list(keys), dict[str, Any]()
+    if len({*keys.values()}) < len(keys):
+        spellings.sort(key=lambda x: (-uses[x], label(x) != _tidy(x), label(x)))
+    fractions = any("." in key for key in keys.values())
+    for x in spellings:
+        name = _whole(x) if not isinstance(x, str) else x.strip() if fractions else _WHOLE.sub(r"\1", x.strip())
+        chosen.setdefault(keys[x], name)
+    return {x: chosen[key] for x, key in keys.items()}
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _without_marks(keys: dict[Any, str]) -> dict[Any, str]:
+    """Marks such as NA are empty among numbers or true and false, and are labels among other labels."""
+    plain = {x: key for x, key in keys.items() if key.casefold() not in _MARKS}
+    if len(plain) == len(keys):
+        return keys
+    if plain and ({*map(fold, plain)} <= {"true", "false"} or not np.isnan(values_of([*plain])).any()):
+        return plain
+    return {x: key for x, key in keys.items() if key.casefold() not in EMPTY}
+
+
+def _folded(keys: dict[Any, str]) -> dict[Any, str]:
+    """Without letter case, unless that means something anywhere in the column."""
+    cases: dict[str, set[str]] = {}
+    for key in keys.values():
+        cases.setdefault(key.casefold(), set()).add(key)
+    if any(_case_matters(sorted(group)) for group in cases.values() if len(group) > 1):
+        return keys
+    return {x: key.casefold() for x, key in keys.items()}
 
 
 def in_order(labels: Iterable[Any]) -> list[Any]:
@@ -116,7 +132,7 @@ def encode(column: Spelled, states: Sequence[Any], what: str = "state") -> Array
     codes = np.array([*(exact.get(label(x), -1) for x in column.spellings), -1], np.min_scalar_type(-1 - len(states)))
     for at in np.flatnonzero(codes[:-1] < 0):
         near = _near(spelling := column.spellings[at], states)
-        if (near or fold(spelling) not in EMPTY | MAYBE_EMPTY) and (used := column.codes == at).any():
+        if (near or fold(spelling) not in _MARKS) and (used := column.codes == at).any():
             if len(near) != 1:
                 where = f"in column {shown(column.name)}, row {shown(column.rows[used.argmax()])}"
                 raise unknown(what, spelling, near or states, where)

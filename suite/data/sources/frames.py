@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from suite.core.names import label
-from suite.data.sources.header import Wanted
 from suite.data.sources.source import BATCH_ROWS, FRAME, Batch, Source
+from suite.data.sources.wanted import Wanted
 
 
 class Frame(Source):

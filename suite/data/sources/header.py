@@ -1,86 +1,24 @@
-"""Finding the header row, the wanted columns in it, and rows that are not data."""
+"""Finding the header row of a text file or a sheet, and the rows that are not data."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import chain, zip_longest
-from typing import Any
+from collections.abc import Sequence
+from itertools import zip_longest
 
 import numpy as np
 
 from suite.core.errors import SuiteError, shown
-from suite.core.names import candidates, fold, match
+from suite.core.names import fold
 from suite.data.parsing.marks import NO_NUMBER
 from suite.data.parsing.numbers import values_of
+from suite.data.sources.wanted import Wanted, words
 
 SEARCHED_ROWS = 100
 SURVEY_WORDS = frozenset(["Response", "Open-Ended Response"])
 FOOT_ROWS = 3  # A row of totals may have notes below it.
 TOTALS = re.compile(r"(?i)\W*((grand )?total[se]?|sum|summe|gesamt|totaal|итого|合計|合计|总计|총계|합계)[\W\d]*")
-UNTITLED = re.compile(r"\(column \d+\)|Unnamed: \d+|__index_level_\d+__")
-
-
-@dataclass(frozen=True)
-class Wanted:
-    """What to read from a table, and how."""
-
-    labels: Sequence[str] = ()
-    numbers: Sequence[str] = ()
-    optional: Collection[str] = ()  # Those of the above that may be absent.
-    complete: Collection[str] = ()  # Those that may have no empty cell.
-    missing: Sequence[Any] = ()  # More spellings of an empty cell.
-    groups: Sequence[str] = ()  # Labels that queries group by.
-    terms: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Numbers to read in place of an absent one.
-    others: bool = False  # Whether the remaining columns are labels too.
-    carry: bool = False  # Whether to keep every column as it is stored, for writing.
-    steps: bool = False  # Whether an empty row of a file is a row.
-    glance: bool = False  # Whether a few cells may stand for a column of fractions.
-
-    @property
-    def names(self) -> list[str]:
-        return list(dict.fromkeys(chain(self.groups, self.labels, self.numbers, *self.terms.values())))
-
-    def given(self, header: Sequence[str]) -> Wanted:
-        """With the terms of those numbers that this header lacks."""
-        terms = [term for name, listed in self.terms.items() if not _titles(name, header) for term in listed]
-        optional = {*terms} - {*replace(self, terms={}).names} | {*self.optional}
-        return replace(self, numbers=[*dict.fromkeys([*self.numbers, *terms])], optional=optional, terms={})
-
-    def positions(self, header: Sequence[str], source: str, shy: Collection[int] = ()) -> dict[str, int]:
-        """Where each column is, in the table's order, by the caller's spelling. ``shy`` ones come only by name."""
-        found: dict[str, int] = {}
-        present = [name for name in self.names if name not in self.optional or _titles(name, header)]
-        for name in present:
-            near, titles = _titles(name, header), [title for title in header if title.strip()]
-            title = near[0] if len(set(near)) == 1 else match(name, titles, "column", f"in {source}")
-            _refuse_twins(title, header, source)
-            # 'a' doesn't also claim the column 'A' where that is wanted under its exact name.
-            if name not in self.optional or name == title or title not in present:
-                found[name] = header.index(title)
-        for position in sorted({*range(len(header))} - {*found.values(), *shy}) if self.others or self.carry else ():
-            if (title := header[position]) in header[:position] and self.others:
-                _refuse_twins(title, header, source)
-            name = next((x for x in (title.strip(), title) if x.strip() and x not in found), "")
-            found[name or f"(column {position + 1})"] = position
-        return dict(sorted(found.items(), key=lambda item: item[1]))
-
-
-def _words(name: str) -> str:
-    return fold(name).replace("_", " ")
-
-
-def _titles(name: str, header: Sequence[str]) -> list[str]:
-    """The titles that a name could mean. Failing all else, 'Next State' is 'next_state'."""
-    titles = [title for title in header if title.strip()]
-    return candidates(name, titles) or [title for title in titles if _words(title) == _words(name)]
-
-
-def _refuse_twins(name: str, header: Sequence[str], source: str) -> None:
-    if name.strip() and header.count(name) > 1:
-        raise SuiteError(f"{header.count(name)} columns of {source} are named {shown(name)}. Rename all but one.")
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[tuple[int, int], int]:
@@ -89,9 +27,9 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Wanted) -> tuple[tuple[in
     The header is the first row with the most wanted names. With none to go by, it is the first row that is nearly as
     full as the fullest, which passes over titles. If that is plainly data, the header is the sparser row above it.
     """
-    names = set(map(_words, wanted.names))
+    names = set(map(words, wanted.names))
     filled = [sum(map(bool, map(str.strip, row))) for row in rows]
-    named = [len(names.intersection(map(_words, set(row)))) for row in rows]
+    named = [len(names.intersection(map(words, set(row)))) for row in rows]
     if not any(filled):
         return (0, 0), 0
     if max(named):

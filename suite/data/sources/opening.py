@@ -12,11 +12,11 @@ from suite.core.errors import SuiteError
 from suite.core.files import readable
 from suite.core.scratch import scratch_folder
 from suite.data.sources import frames
-from suite.data.sources.header import Wanted
 from suite.data.sources.parquet import Dataset, Parquet, dataset_of
 from suite.data.sources.partitions import Streamed
 from suite.data.sources.source import FRAME, Source
 from suite.data.sources.text import Text
+from suite.data.sources.wanted import Wanted
 
 
 @contextmanager

@@ -20,8 +20,8 @@ from suite.core.errors import SuiteError, shown
 from suite.core.files import FilePath, as_path, readable
 from suite.data.parsing.marks import is_numeric
 from suite.data.sources.frames import as_array
-from suite.data.sources.header import Wanted
 from suite.data.sources.source import BATCH_ROWS, Batch, Source, common_type
+from suite.data.sources.wanted import Wanted
 
 SUFFIXES = (".parquet", ".pq", ".parq")
 

@@ -10,9 +10,9 @@ import pandas as pd
 
 from suite.core.parallel import cluster
 from suite.data.sources.frames import Frame, is_dask
-from suite.data.sources.header import Wanted
 from suite.data.sources.parquet import agreeing, dataset_of
 from suite.data.sources.source import FRAME, Batch, Source, TableLike
+from suite.data.sources.wanted import Wanted
 
 if TYPE_CHECKING:
     from suite.core._dask import DaskParts

@@ -13,7 +13,7 @@ from suite.core.arrays import Array
 from suite.core.errors import shown
 from suite.data.parsing.marks import is_numeric
 from suite.data.parsing.numbers import Style
-from suite.data.sources.header import UNTITLED, Wanted
+from suite.data.sources.wanted import UNTITLED, Wanted
 
 TableLike: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Any"  # Any frame that Narwhals knows.
 Batch: TypeAlias = tuple[pd.Index, Sequence[Any]]

@@ -20,19 +20,13 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
 from suite.core.parallel import ahead
 from suite.core.text import as_utf8, decoding
-from suite.data.parsing.marks import NO_NUMBER, decoded, is_numeric, undefused
-from suite.data.parsing.numbers import Style, plain_proof, values_of
+from suite.data.parsing.marks import decoded, is_numeric, undefused
+from suite.data.parsing.numbers import Style, plain_proof
 from suite.data.sources.frames import as_array
-from suite.data.sources.header import (
-    FOOT_ROWS,
-    SEARCHED_ROWS,
-    Wanted,
-    find_header,
-    first_row,
-    may_be_totals,
-    refuse_totals,
-)
+from suite.data.sources.header import FOOT_ROWS, SEARCHED_ROWS, find_header, first_row, may_be_totals, refuse_totals
+from suite.data.sources.quotes import quoted_breaks, stray_quote
 from suite.data.sources.source import Batch, Source, cell_name
+from suite.data.sources.wanted import Wanted
 
 SEPARATORS = "\t;|,"  # In a tie the comma loses, since it may be a decimal mark.
 BLOCK_BYTES = 3 * 2**20
@@ -105,7 +99,7 @@ class Text(Source):
         with as_utf8(self.file, self.encoding) as read:
             raw = read(self._start + BLOCK_BYTES)[self._start :]
             while more := read(BLOCK_BYTES):
-                inside, end = self._quoted_breaks(raw), raw.rfind(self._newline)
+                inside, end = quoted_breaks(raw, self.separator, self._newline), raw.rfind(self._newline)
                 for place in inside[::-1]:
                     end = raw.rfind(self._newline, 0, end) if place == end else end
                 if end >= 0 and (_NOT_BLANK.search(more) or len(raw) > MAX_ROW_BYTES):
@@ -117,24 +111,15 @@ class Text(Source):
         if not more:  # Empty rows at the end are no steps.
             end = raw.find(self._newline, len(raw.rstrip(b"\r\n \t" + self.separator.encode())))
             raw = (raw if end < 0 else raw[:end]) + self._newline
-        yield raw, self._quoted_breaks(raw), True
-
-    def _quoted_breaks(self, raw: bytes) -> Array:
-        if b'"' not in raw:
-            return np.empty(0, int)
-        data, starts = np.frombuffer(raw, np.uint8), self.separator.encode() + b"\r\n"
-        quotes = np.flatnonzero(data == ord('"'))
-        if not np.isin(data[quotes[::2][quotes[::2] > 0] - 1], [*starts, ord('"')]).all():
-            # Quotes alternate, except where one is in the middle of a cell, as an inch mark is.
-            cells = re.finditer(rb'"(?<![^%b]")(?:[^"]++|"")*+"?' % starts, raw)
-            quotes = np.array([cell.span() for cell in cells], dtype=int).ravel()
-        breaks = np.flatnonzero(data == ord(self._newline))
-        return np.asarray(breaks[np.searchsorted(quotes, breaks, "right") % 2 == 1])
+        yield raw, quoted_breaks(raw, self.separator, self._newline), True
 
     def _parsed(self, block: tuple[bytes, Array, bool]) -> tuple[bytes, Array, list[Any]]:
         """The block itself if it may end in totals, which rows to keep, and the wanted cells."""
         raw, inside, last = block
-        self._refuse_swallowed(raw, inside, last)
+        if (row := stray_quote(raw, inside, self.separator, self._newline, self._width)) is not None:
+            raise _RowError(row, "opens a quotation mark and doesn't close it, so it swallows the rows below.")
+        if not raw.endswith(self._newline):
+            raise _RowError(0, f"is longer than {MAX_ROW_BYTES >> 20} MB.")
         wanted, everything = list(self.positions.values()), range(self._width)
         cells, apostrophes = None, b"'" in raw
         with suppress(pa.ArrowInvalid):
@@ -190,36 +175,6 @@ class Text(Source):
             raise _RowError(len(rows), f"can't be read: {error}.") from error
         columns = islice(zip_longest([""] * self._width, *rows), self._width)
         return {at: pa.array([cell or None for cell in cells[1:]], pa.string()) for at, cells in enumerate(columns)}
-
-    def _refuse_swallowed(self, raw: bytes, inside: Array, last: bool) -> None:
-        """A stray quote runs on to the next one, and the rows between them would pass for one well-formed cell."""
-        if len(inside):
-            data = np.frombuffer(raw, np.uint8)
-            starts = np.append(0, np.flatnonzero(data == ord(self._newline)) + 1)
-            full = np.diff(np.searchsorted(np.flatnonzero(data == ord(self.separator)), starts)) >= self._width - 1
-            lines = np.searchsorted(starts, inside + 1) - 1  # Those that end inside a cell.
-            opening = np.flatnonzero(np.diff(lines, prepend=-2) > 1)
-            firsts, lasts = lines[opening], lines[np.append(opening[1:], 0) - 1] + 1
-            for at in np.flatnonzero(np.logical_or.reduceat(np.append(full, last)[lines + 1], opening)):
-                first, *rest = raw[
-                    starts[firsts[at]] : starts[min(lasts[at] + 1, firsts[at] + 10, len(full))]
-                ].splitlines()
-                if lasts[at] == len(full) or self._like_rows(first, [line for line in rest if line.strip()]):
-                    fault = "opens a quotation mark and doesn't close it, so it swallows the rows below."
-                    raise _RowError(firsts[at] - opening[at], fault)
-        if last and not raw.endswith(self._newline):
-            raise _RowError(0, f"is longer than {MAX_ROW_BYTES >> 20} MB.")
-
-    def _like_rows(self, first: bytes, rest: Sequence[bytes]) -> bool:
-        """Whether most further lines have a row's cells, with numbers where the first line has them."""
-        own, *others = (line.decode(errors="ignore").split(self.separator) for line in (first, *rest))
-        full = [cells for cells in others if len(cells) >= self._width]
-        if len(own) < self._width or 2 * len(full) <= len(others):
-            return False
-        side = slice(0, 1) if '"' not in own[0] else slice(-1, None)
-        (mine,), theirs = own[side], [x for cells in full for x in cells[side] if x.strip().lower() not in NO_NUMBER]
-        words = np.isnan(values_of([mine, *theirs]))
-        return bool(words[0] or 2 * words.sum() <= len(theirs))
 
 
 def _even_rows(rows: Sequence[Sequence[str]], header: int) -> int:

@@ -18,16 +18,9 @@ from python_calamine import CalamineError, CellError, SheetTypeEnum, SheetVisibl
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import label, match
 from suite.data.sources.frames import from_objects
-from suite.data.sources.header import (
-    FOOT_ROWS,
-    SEARCHED_ROWS,
-    Wanted,
-    find_header,
-    first_row,
-    may_be_totals,
-    refuse_totals,
-)
+from suite.data.sources.header import FOOT_ROWS, SEARCHED_ROWS, find_header, first_row, may_be_totals, refuse_totals
 from suite.data.sources.source import Batch, Source
+from suite.data.sources.wanted import Wanted
 
 MAX_UNPACKED_BYTES = 2**30
 MAX_CELLS = 50_000_000

@@ -16,10 +16,10 @@ import pyarrow.parquet as pq
 
 from suite.core.parallel import cluster
 from suite.data.sources.frames import is_dask
-from suite.data.sources.header import Wanted
 from suite.data.sources.opening import open_source
 from suite.data.sources.partitions import partitions
 from suite.data.sources.source import Source, TableLike, common_type
+from suite.data.sources.wanted import Wanted
 from suite.data.table.engine import open_engine, readable_as
 from suite.data.table.query import Table, open_table
 from suite.data.table.scanning import Styles, scan, settled

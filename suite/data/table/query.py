@@ -16,9 +16,9 @@ from suite.core.names import fold
 from suite.data.parsing.dates import CLOCK, parse_days
 from suite.data.parsing.marks import NO_NUMBER
 from suite.data.parsing.numbers import FINITE, LARGEST
-from suite.data.sources.header import Wanted
 from suite.data.sources.opening import open_source
 from suite.data.sources.source import Source, TableLike, cell_name
+from suite.data.sources.wanted import Wanted
 from suite.data.table.engine import open_engine, readable_as
 from suite.data.table.scanning import no_rows, settled
 from suite.data.table.staging import Staged, scanned, staged

@@ -13,10 +13,10 @@ from suite.core.files import Sheet, file_of
 from suite.core.names import as_list
 from suite.core.parts import Parts
 from suite.data.sources.frames import as_array
-from suite.data.sources.header import UNTITLED, Wanted
 from suite.data.sources.opening import open_source
 from suite.data.sources.partitions import partitions
 from suite.data.sources.source import FRAME, Source, TableLike, common_type, converted
+from suite.data.sources.wanted import UNTITLED, Wanted
 from suite.data.table.columns import Columns, columns_of
 from suite.data.table.scanning import Styles, T, no_rows, scan, settled
 

@@ -14,8 +14,8 @@ from suite.core.parallel import ahead
 from suite.core.progress import progress
 from suite.data.parsing.marks import blanked, decoded
 from suite.data.parsing.numbers import Style, parse_numbers, values_of
-from suite.data.sources.header import Wanted
 from suite.data.sources.source import Batch, Source, cell_name
+from suite.data.sources.wanted import Wanted
 
 T = TypeVar("T")
 Styles: TypeAlias = dict[str, Style]
