@@ -42,11 +42,11 @@ class Profile:
 
     @classmethod
     def of(cls, column: Spelled) -> Profile:
-        first = (
-            replace(column, values=column.values[:SEEN], codes=column.codes[column.codes < SEEN])
-            if len(column.values) > SEEN
-            else column
-        )
+        first = column
+        if len(column.values) > SEEN:
+            first = replace(column, values=column.values[:SEEN], codes=column.codes[column.codes < SEEN])
+        elif column.declared:  # Its categories are known, and counts only choose between spellings.
+            first = replace(column, codes=column.codes[:: 1 + len(column.codes) // SEEN])
         repeats = bool(np.count_nonzero(column.codes >= 0) > len(column.values))
         return cls(
             column.name, uses_of(first), len(column.rows), repeats, column.declared, column.ordered, column.incidental

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from suite.core.names import label
+from suite.data.parsing.marks import is_text
 from suite.data.sources.source import BATCH_ROWS, FRAME, Batch, Source
 from suite.data.sources.wanted import Wanted
 
@@ -34,12 +36,13 @@ class Frame(Source):
                 names.append("" if name is None else label(name) + " (index)" * (twin is not None))
                 levels.append(at)
         super().__init__(FRAME, [*names, *titles], wanted, keys=range(len(levels)))
-        self.series = {
-            at: pd.Series(frame.index.get_level_values(levels[at]))
-            if at < len(levels)
-            else frame.iloc[:, at - len(levels)]
-            for at in self.positions.values()
-        }
+
+        def column(at: int) -> Any:
+            if at < 0:
+                return pd.Series(frame.index.get_level_values(levels[at]))
+            return frame[frame.columns[at]] if frame.columns.is_unique else frame.iloc[:, at]  # By name is quicker.
+
+        self.series = {at: column(at - len(levels)) for at in self.positions.values()}
         self.arrays = {
             at: x.to_numpy() for at, x in self.series.items() if isinstance(x.dtype, np.dtype) and x.dtype.kind in "fiu"
         }
@@ -56,14 +59,15 @@ class Frame(Source):
     def _arrow(self, column: Any, at: int) -> Any:
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, names = column.array.codes, self._arrow(column.dtype.categories, at)
-            return pa.DictionaryArray.from_arrays(codes, names, codes < 0, column.dtype.ordered, safe=False)
+            empty = codes < 0 if codes.min(initial=0) < 0 else None
+            return pa.DictionaryArray.from_arrays(codes, names, empty, column.dtype.ordered, safe=False)
         column = column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
-        mixed = column.dtype == object and pd.api.types.infer_dtype(column) in ("mixed", "mixed-integer", "interval")
-        try:
-            if not mixed and not isinstance(column.dtype, pd.IntervalDtype):
-                return as_array(pa.array(column, from_pandas=True))
-        except (pa.ArrowException, OverflowError, TypeError):
-            pass
+        with suppress(pa.ArrowException, OverflowError, TypeError):
+            cells = as_array(pa.array(column, from_pandas=True))
+            # Arrow would take tuples and intervals apart, and force mixed values into one type.
+            risky = (column.dtype == object and not is_text(cells.type)) or isinstance(column.dtype, pd.IntervalDtype)
+            if not risky or pd.api.types.infer_dtype(column) not in ("mixed", "mixed-integer", "interval"):
+                return cells
         try:
             return from_objects(column.to_numpy(dtype=object), self.objects.setdefault(at, {}))
         except TypeError:  # Lists and dicts can be carried along, but are no labels.

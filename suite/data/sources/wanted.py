@@ -45,8 +45,8 @@ class Wanted:
         found: dict[str, int] = {}
         present = [name for name in self.names if name not in self.optional or _titles(name, header)]
         for name in present:
-            near, titles = _titles(name, header), [title for title in header if title.strip()]
-            title = near[0] if len(set(near)) == 1 else match(name, titles, "column", f"in {source}")
+            near = _titles(name, header)
+            title = near[0] if len(set(near)) == 1 else match(name, filter(str.strip, header), "column", f"in {source}")
             _refuse_twins(title, header, source)
             # 'a' doesn't also claim the column 'A' where that is wanted under its exact name.
             if name not in self.optional or name == title or title not in present:
@@ -65,6 +65,8 @@ def words(name: str) -> str:
 
 def _titles(name: str, header: Sequence[str]) -> list[str]:
     """The titles that a name could mean. Failing all else, 'Next State' is 'next_state'."""
+    if name.strip() and name in header:
+        return [name]
     titles = [title for title in header if title.strip()]
     return candidates(name, titles) or [title for title in titles if words(title) == words(name)]
 

@@ -21,6 +21,8 @@ from suite.data.sources.frames import as_text
 from suite.data.sources.source import Source, cell_name, row_name
 from suite.data.table.scanning import unmarked
 
+_EMPTY_CODE = pa.scalar(-1, pa.int8())
+
 
 @dataclass(frozen=True, eq=False)
 class Spelled:
@@ -48,7 +50,7 @@ class Spelled:
         declared = declared or pa.types.is_dictionary(cells.type)
         encoded = (cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells).dictionary_encode()
         indices, values = encoded.indices, encoded.dictionary
-        codes = (indices.cast(pa.int32()).fill_null(-1) if indices.null_count else indices).to_numpy()
+        codes = (pc.coalesce(indices, _EMPTY_CODE) if indices.null_count else indices).to_numpy()
         if values.null_count or pa.types.is_floating(values.type):
             kept = ~values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
             codes, values = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes], values.filter(kept)
