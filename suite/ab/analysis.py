@@ -55,6 +55,8 @@ def analyze(
         time: A column of dates, for the result day by day, and to compare arms within periods if their shares change.
         dayfirst: Settles dates such as 01/02/2024.
         cap: A quantile of the values that aren't 0, at which to cap large ones, for every numeric metric or by metric.
+        encoding: A text file's, if it isn't UTF-8 or UTF-16.
+        sheet: A workbook's, by name or position.
         control: The arm to measure against.
         planned: True if this is the only look, at a size fixed in advance. The default allows any number of looks.
         split: The planned share of each arm or, with ``time``, ``{first_day: shares}``. The default is equal.
