@@ -44,5 +44,5 @@ $(VENV)/.installed-test: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-lint: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
-	$(INSTALL) --editable ".[lint]"
+	$(INSTALL) --editable ".[dask,deep,lint]"
 	touch $@

@@ -6,29 +6,68 @@ import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from suite.core.errors import SuiteError
+from suite.core.errors import ImpossibleEvidence, NotApplicable, SuiteError, TooLarge
 
 if TYPE_CHECKING:
     from suite import ab, bandits, conjugate, data, em, graphs, mdp, prob, rl
+    from suite.core.checks import Check
     from suite.core.posterior import Posterior
 
-__all__ = ["Posterior", "SuiteError", "ab", "bandits", "conjugate", "data", "em", "graphs", "load", "mdp", "prob", "rl"]
+__version__ = "0.1.0"
+__all__ = [
+    "Check",
+    "ImpossibleEvidence",
+    "NotApplicable",
+    "Posterior",
+    "SuiteError",
+    "TooLarge",
+    "__version__",
+    "ab",
+    "bandits",
+    "conjugate",
+    "data",
+    "em",
+    "graphs",
+    "load",
+    "mdp",
+    "prob",
+    "rl",
+]
+_HOMES = {"Check": "suite.core.checks", "Posterior": "suite.core.posterior"}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
-    """Open anything that was written by a ``save`` method. No code in the file is run."""
+    """Open anything that was written by a ``save`` method. No code in the file is run.
+
+    Args:
+        path: The saved file.
+
+    Returns:
+        The value, of the class that saved it.
+
+    Raises:
+        SuiteError: If the file is absent, damaged, cut short or from a newer release.
+
+    Examples:
+        >>> import suite
+        >>> suite.conjugate.Beta(3, 1).save("belief.suite")
+        >>> suite.load("belief.suite").mean
+        0.75
+    """
     from suite.core.saving import read
 
     return read(path)
 
 
-def __getattr__(name: str) -> Any:
-    # Imported on use: the back ends take seconds to load.
-    if name == "Posterior":
-        return import_module("suite.core.posterior").Posterior
-    if name in __all__:
-        return import_module(f"suite.{name}")
-    raise AttributeError(f"module 'suite' has no attribute {name!r}")
+if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
+
+    def __getattr__(name: str) -> object:
+        # Imported on use, so that a program pays only for the areas that it calls.
+        if name in _HOMES:
+            return getattr(import_module(_HOMES[name]), name)
+        if name in __all__:
+            return import_module(f"suite.{name}")
+        raise AttributeError(f"module 'suite' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

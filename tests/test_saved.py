@@ -7,7 +7,7 @@ import zipfile
 import pytest
 
 import suite
-from suite.core.kinds import KINDS
+from suite.core.saving import AREAS, KINDS
 from tests.saved import FOLDER, samples
 
 
@@ -20,5 +20,7 @@ def test_a_stored_sample_gives_the_figures_that_it_gave(name, tmp_path):
 
 
 def test_every_kind_has_a_sample():
+    for area in AREAS:
+        getattr(suite, area)
     documents = "".join(zipfile.ZipFile(path).read("suite.json").decode() for path in FOLDER.glob("*.suite"))
     assert set(re.findall(r'"kind": "([\w.]+)", "state"', documents)) == set(KINDS)

@@ -114,7 +114,9 @@ def _with_predictions(model: Any, fitted: Posterior, rng: np.random.Generator) -
         )
         pm.compute_log_likelihood(thinned, model=model, progressbar=False)
     added = _arviz.groups_of(replicas)["posterior_predictive"], _arviz.groups_of(thinned)["log_likelihood"]
-    return Posterior(fitted.draws, {**fitted.groups, "posterior_predictive": added[0], "log_likelihood": added[1]})
+    return Posterior(
+        fitted.draws, {**fitted.groups, "posterior_predictive": added[0], "log_likelihood": added[1]}, True
+    )
 
 
 def _predictive_check(fitted: Posterior) -> Check:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,11 @@ from suite.core.arguments import finite, positive, tails
 from suite.core.arrays import Array
 from suite.core.display import Shown, percent
 from suite.core.errors import SuiteError
-from suite.core.figures import Figure, canvas
+from suite.core.figures import canvas
 from suite.core.saving import Saveable
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SCALES = np.geomspace(0.002, 2, 13)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Unpack
+from typing import TYPE_CHECKING, Any, ClassVar, Unpack
 
 import numpy as np
 import pandas as pd
@@ -20,22 +20,24 @@ from suite.ab.reading import spelled_effect, spelled_loss
 from suite.ab.result import ExperimentResult
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted, listing, shown, unknown
-from suite.core.figures import GREY, Figure, canvas
+from suite.core.figures import GREY, canvas
 from suite.core.files import Sheet, file_of
 from suite.core.names import fold, label
 from suite.core.progress import tracked
 from suite.core.random import seed_of
-from suite.core.saving import Saveable
 from suite.data import TableLike, Tally, Wanted, read_frame, tally
 from suite.data.table.partitioned import open_parts
 from suite.report import Page, Result, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 FEWEST_TO_LEARN_FROM = 10
 SUSPECT_SHARE = 0.8  # Of experiments that the control leads.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ManyResults(Result, Saveable):
+class ManyResults(Result):
     """``many[name]`` is one experiment's result. ``skipped`` gives the reason for each that couldn't be analysed."""
 
     kind: ClassVar[str] = "ab.ManyResults"

@@ -97,7 +97,7 @@ def page(result: ExperimentResult) -> Page:
     if result.fitted is not None and "posterior_predictive" in result.fitted.groups:
         sections.append(_model_fit(result.fitted))
     scalars = [name for name, x in result.posterior.draws.items() if x[0, 0].size <= 200]  # Not per-row quantities.
-    sections.append(posterior_section(result.posterior.only(*scalars), traces=result.fitted is not None))
+    sections.append(posterior_section(result.posterior.only(*scalars)))
     method = {
         "Data": result.source,
         "Control": result.control,

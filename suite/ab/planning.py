@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,8 +18,11 @@ from suite.core.arguments import finite, fraction, positive, whole
 from suite.core.arrays import Array
 from suite.core.display import number, percent
 from suite.core.errors import SuiteError, counted
-from suite.core.figures import GREY, Figure, canvas
+from suite.core.figures import GREY, canvas
 from suite.report import Page, Result, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 PATHS = 20_000  # The power is then good to about 0.3 points.
 MOST_LOOKS = 100

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from suite.core.errors import SuiteError
-from suite.core.figures import GREY, Figure, canvas, colour, short
+from suite.core.figures import GREY, canvas, colour, short
 from suite.core.names import match
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.ab.result import ExperimentResult
 
 MOST_ROWS = 40

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -19,14 +19,15 @@ from suite.ab.segments import Segmentation
 from suite.ab.verdict import Verdict, decide
 from suite.core.checks import Check
 from suite.core.errors import SuiteError
-from suite.core.figures import Figure
 from suite.core.posterior import Posterior
-from suite.core.saving import Saveable
 from suite.report import Page, Result
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExperimentResult(Result, Saveable):
+class ExperimentResult(Result):
     """The ``verdict``, the ``checks`` and the figures behind them. ``history`` is there when ``time`` was given."""
 
     kind: ClassVar[str] = "ab.ExperimentResult"
@@ -100,7 +101,7 @@ class ExperimentResult(Result, Saveable):
         levels = Posterior.from_draws(
             {name + "_value" * (name in treatments): x for name, x in means.items()}, {"arm": arms}
         )
-        return Posterior(levels.draws.merge(treatments))
+        return Posterior(levels.draws.merge(treatments), {}, self.fitted is not None)
 
     def to_arviz(self) -> Any:
         """The posterior draws, in the installed ArviZ's own container."""

@@ -19,7 +19,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, counted, shown
-from suite.core.figures import GREY, Figure, canvas, colour
+from suite.core.figures import GREY, canvas, colour
 from suite.core.files import Sheet, file_of, is_database
 from suite.core.names import as_list
 from suite.core.random import Seed, seed_of
@@ -28,6 +28,8 @@ from suite.prob.weights import FEWEST_EFFECTIVE, WeightedMean, effective_size, w
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.data import TableLike
 
 LEAST_PROPENSITY = 1e-50

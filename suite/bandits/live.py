@@ -24,13 +24,14 @@ from suite.bandits.strategies import Context, Strategy, checked
 from suite.bandits.thompson import Thompson
 from suite.core.arguments import non_negative, whole
 from suite.core.errors import SuiteError, counted, shown
-from suite.core.figures import Figure
 from suite.core.files import FilePath, Sheet, file_of
 from suite.core.names import candidates, match
 from suite.core.random import Seed, seed_of
 from suite.core.saving import Saveable
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.data import TableLike
 
 MOST_AT_ONCE = 1_000_000

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -18,12 +18,15 @@ from suite.core.arguments import tails, whole
 from suite.core.arrays import Array
 from suite.core.display import number
 from suite.core.errors import SuiteError, counted, listing, shown
-from suite.core.figures import Figure, canvas, colour, short
+from suite.core.figures import canvas, colour, short
 from suite.core.names import as_list
 from suite.core.progress import progress
 from suite.core.random import Seed, seed_of
 from suite.prob.weights import wilson
 from suite.report import Page, Result, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 CURVES = {"reward": "Mean reward", "regret": "Cumulative regret", "optimal": "Share of optimal choices"}
 TOTALS = ("reward", "final_reward", "regret", "optimal")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -17,9 +18,12 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError, counted, listing, shown
-from suite.core.figures import GREY, Figure, canvas, colour, short
+from suite.core.figures import GREY, canvas, colour, short
 from suite.core.posterior import Posterior
 from suite.report import Page, Result, Section, posterior_section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 DRAWS = 4000
 MOST_PLOTTED = 30

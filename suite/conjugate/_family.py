@@ -6,7 +6,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -16,11 +16,13 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError, shown
-from suite.core.figures import GREY, Figure, canvas, colour, short
+from suite.core.figures import GREY, canvas, colour, short
 from suite.core.posterior import MAX_DRAWS, Posterior
 from suite.core.random import Seed, generator
-from suite.core.saving import Saveable
 from suite.report import Page, Result, Section, posterior_section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_PANELS = 12
 REPORT_SEED = 0
@@ -29,7 +31,7 @@ MOST_PRIOR_WEIGHT = 0.2
 
 
 @dataclass(frozen=True, repr=False)
-class Family(Result, Saveable):
+class Family(Result):
     """A belief about a parameter. ``prior`` is the belief before the first update, and takes no part in ``==``."""
 
     _title: ClassVar[str]

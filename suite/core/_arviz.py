@@ -11,13 +11,15 @@ import pandas as pd
 import xarray as xr
 
 from suite.core.display import number
-from suite.core.figures import GREY, Figure, canvas, colour, short
+from suite.core.figures import GREY, canvas, colour, short
 from suite.core.quiet import exclusive, quiet_import
 
 with quiet_import():
     import arviz as az
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.core.posterior import Posterior
 
 MODERN = int(az.__version__.split(".")[0]) >= 1
@@ -43,11 +45,15 @@ def groups_of(data: Any) -> dict[str, xr.Dataset]:
 
 
 def summary(posterior: Posterior) -> pd.DataFrame:
-    """ArviZ's own summary, unrounded, with a 95% interval: equal-tailed in 1.x, highest-density in 0.23."""
+    """ArviZ's own summary, unrounded, with a 95% interval: equal-tailed in 1.x, highest-density in 0.23.
+
+    Its diagnostics are for chains alone.
+    """
+    kind = "all" if posterior.from_chains else "stats"
     options = {"ci_prob": 0.95, "ci_kind": "eti"} if MODERN else {"hdi_prob": 0.95}
     with exclusive():
-        table = az.summary(container({"posterior": posterior.draws}), round_to="none", **options)
-    return pd.DataFrame(table).astype(float).drop(columns="mcse_sd").rename_axis("quantity")
+        table = az.summary(container({"posterior": posterior.draws}), kind=kind, round_to="none", **options)
+    return pd.DataFrame(table).astype(float).drop(columns="mcse_sd", errors="ignore").rename_axis("quantity")
 
 
 def convergence(posterior: Posterior) -> tuple[float, float]:
@@ -156,8 +162,8 @@ def plot_traces(posterior: Posterior) -> Figure:
             collection = _collection(data, figure, panels, aes={"color": ["chain"]}, color=colours)
             az.plot_trace(data, plot_collection=collection, visuals={"title": False})
         else:
-            az.plot_trace(data, axes=axes.reshape(-1, 2), compact=False)
-        for row, name in zip(axes.reshape(frame.shape[1], -1), frame, strict=True):
+            az.plot_trace(data, axes=np.reshape(axes, (-1, 2)), compact=False)
+        for row, name in zip(np.reshape(axes, (frame.shape[1], -1)), frame, strict=True):
             for axis in row:
                 axis.set_title(short(name, 50), fontsize=9, wrap=False)
                 axis.tick_params(labelsize=8)

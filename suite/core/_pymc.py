@@ -100,7 +100,7 @@ def sample(model: Any, rng: np.random.Generator, advice: str) -> tuple[Posterior
             except (pm.exceptions.SamplingError, ValueError) as error:
                 raise SuiteError(f"PyMC could not sample the model: {str(error).splitlines()[0]} {advice}") from error
         groups = _arviz.groups_of(data)
-        posterior = Posterior(groups.pop("posterior"), groups)
+        posterior = Posterior(groups.pop("posterior"), groups, from_chains=True)
         if (posterior.draws.sizes["chain"], posterior.draws.sizes["draw"]) != (CHAINS, draws):
             raise KeyboardInterrupt  # PyMC swallows Ctrl-C and returns what it has.
         if (check := diagnose(posterior)).passed:

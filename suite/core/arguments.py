@@ -3,7 +3,12 @@
 import math
 from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
 from suite.core.errors import SuiteError, shown
+
+ROUNDING = 0.0101  # Published tables round to two decimals, so thirds sum to 0.99.
 
 
 def finite(value: Any, name: str) -> float:
@@ -46,6 +51,11 @@ def fraction(value: Any, name: str) -> float:
     if not 0 < (number := finite(value, name)) < 1:
         raise SuiteError(f"{name} must lie between 0 and 1 (0.05 means 5%), not {shown(value)}.")
     return number
+
+
+def not_one(sums: ArrayLike) -> NDArray[np.bool_]:
+    """Which sums of probabilities are further from 1 than rounding explains. Callers rescale the others."""
+    return np.asarray(~(np.abs(np.asarray(sums, dtype=float) - 1) <= ROUNDING))
 
 
 def tails(level: Any) -> tuple[float, float]:

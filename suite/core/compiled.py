@@ -1,24 +1,67 @@
-"""The decorator for numba kernels."""
+"""The decorator for numba kernels. numba takes a third of a second to import, so that waits for the first call."""
 
+import threading
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from functools import update_wrapper
+from importlib import import_module
+from types import FunctionType
+from typing import TypeVar, cast
 
-import numba
+Function = TypeVar("Function", bound=Callable[..., object])
+OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+_LOADING = threading.Lock()
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+
+def jitted(function: Function, **options: object) -> Function:
+    """numba's own dispatcher, which compiles on first use and caches on disk."""
+    import numba
+
+    njit = cast(Callable[..., Callable[[Function], Function]], numba.njit)
+    try:
+        return njit(cache=True, **OPTIONS | options)(function)
+    except RuntimeError:  # A read-only install with no writable home has nowhere to keep a cache.
+        return njit(**OPTIONS | options)(function)
 
 
-def kernel(function: Function, **extra: Any) -> Function:
-    """Compile on first use and cache on disk. Kernels check no bounds, so their callers check the input.
+class _Waiting:
+    """A kernel before numba is loaded. The first call puts dispatchers in place of all the kernels of its file."""
+
+    def __init__(self, function: FunctionType, options: dict[str, object]) -> None:
+        self.function, self.options = function, options
+        self.dispatcher: Callable[..., object] | None = None
+        update_wrapper(self, function)
+
+    def __call__(self, *arguments: object) -> object:
+        return (self.dispatcher or self._load())(*arguments)
+
+    def _load(self) -> Callable[..., object]:
+        with _LOADING:
+            names = self.function.__globals__
+            waiting = {name: value for name, value in list(names.items()) if isinstance(value, _Waiting)}
+            loaded = {
+                name: value.dispatcher or jitted(value.function, **value.options) for name, value in waiting.items()
+            }
+            names.update(loaded)
+            for name, value in waiting.items():
+                value.dispatcher = loaded[name]
+            assert self.dispatcher
+            return self.dispatcher
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _named, (self.function.__module__, self.function.__name__)
+
+
+def _named(module: str, name: str) -> object:
+    return getattr(import_module(module), name)
+
+
+def kernel(function: Function, **options: object) -> Function:
+    """Compile a module's function on first use. Kernels check no bounds, so their callers check the input.
 
     The cache doesn't notice an edit in another file, so a kernel calls only kernels from its own file. numba
     can't type the walrus operator on an array's element.
     """
-    options = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}} | extra
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # A read-only install with no writable home has nowhere to keep a cache.
-        return cast(Function, numba.njit(**options)(function))
+    return cast(Function, _Waiting(cast(FunctionType, function), options))
 
 
 def inlined(function: Function) -> Function:

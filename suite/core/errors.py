@@ -1,4 +1,4 @@
-"""The one exception, and the wording that refusals share."""
+"""The exceptions, and the wording that refusals share."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,18 @@ from difflib import get_close_matches
 
 class SuiteError(ValueError):
     """A refusal. Its message gives the offending value, where it is, and what would work."""
+
+
+class ImpossibleEvidence(SuiteError):
+    """The evidence has been proved to have no probability under the model."""
+
+
+class TooLarge(SuiteError):
+    """The job is past a limit of size or time for this method. Another method, or a smaller job, may succeed."""
+
+
+class NotApplicable(SuiteError):
+    """The method doesn't suit this model or this data, though the input is valid."""
 
 
 def shown(value: object) -> str:

@@ -6,12 +6,14 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING
 
 from suite.core.fonts import choose_fonts
 from suite.core.quiet import exclusive
 
-Figure: TypeAlias = Any
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 COLOURS = ("#2563a8", "#d9752b", "#2f8f6b", "#b8434e", "#7b5ea7", "#8a6a4f", "#c568a6", "#3aa6b9", "#9a9a2e", "#6b7280")
 GREY = "#6b7280"
@@ -34,7 +36,7 @@ def short(name: object, most: int = 28) -> str:
 @contextmanager
 def canvas(
     rows: int = 1, columns: int = 1, *, height: float = 3.2, width: float = WIDTH
-) -> Iterator[tuple[Figure, Any]]:
+) -> Iterator[tuple[Figure, list[Axes]]]:
     """A new figure and a flat array of its axes. Draw inside the block. ``height`` is per row, in inches.
 
     The look is set on the figure itself, since Matplotlib's settings belong to the whole process.
@@ -43,7 +45,7 @@ def canvas(
         from matplotlib.figure import Figure
 
         figure = Figure(figsize=(width, height * rows), layout="constrained")
-        axes = figure.subplots(rows, columns, squeeze=False).ravel()
+        axes = figure.subplots(rows, columns, squeeze=False).ravel().tolist()
         for axis in axes:
             axis.set_prop_cycle(color=COLOURS)
             axis.spines[["right", "top"]].set_visible(False)

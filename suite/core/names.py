@@ -1,10 +1,11 @@
 """Matching the names that people type to the names that exist."""
 
-from collections.abc import Iterable
-from typing import Any, TypeVar
+from collections.abc import Hashable, Iterable
+from typing import Any, TypeAlias, TypeVar
 
 from suite.core.errors import SuiteError, listing, shown, unknown
 
+Label: TypeAlias = Hashable  # What a user calls a variable, a state, a column, an arm or an action.
 Name = TypeVar("Name")
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -14,12 +14,12 @@ from suite.core.arguments import tails
 from suite.core.arrays import Array
 from suite.core.display import Shown
 from suite.core.errors import SuiteError
-from suite.core.figures import Figure
 from suite.core.names import match
 from suite.core.saving import Saveable
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.figure import Figure
 
 SAMPLE_DIMS = ("chain", "draw")
 MAX_DRAWS = 10_000_000
@@ -30,18 +30,26 @@ class Posterior(Shown, Saveable):
     """Draws from a posterior.
 
     ``draws`` is an xarray Dataset whose variables start with the dimensions ``chain`` and ``draw``. ``groups`` holds
-    ArviZ's other groups, such as ``sample_stats``, where the draws came from MCMC.
+    ArviZ's other groups, such as ``sample_stats``, where the draws came from MCMC. ``from_chains`` says that they
+    did, and only then are R-hat and effective sizes shown.
     """
 
     kind: ClassVar[str] = "Posterior"
     draws: xr.Dataset
     groups: Mapping[str, xr.Dataset] = field(default_factory=dict)
+    from_chains: bool = False
 
     @classmethod
-    def from_draws(cls, draws: Mapping[str, Array], labels: Mapping[str, Sequence[Any]] | None = None) -> Posterior:
-        """From independent draws. Each array has the draws on its first axis, then one axis per entry of ``labels``.
+    def _restore(cls, state: dict[str, Any]) -> Posterior:
+        return cls(**{"from_chains": "sample_stats" in state["groups"]} | state)
 
-        They are dealt into four chains where they divide evenly, since ArviZ's diagnostics compare chains.
+    @classmethod
+    def from_draws(
+        cls, draws: Mapping[str, Array], labels: Mapping[str, Sequence[Any]] | None = None, *, chains: int = 1
+    ) -> Posterior:
+        """From arrays. Each array has the draws on its first axis, then one axis per entry of ``labels``.
+
+        The draws are independent, or else those of several ``chains``, one after another.
         """
         import xarray as xr
 
@@ -49,12 +57,11 @@ class Posterior(Shown, Saveable):
         variables = {}
         for name, values in draws.items():
             array = np.asarray(values)
-            chains = 4 if len(array) % 4 == 0 else 1
             if name in (*SAMPLE_DIMS, *labels):  # xarray keeps a dimension's name for its labels.
                 name += "_value"
             variables[name] = ((*SAMPLE_DIMS, *labels), array.reshape(chains, -1, *array.shape[1:]))
         dataset = xr.Dataset(variables, {name: list(values) for name, values in labels.items()})
-        return cls(dataset.assign_coords({dim: np.arange(dataset.sizes[dim]) for dim in SAMPLE_DIMS}))
+        return cls(dataset.assign_coords({dim: np.arange(dataset.sizes[dim]) for dim in SAMPLE_DIMS}), {}, chains > 1)
 
     def __getitem__(self, variable: str) -> Array:
         """One variable's draws, all chains together on the first axis."""
@@ -87,7 +94,7 @@ class Posterior(Shown, Saveable):
         """The same draws of fewer variables."""
         if not variables:
             raise SuiteError("Name at least one variable to keep.")
-        return Posterior(self.draws[[match(name, self.draws.data_vars, "variable") for name in variables]], self.groups)
+        return replace(self, draws=self.draws[[match(name, self.draws.data_vars, "variable") for name in variables]])
 
     def plot(self) -> Figure:
         """ArviZ's density plot of each scalar (the first 12), with its 95% interval."""

@@ -17,18 +17,31 @@ import numpy as np
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
 from suite.core.files import FilePath, atomic, readable
-from suite.core.kinds import KINDS
 
 FORMAT = 1
 DOCUMENT = "suite.json"
 MAX_UNPACKED_BYTES = 8 * 2**30
 HEADER_BYTES = 256  # Of an array's own file.
+AREAS = ("ab", "bandits", "conjugate", "em", "graphs", "mdp", "prob", "rl")  # A kind's prefix names its area.
+_UNPREFIXED = {"Check": "core.checks", "Posterior": "core.posterior", "Tally": "data"}
+KINDS: dict[str, type[Stored]] = {}
 
 
 class Stored:
-    """A value that a saved file can hold. By default its state is its dataclass fields."""
+    """A value that a saved file can hold. By default its state is its dataclass fields.
+
+    ``kind`` is the class's name in a file. It is part of the format, so it stays when the class moves or is renamed.
+    Importing an area must define all of its kinds.
+    """
 
     kind: ClassVar[str]
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if (
+            "kind" in vars(cls) and cls.kind and cls.__module__.startswith("suite.")
+        ):  # Never a user's class.
+            KINDS[cls.kind] = cls
 
     def _state(self) -> dict[str, Any]:
         fields = dataclasses.fields(self)  # type: ignore[arg-type]
@@ -133,16 +146,22 @@ def _array(archive: zipfile.ZipFile, number: int) -> Any:
         return np.load(member, allow_pickle=False)
 
 
+def _class_of(kind: str) -> type[Stored]:
+    area = kind.partition(".")[0]
+    if kind not in KINDS and (area in AREAS or kind in _UNPREFIXED):
+        import_module(f"suite.{_UNPREFIXED.get(kind, area)}")
+    if kind not in KINDS:
+        raise SuiteError(f"it holds a {shown(kind)}, which this suite doesn't know. Upgrade.")
+    return KINDS[kind]
+
+
 def _decode(node: Any, array: Callable[[int], Array]) -> Any:
     def inner(part: Any) -> Any:
         return _decode(part, array)
 
     match node:
         case {"kind": kind, "state": dict(state)}:
-            if kind not in KINDS:
-                raise SuiteError(f"it holds a {shown(kind)}, which this suite doesn't know. Upgrade.")
-            module, name = KINDS[kind].split(":")
-            return getattr(import_module(module), name)._restore({key: inner(part) for key, part in state.items()})
+            return _class_of(str(kind))._restore({key: inner(part) for key, part in state.items()})
         case {"objects": items, "shape": shape}:
             return np.fromiter(inner(items), dtype=object).reshape(shape)
         case {"array": number}:

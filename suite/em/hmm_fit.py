@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ import pandas as pd
 from suite.core.arrays import Array
 from suite.core.em import MAX_ITER, TOL
 from suite.core.errors import SuiteError, shown
-from suite.core.figures import Figure
 from suite.core.files import Sheet, file_of
 from suite.core.names import option
 from suite.core.parts import Parts
@@ -27,6 +26,9 @@ from suite.em.search import RESTARTS, Search, form_of, sizes
 from suite.em.sequences import Sequences, long_table, read_steps
 from suite.em.survey import SAMPLE, survey
 from suite.report import Page, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 EMISSIONS = ("auto", "gaussian", "poisson", "categorical")
 SHOWN = 3000

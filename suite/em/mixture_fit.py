@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,6 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.em import MAX_ITER, TOL
 from suite.core.errors import SuiteError, counted
-from suite.core.figures import Figure
 from suite.core.files import Sheet, file_of
 from suite.core.names import as_list, label
 from suite.core.random import Seed, seed_of
@@ -28,6 +27,9 @@ from suite.em.search import RESTARTS, Search, form_of, sizes
 from suite.em.survey import Survey, survey
 from suite.report import Page, Section
 from suite.report.fit import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 SHOWN = 2000
 

@@ -5,15 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from itertools import combinations
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.figures import COLOURS, GREY, WIDTH, Figure, canvas, colour, short
+from suite.core.figures import COLOURS, GREY, WIDTH, canvas, colour, short
 from suite.em.hmm import HMM
 from suite.em.mixture import Mixture
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_AXES, MOST_PANELS, MOST_BARS = 4, 9, 8
 RADIUS = math.sqrt(-2 * math.log(0.05))  # The ellipse that holds 95%.

@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from suite.core.figures import Figure, canvas, colour
+from suite.core.figures import canvas, colour
 from suite.report import Section
 from suite.report.fit import Fit
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_TABLES = 12
 

@@ -14,13 +14,15 @@ import numpy as np
 
 from suite.core.display import chance
 from suite.core.errors import SuiteError, counted, shown
-from suite.core.figures import COLOURS, GREY, WIDTH, Figure, canvas, short
+from suite.core.figures import COLOURS, GREY, WIDTH, canvas, short
 from suite.core.names import match
 from suite.core.quiet import exclusive
 from suite.graphs.layout import Edge, Layout, Point, arrange
 from suite.prob import Distribution
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.network import Evidence, Network
 
 WHOLE = (80, 160)  # The most variables and edges that are drawn in full.

@@ -12,16 +12,16 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, listing
-from suite.core.figures import Figure
 from suite.core.files import FilePath, Sheet, file_of
 from suite.core.names import as_list, label, match
 from suite.core.random import Seed
-from suite.core.saving import Saveable
 from suite.prob import Distribution, Factor
 from suite.prob.factor import States
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.data import TableLike
     from suite.graphs.exact.elimination import Elimination
     from suite.graphs.exact.marginals import Marginals
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 Evidence = Mapping[Any, Any] | None
 
 
-class Network(Result, Saveable):
+class Network(Result):
     """Discrete variables, and factors whose product is proportional to their joint distribution.
 
     Evidence is ``{variable: state}``. In place of a state, ``{state: likelihood}`` gives soft evidence.

@@ -1,13 +1,18 @@
 """Pictures of values and policies."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from suite.core.figures import GREY, Figure, canvas, colour, short
+from suite.core.figures import GREY, canvas, colour, short
 from suite.mdp.policy import Policy
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_ARROWS, MOST_NUMBERS, MOST_BARS, MOST_POINTS, MOST_COLOURS = 1000, 110, 30, 20_000, 9
 

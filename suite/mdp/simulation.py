@@ -8,7 +8,7 @@ import numpy as np
 
 from suite.core.arguments import whole
 from suite.core.arrays import Array
-from suite.core.compiled import kernel
+from suite.core.compiled import jitted, kernel
 from suite.core.errors import SuiteError, shown
 from suite.core.progress import progress
 from suite.core.random import Seed, generator
@@ -75,7 +75,7 @@ def _pick(cumulative: Array, low: int, end: int, uniform: float) -> int:
     return low
 
 
-pick = kernel(_pick, forceinline=True, _nrt=False)
+pick = jitted(_pick, forceinline=True, _nrt=False)
 
 
 @kernel

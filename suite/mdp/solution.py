@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,8 +14,6 @@ from suite.core.arguments import whole
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted
-from suite.core.figures import Figure
-from suite.core.saving import Saveable
 from suite.mdp.labels import position, spelling_checks
 from suite.mdp.model import MDP
 from suite.mdp.planning import averages, evaluate
@@ -24,9 +22,12 @@ from suite.mdp.plots import plot_values
 from suite.mdp.policy import Policy
 from suite.report import Page, Result, Section
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Solution(Result, Saveable):
+class Solution(Result):
     """Every value is within ``error_bound`` of the truth. The bound is infinite where none could be proven."""
 
     kind: ClassVar[str] = "mdp.Solution"

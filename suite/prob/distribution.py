@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import reduce
 from itertools import combinations, product
 from operator import mul
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -17,10 +17,13 @@ from suite.core.arguments import finite, non_negative, positive, whole
 from suite.core.arrays import Array, frozen
 from suite.core.display import chance
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.figures import Figure, canvas, short
+from suite.core.figures import canvas, short
 from suite.core.random import Seed, generator
 from suite.prob.factor import Factor
 from suite.report import Page, Result, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 ROUNDING = 0.0101  # Published tables round to two decimals, so thirds sum to 0.99.
 MOST_BARS = 30

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,14 +14,16 @@ from suite.core.arrays import Array, frozen
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.em import Climb
-from suite.core.figures import Figure, canvas
-from suite.core.saving import Saveable
+from suite.core.figures import canvas
 from suite.report.page import Page, Section
 from suite.report.result import Result
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Fit(Result, Saveable):
+class Fit(Result):
     """A fitted ``model``. ``log_likelihood`` is the total over rows, and ``message`` says why the fit stopped.
 
     ``history[i]`` is the objective after i iterations: the log likelihood, plus the log prior if there is one.

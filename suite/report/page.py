@@ -14,11 +14,12 @@ import pandas as pd
 
 from suite.core.checks import Check
 from suite.core.display import cell
-from suite.core.figures import Figure
 from suite.core.files import FilePath, as_path, atomic
 from suite.report.pictures import picture
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.core.posterior import Posterior
 
 MOST_ROWS = 200
@@ -70,14 +71,13 @@ def _grid(table: pd.DataFrame) -> dict[str, Any]:
     return {"header": list(head.columns), "rows": rows, "numeric": numeric, "left_out": len(table) - len(head)}
 
 
-def posterior_section(posterior: Posterior, title: str = "Posterior draws", *, traces: bool = False) -> Section:
-    """ArviZ's summary and ArviZ's plots. ``traces`` adds the chains' paths, for draws that came from MCMC."""
+def posterior_section(posterior: Posterior, title: str = "Posterior draws") -> Section:
+    """ArviZ's summary and ArviZ's plots. Draws from chains also get their diagnostics and their traces."""
     from suite.core import _arviz
 
     figures = {"ArviZ's density of the draws. The band is the 95% equal-tailed interval.": posterior.plot()}
-    if traces:
+    text = "For analysts: ArviZ's summary of the draws."
+    if posterior.from_chains:
         figures["ArviZ's trace plot. Chains that agree overlap, with no drift."] = _arviz.plot_traces(posterior)
-    text = (
-        "For analysts: ArviZ's summary of the draws. An r_hat near 1 and a large ess mean that they can be relied on."
-    )
+        text += " An r_hat near 1 and a large ess mean that they can be relied on."
     return Section(title, text, _arviz.summary(posterior), figures)

@@ -1,13 +1,18 @@
 """A figure as an image inside a page."""
 
+from __future__ import annotations
+
 import base64
 import html
 import struct
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from suite.core.figures import DPI, Figure, png
+from suite.core.figures import DPI, png
 from suite.core.fonts import choose_fonts
 from suite.core.quiet import exclusive
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 def picture(figure: Figure) -> str:

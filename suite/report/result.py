@@ -1,18 +1,27 @@
 """The shape that every result shares."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from suite.core.display import Shown
-from suite.core.figures import Figure
 from suite.core.files import FilePath
+from suite.core.saving import Saveable
 from suite.report.page import Page
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
-class Result(Shown, ABC):
-    """An answer with a table, a plot and a report. Subclass it as ``@dataclass(frozen=True, repr=False)``."""
+
+class Result(Shown, Saveable, ABC):
+    """An answer with a table, a plot and a report, which can be saved.
+
+    A subclass is a ``@dataclass(frozen=True, repr=False)`` with a ``kind`` and ``checks``.
+    """
 
     @abstractmethod
     def summary(self) -> pd.DataFrame:

@@ -2,6 +2,7 @@
 
 from suite.mdp import Episodes, Policy
 from suite.rl.comparison import Comparison, compare
+from suite.rl.deep import network  # noqa: F401  Saved files name its class.
 from suite.rl.deep.learners import A2C, DQN, PPO
 from suite.rl.evaluation import evaluate
 from suite.rl.features import Aggregation, Fourier, Network, OneHot, Radial, TileCoding

@@ -6,7 +6,7 @@ import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -16,24 +16,25 @@ from suite.core.arguments import tails, whole
 from suite.core.arrays import Array
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError
-from suite.core.figures import Figure
 from suite.core.files import Sheet, file_of
 from suite.core.names import as_list, match
 from suite.core.parallel import spread
 from suite.core.posterior import Posterior
 from suite.core.random import Seed, generator, seed_of
-from suite.core.saving import Saveable
 from suite.report import Page, Result, Section, posterior_section
 from suite.rl.curves import BINS, binned, mean_and_margin, plot_curves
 from suite.rl.learners.base import RuleLearner
 from suite.rl.task import Source
 from suite.rl.training import train
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 DRAWS = 8000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Comparison(Result, Saveable):
+class Comparison(Result):
     """``scores`` has a row per seed and a column per learner. ``measure`` says what a score is."""
 
     kind: ClassVar[str] = "rl.Comparison"

@@ -16,7 +16,7 @@ from numba import types
 from numba.extending import overload, overload_method, register_jitable
 
 from suite.core.arrays import Array
-from suite.core.compiled import Function, kernel
+from suite.core.compiled import Function, jitted
 
 Class = TypeVar("Class", bound=type)
 OPTIONS: dict[str, Any] = {"_nrt": False, "forceinline": True, "fastmath": False, "error_model": "numpy"}
@@ -34,7 +34,7 @@ _METHODS: dict[str, dict[type, Callable[..., Any]]] = {}
 
 def leaf(function: Function) -> Function:
     """A kernel, which is compiled even when Python calls it."""
-    return kernel(function, **OPTIONS)
+    return jitted(function, **OPTIONS)
 
 
 def shared(function: Function) -> Function:

@@ -1,13 +1,19 @@
 """Learning curves."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from suite.core.arrays import Array
-from suite.core.figures import Figure, canvas, colour, short
+from suite.core.figures import canvas, colour, short
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 BINS = 50
 

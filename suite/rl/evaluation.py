@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, counted
-from suite.core.figures import Figure, canvas
+from suite.core.figures import canvas
 from suite.core.progress import tracked
 from suite.core.random import Seed, generator
 from suite.mdp.labels import plain, position
@@ -24,6 +24,9 @@ from suite.rl.approximation import FunctionPolicy
 from suite.rl.curves import mean_and_margin
 from suite.rl.driving import checked_mask, masked_shares
 from suite.rl.task import Source
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)

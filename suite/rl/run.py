@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,8 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, counted
-from suite.core.figures import Figure
 from suite.core.files import Sheet, file_of
 from suite.core.random import Seed
-from suite.core.saving import Saveable
 from suite.mdp.labels import position
 from suite.mdp.plots import plot_values
 from suite.report import Page, Result, Section
@@ -26,9 +24,12 @@ from suite.rl.evaluation import Evaluation, evaluate
 from suite.rl.learners.base import Trainable, Trained
 from suite.rl.task import Task
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run(Result, Saveable):
+class Run(Result):
     """A trained learner. ``model`` is the MDP, where there was one."""
 
     kind: ClassVar[str] = "rl.Run"

@@ -20,7 +20,7 @@ def test_the_demo_names_gate_30_and_is_otherwise_silent(tmp_path):
     done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=300)
     assert (done.returncode, done.stderr) == (0, "") and "gate_30 wins" in done.stdout
     page = (tmp_path / "demo.html").read_text()
-    assert "Tactile Entertainment" in page and "Beta(1, 1)" in page and "r_hat" in page
+    assert "Tactile Entertainment" in page and "Beta(1, 1)" in page and "r_hat" not in page
     assert page.count("data:image/png") == 2 and not re.search(r'(src|href)="(?!data:)', page)
 
 

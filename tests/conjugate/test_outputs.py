@@ -45,7 +45,7 @@ def test_saving_keeps_the_prior(belief, tmp_path):
 def test_report(belief, tmp_path):
     html = belief.report(tmp_path / "out.html").read_text()
     assert html.count("<img") == 2
-    assert "ess_bulk" in html
+    assert "ArviZ" in html and "ess_bulk" not in html
     assert "<script>" not in html
 
 

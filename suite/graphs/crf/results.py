@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,12 @@ import pandas as pd
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted
-from suite.core.figures import Figure, canvas, colour, short
+from suite.core.figures import canvas, colour, short
 from suite.core.names import label
-from suite.core.saving import Saveable
 from suite.report import Page, Result, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_BARS, MOST_LABELS = 20, 25
 
@@ -27,7 +30,7 @@ def convergence(stopped: str | None, iterations: int) -> Check:
     return Check("convergence", stopped is None, message)
 
 
-class Trained(Result, Saveable):
+class Trained(Result):
     """``history`` is the penalised negative log likelihood after each iteration."""
 
     check: Check

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import networkx as nx
 import numpy as np
 
-from suite.core.figures import Figure
 from suite.graphs.drawing import LINE, OBSERVED, ROOM, clipped, neighbourhood, printable, sheet, text_width
 from suite.graphs.layout import Point, arrange
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.decisions.network import DecisionNetwork
 
 HEIGHTS = {"chance": 28.0, "decision": 26.0, "utility": 36.0}

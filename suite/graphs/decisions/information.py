@@ -12,7 +12,7 @@ import pandas as pd
 from suite.core.arguments import non_negative
 from suite.core.display import number
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.figures import Figure, canvas, colour, short
+from suite.core.figures import canvas, colour, short
 from suite.core.names import match
 from suite.core.progress import tracked
 from suite.graphs.decisions.diagram import draw
@@ -21,6 +21,8 @@ from suite.graphs.evidence import Observed
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.decisions.network import DecisionNetwork
     from suite.graphs.network import Evidence
 

@@ -11,11 +11,9 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, listing, shown
-from suite.core.figures import Figure
 from suite.core.files import FilePath
 from suite.core.names import as_list, label, match
 from suite.core.random import Seed
-from suite.core.saving import Saveable
 from suite.graphs.bayesian import BayesianNetwork
 from suite.graphs.decisions import notation
 from suite.graphs.learning.fitted import DRAWS, FittedNetwork
@@ -25,6 +23,8 @@ from suite.prob.factor import checked_states
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.decisions.information import Information
     from suite.graphs.decisions.strategy import Strategy
 
@@ -33,7 +33,7 @@ class _NotPlain(SuiteError, AttributeError):
     """A plain network's method, asked of a decision network."""
 
 
-class DecisionNetwork(Result, Saveable):
+class DecisionNetwork(Result):
     """An influence diagram::
 
         DecisionNetwork(

@@ -15,7 +15,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.figures import GREY, Figure, canvas, colour, short
+from suite.core.figures import GREY, canvas, colour, short
 from suite.core.names import match
 from suite.core.posterior import Posterior
 from suite.core.random import Seed, seed_of
@@ -30,6 +30,8 @@ from suite.graphs.uncertain.drawn import FEWEST_DRAWS, MOST_DRAWS
 from suite.report import Page, Result, Section, posterior_section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.decisions.network import DecisionNetwork
     from suite.graphs.network import Evidence
 

@@ -12,7 +12,6 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted
-from suite.core.figures import Figure
 from suite.graphs.evidence import Observed
 from suite.graphs.exact import elimination
 from suite.graphs.exact.cases import Cases
@@ -20,6 +19,8 @@ from suite.prob import Distribution
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.network import Evidence, Network
 
 REUSABLE_OPERATIONS = 5_000_000  # Up to here, one plan for all evidence beats planning for each.

@@ -12,7 +12,7 @@ import pandas as pd
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted, listing
-from suite.core.figures import Figure, canvas, colour, short
+from suite.core.figures import canvas, colour, short
 from suite.core.names import label
 from suite.data import TableLike
 from suite.data.sources.parquet import refuse_overwrite
@@ -25,6 +25,8 @@ from suite.prob import Distribution
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.core.files import FilePath
     from suite.graphs.network import Network
 

@@ -14,12 +14,10 @@ import pandas as pd
 from suite.core.arguments import fraction, whole
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted, listing, shown
-from suite.core.figures import Figure
 from suite.core.files import Sheet, file_of
 from suite.core.names import as_list, match, option
 from suite.core.parallel import spread
 from suite.core.random import Seed, generator, seed_of
-from suite.core.saving import Saveable
 from suite.data import TableLike
 from suite.graphs.bayesian import BayesianNetwork
 from suite.graphs.evidence import Observed
@@ -32,6 +30,8 @@ from suite.prob.factor import checked_states
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.learning.searches import Edge, Search
 
 MAX_VARIABLES = 300
@@ -40,7 +40,7 @@ FILLING_ROUNDS, FILLING_SWEEPS = 4, 10
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Structure(Result, Saveable):
+class Structure(Result):
     """A learned graph. The data can't tell the direction of the ``undetermined`` edges. A higher ``score`` is better.
 
     ``confidence`` has each pair's share of the bootstrap graphs, and the share of those with that direction.

@@ -11,13 +11,15 @@ from scipy import special
 
 from suite.core.arguments import tails
 from suite.core.arrays import Array
-from suite.core.figures import Figure, canvas, short
+from suite.core.figures import canvas, short
 from suite.prob import Distribution
 from suite.prob.distribution import MOST_BARS
 from suite.prob.weights import wilson
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.sampling.samples import Samples
 
 

@@ -14,7 +14,7 @@ import xarray as xr
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted, listing, shown
-from suite.core.figures import Figure, canvas, colour, short
+from suite.core.figures import canvas, colour, short
 from suite.core.posterior import SAMPLE_DIMS, Posterior
 from suite.graphs.evidence import Observed
 from suite.graphs.exact import elimination, ordering
@@ -25,6 +25,8 @@ from suite.prob.factor import refuse_large
 from suite.report import Page, Result, Section, posterior_section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.network import Network
 
 MAX_R_HAT = 1.05
@@ -118,7 +120,7 @@ class Samples(Result):
         if self.log_weights is not None:
             self._require_sound()
             codes = codes[:, np.random.default_rng(self.seed).choice(self.n, self.n, p=self._weights)]
-        chains = len(self.chain_scores) if self.chain_scores is not None else 1 if self.n % 4 else 4
+        chains = len(self.chain_scores) if self.chain_scores is not None else 1
         coords: dict[str, Any] = {"chain": np.arange(chains), "draw": np.arange(codes.shape[1] // chains)}
         data = {}
         for at in network.positions(variables) or self._free:
@@ -131,7 +133,7 @@ class Samples(Result):
         if self.chain_scores is None:
             return Posterior(draws)
         scores = xr.Dataset({"lp": (SAMPLE_DIMS, self.chain_scores)}, {dim: coords[dim] for dim in SAMPLE_DIMS})
-        return Posterior(draws, {"sample_stats": scores})
+        return Posterior(draws, {"sample_stats": scores}, True)
 
     def to_arviz(self, variables: Any = None) -> Any:
         """``posterior(variables)`` in ArviZ's own container."""
@@ -269,8 +271,8 @@ class Samples(Result):
             Section("Convergence", figures={"Running estimates, which should settle and agree.": self.plot(asked)})
         )
         if self.chain_scores is not None:
-            scores = Posterior(self.posterior(asked[:1]).groups["sample_stats"].rename(lp="log score"))
-            sections.append(posterior_section(scores, "The chains' scores", traces=True))
+            scores = Posterior(self.posterior(asked[:1]).groups["sample_stats"].rename(lp="log score"), {}, True)
+            sections.append(posterior_section(scores, "The chains' scores"))
         how = method(self.observed, f"{self.method.capitalize()} sampling. {self.note}") | {"Seed": self.seed}
         return Page("Samples from a network", self._headline(), sections, checks, how)
 

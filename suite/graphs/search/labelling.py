@@ -1,14 +1,20 @@
 """The answer to a MAP query on a grid."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.figures import Figure, canvas
+from suite.core.figures import canvas
 from suite.graphs.search.result import Best
 from suite.report import Page, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)

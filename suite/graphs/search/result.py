@@ -12,7 +12,6 @@ import pandas as pd
 
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, listing
-from suite.core.figures import Figure
 from suite.core.random import Seed
 from suite.graphs import search
 from suite.graphs.evidence import Observed
@@ -24,6 +23,8 @@ from suite.graphs.search.found import Found
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.network import Evidence, Network
 
 

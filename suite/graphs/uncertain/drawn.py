@@ -124,7 +124,7 @@ def _augmented(
         flat = flat[np.ptp(flat, axis=1) > 1e-10 * np.abs(flat).max(axis=1)]  # Rounding error has no need to mix.
         widest = flat[np.argsort(-flat.std(axis=1), kind="stable")[:MOST_DIAGNOSED]]
         r_hat, size = (
-            _arviz.convergence(Posterior.from_draws({"x": widest.T}, {"n": range(len(widest))}))
+            _arviz.convergence(Posterior.from_draws({"x": widest.T}, {"n": range(len(widest))}, chains=4))
             if len(widest)
             else (1.0, draws)
         )

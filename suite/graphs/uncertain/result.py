@@ -13,7 +13,7 @@ from suite.core.arguments import fraction
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import chance, number
-from suite.core.figures import Figure, canvas, colour, short
+from suite.core.figures import canvas, colour, short
 from suite.core.posterior import Posterior
 from suite.core.random import Seed, seed_of
 from suite.graphs.evidence import Observed
@@ -22,6 +22,8 @@ from suite.graphs.uncertain.drawn import Drawn
 from suite.report import Page, Result, Section, posterior_section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.graphs.learning.fitted import FittedNetwork
     from suite.graphs.network import Evidence
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -15,11 +15,10 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError, counted
-from suite.core.figures import Figure, canvas, colour
+from suite.core.figures import canvas, colour
 from suite.core.files import Sheet, file_of
 from suite.core.posterior import Posterior
 from suite.core.random import Seed, generator, seed_of
-from suite.core.saving import Saveable
 from suite.data import TableLike
 from suite.mdp.episodes import Episodes
 from suite.mdp.labels import positions, spelling_checks
@@ -29,12 +28,15 @@ from suite.mdp.offline.improving import Counted, improved
 from suite.mdp.policy import Policy, choices_of
 from suite.report import Page, Result, Section, posterior_section
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 FEWEST_EPISODES = 20
 MOST_UNCOVERED = 0.05
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Advice(Result, Saveable):
+class Advice(Result):
     """A ``policy`` chosen on one part of the log. Its ``value`` rests on the episodes that were ``held_out``."""
 
     kind: ClassVar[str] = "mdp.Advice"

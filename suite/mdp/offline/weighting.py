@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +14,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError
-from suite.core.figures import Figure, canvas
+from suite.core.figures import canvas
 from suite.core.files import Sheet, file_of
 from suite.data import TableLike
 from suite.mdp.episodes import Episodes
@@ -24,6 +24,9 @@ from suite.mdp.offline.beliefs import Beliefs, by_row, visits
 from suite.mdp.offline.improving import Counted
 from suite.prob import weights
 from suite.report import Page, Result, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 METHODS = ("ordinary", "weighted", "per-decision", "doubly-robust")
 MOST_UNSEEN = 0.05

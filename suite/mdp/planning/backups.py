@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from suite.core.arrays import Array
-from suite.core.compiled import kernel
+from suite.core.compiled import jitted, kernel
 
 EPSILON = float(np.finfo(float).eps)
 
@@ -96,7 +96,7 @@ def _worth(problem: Problem, pair: Any, values: Array) -> float:
 
 
 # With no freedom to reorder the sum, the compiler leaves these few terms as a plain loop, which is faster.
-worth = kernel(_worth, forceinline=True, _nrt=False, fastmath={"contract"})
+worth = jitted(_worth, forceinline=True, _nrt=False, fastmath={"contract"})
 
 
 @kernel

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from suite.core.display import number
 from suite.core.errors import counted, shown
-from suite.core.figures import Figure, canvas, short
+from suite.core.figures import canvas, short
 from suite.report import Page, Result, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_BARS, MOST_ENDS = 25, 9
 

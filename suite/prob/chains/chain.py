@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,9 @@ from scipy import sparse, special
 from suite.core.arguments import non_negative, tails, whole
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, listing
-from suite.core.figures import Figure
 from suite.core.files import Sheet, file_of
 from suite.core.names import as_list
 from suite.core.random import Seed, generator
-from suite.core.saving import Saveable
 from suite.prob.chains import pictures, reading, solving, structure
 from suite.prob.chains.absorption import Absorption
 from suite.prob.chains.structure import Sparse
@@ -24,11 +22,14 @@ from suite.prob.chains.walking import walk
 from suite.prob.distribution import Distribution
 from suite.report import Page, Result
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 MOST_CELLS = 25 * 10**6
 MOST_SIMULATED = 10**8
 
 
-class MarkovChain(Result, Saveable):
+class MarkovChain(Result):
     """``MarkovChain({'dry': {'dry': 0.9, 'wet': 0.1}, 'wet': {'dry': 0.5, 'wet': 0.5}})``.
 
     ``transitions`` may also be an array, a sparse matrix or a DataFrame. Rows are the present state, and sum to one.

@@ -7,10 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.core.figures import Figure, canvas, short
+from suite.core.figures import canvas, short
 from suite.report import Page, Section
 
 if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
     from suite.prob.chains.chain import MarkovChain
 
 MOST_NUMBERED, MOST_NAMED, MOST_PIXELS = 10, 30, 150

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +16,15 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, shown
-from suite.core.figures import Figure, canvas
+from suite.core.figures import canvas
 from suite.core.random import Seed, generator
 from suite.prob import weights as weighing
 from suite.prob.montecarlo.estimate import Estimate, average, complaints
 from suite.prob.montecarlo.sources import MOST_NUMBERS, evaluated
 from suite.report import Page, Result, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 MOST_SUMMARISED, MOST_PLOTTED = 50, 3
 MOST_LOG = 700

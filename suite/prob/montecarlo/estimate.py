@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,13 @@ from suite.core.arguments import tails
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
-from suite.core.figures import GREY, Figure, canvas
+from suite.core.figures import GREY, canvas
 from suite.prob.montecarlo.tails import ROUNDING, check_tail, check_variation
 from suite.prob.weights import effective_size
 from suite.report import Page, Result, Section
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, repr=False, eq=False)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from suite.core.arrays import Array
-from suite.core.compiled import kernel
+from suite.core.compiled import jitted
 from suite.mdp.simulation import Dynamics, pick
 from suite.rl.compiling import FINGERPRINT, shared, uniform, unsigned
 from suite.rl.rules.core import ACTING, STEPS, TIME, WORLD, Step
@@ -94,7 +94,7 @@ def _compiled(fingerprint: str) -> tuple[Callable[..., Any], Callable[..., Any]]
         _ = fingerprint
         replay(rule, columns, start, end)
 
-    return kernel(simulate, _nrt=False, fastmath=False), kernel(replay_slice, _nrt=False, fastmath=False)
+    return jitted(simulate, _nrt=False, fastmath=False), jitted(replay_slice, _nrt=False, fastmath=False)
 
 
 simulate, compiled_replay = _compiled(FINGERPRINT)
