@@ -47,6 +47,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Raises:
         SuiteError: If the file is absent, damaged, cut short or from a newer release.
+        TooLarge: If it unpacks to more than 8 GB.
 
     Examples:
         >>> import suite

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import getitem
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from suite.core.errors import SuiteError
 from suite.core.extras import require
 from suite.core.parallel import cluster, whole_or_refused
 from suite.core.parts import Answer, Part, Parts
+
+if TYPE_CHECKING:
+    from dask.delayed import Delayed
 
 dask = require("dask", "dask", "Work over partitions")
 
@@ -18,28 +21,29 @@ dask = require("dask", "dask", "Work over partitions")
 class _Job:
     """A plain object, so that Dask doesn't take the arguments apart."""
 
-    def __init__(self, function: Callable[..., Any], arguments: Sequence[Any], name: str) -> None:
+    def __init__(self, function: Callable[..., object], arguments: Sequence[object], name: str) -> None:
         self.function, self.arguments, self.name = function, arguments, name
 
-    def __call__(self, *part: Any) -> Any:
+    def __call__(self, *part: object) -> object:
         try:
             return self.function(*part, *self.arguments)
         except SuiteError as error:
             if (not self.name.isdigit() and self.name in str(error)) or "partition " in str(error):
                 raise
-            raise SuiteError(f"In the partition {self.name}: {error}") from None
+            raise type(error)(f"In the partition {self.name}: {error}") from None
 
 
-def deferred(function: Callable[..., Any], arguments: Sequence[Any], name: str, *part: Any) -> Any:
-    return dask.delayed(_Job(function, arguments, name), traverse=False)(*part)
+def deferred(function: Callable[..., object], arguments: Sequence[object], name: str, *part: object) -> Delayed:
+    task: Delayed = dask.delayed(_Job(function, arguments, name), traverse=False)(*part)
+    return task
 
 
-def held(item: Any) -> Any:
+def held(item: object) -> Delayed:
     """A value inside the graph. Scattered data would be lost with its worker."""
     return deferred(_itself, [item], "")
 
 
-def _itself(item: Any) -> Any:
+def _itself(item: Part) -> Part:
     return item
 
 
@@ -50,19 +54,19 @@ class DaskParts(Parts[Part]):
     remote: ClassVar[bool] = True
     names: Sequence[str]
 
-    def lazily(self, function: Callable[..., Answer], *arguments: Any) -> DaskParts[Answer]:
+    def lazily(self, function: Callable[..., Answer], *arguments: object) -> DaskParts[Answer]:
         """New parts that are made only as they are needed, and not kept."""
         return DaskParts(
             [deferred(function, arguments, name, item) for item, name in zip(self.items, self.names, strict=True)],
             self.names,
         )
 
-    def apply(self, function: Callable[..., Answer], *arguments: Any) -> Parts[Answer]:
+    def apply(self, function: Callable[..., Answer], *arguments: object) -> Parts[Answer]:
         if cluster() is None:
             return Parts(self.gather(function, *arguments))
         return DaskParts(dask.persist(*self.lazily(function, *arguments).items), self.names)
 
-    def gather(self, function: Callable[..., Answer], *arguments: Any) -> list[Answer]:
+    def gather(self, function: Callable[..., Answer], *arguments: object) -> list[Answer]:
         with whole_or_refused():
             try:
                 return list(dask.compute(*self.lazily(function, *arguments).items))
@@ -71,7 +75,7 @@ class DaskParts(Parts[Part]):
                     raise
                 raise SuiteError(f"A partition has a different schema: it lacks a column ({error}).") from error
 
-    def stream(self, function: Callable[..., Answer], *arguments: Any) -> Iterator[Answer]:
+    def stream(self, function: Callable[..., Answer], *arguments: object) -> Iterator[Answer]:
         """The same answers, of which only a few are in memory at a time."""
         size = 2 * max(sum(client.nthreads().values()), 1) if (client := cluster()) else 2
         for start in range(0, len(self.items), size):
@@ -82,7 +86,7 @@ class DaskParts(Parts[Part]):
     def extended(self, items: Sequence[Part]) -> Parts[Part]:
         return DaskParts([*self.items, *map(held, items)], [*self.names, *["of earlier rows"] * len(items)])
 
-    def flattened(self, sizes: Sequence[int]) -> Parts[Any]:
+    def flattened(self: DaskParts[list[Answer]], sizes: Sequence[int]) -> Parts[Answer]:
         places = [
             (item, name, at)
             for item, name, size in zip(self.items, self.names, sizes, strict=True)

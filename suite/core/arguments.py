@@ -1,7 +1,6 @@
 """Checks of numeric arguments, made once at the boundary."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -11,10 +10,10 @@ from suite.core.errors import SuiteError, shown
 ROUNDING = 0.0101  # Published tables round to two decimals, so thirds sum to 0.99.
 
 
-def finite(value: Any, name: str) -> float:
+def finite(value: object, name: str) -> float:
     """Any real number."""
     try:
-        number = math.nan if isinstance(value, str | bytes) else float(value)
+        number = math.nan if isinstance(value, str | bytes) else float(value)  # type: ignore[arg-type]
     except (TypeError, ValueError, OverflowError):
         number = math.nan
     if not math.isfinite(number):
@@ -22,21 +21,21 @@ def finite(value: Any, name: str) -> float:
     return number
 
 
-def positive(value: Any, name: str) -> float:
+def positive(value: object, name: str) -> float:
     """A number above zero."""
     if (number := finite(value, name)) <= 0:
         raise SuiteError(f"{name} must be above 0, not {shown(value)}.")
     return number
 
 
-def non_negative(value: Any, name: str) -> float:
+def non_negative(value: object, name: str) -> float:
     """A number that is zero or more."""
     if (number := finite(value, name)) < 0:
         raise SuiteError(f"{name} must be 0 or more, not {shown(value)}.")
     return number
 
 
-def whole(value: Any, name: str, least: int = 0, most: float = 2**53) -> int:
+def whole(value: object, name: str, least: int = 0, most: float = 2**53) -> int:
     """A whole number in a range."""
     number = finite(value, name)
     if not number.is_integer() or number < least:
@@ -46,7 +45,7 @@ def whole(value: Any, name: str, least: int = 0, most: float = 2**53) -> int:
     return int(number)
 
 
-def fraction(value: Any, name: str) -> float:
+def fraction(value: object, name: str) -> float:
     """A number strictly between 0 and 1."""
     if not 0 < (number := finite(value, name)) < 1:
         raise SuiteError(f"{name} must lie between 0 and 1 (0.05 means 5%), not {shown(value)}.")
@@ -58,7 +57,7 @@ def not_one(sums: ArrayLike) -> NDArray[np.bool_]:
     return np.asarray(~(np.abs(np.asarray(sums, dtype=float) - 1) <= ROUNDING))
 
 
-def tails(level: Any) -> tuple[float, float]:
+def tails(level: object) -> tuple[float, float]:
     """The two quantiles that bound an equal-tailed interval."""
     outside = (1 - fraction(level, "level")) / 2
     return outside, 1 - outside

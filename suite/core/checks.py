@@ -8,7 +8,14 @@ from suite.core.saving import Stored
 
 @dataclass(frozen=True)
 class Check(Stored):
-    """``invalidates`` is true for a failure that makes the answer untrustworthy, and false for a caution."""
+    """The outcome of one check on data or on a fit. A result holds its own in ``checks``.
+
+    Attributes:
+        name: A word or two for what was checked.
+        passed: Whether all was well.
+        message: What was found and, after a failure, what to do.
+        invalidates: True for a failure that makes the answer untrustworthy, and false for a caution.
+    """
 
     kind: ClassVar[str] = "Check"
     name: str

@@ -16,7 +16,7 @@ def jitted(function: Function, **options: object) -> Function:
     """numba's own dispatcher, which compiles on first use and caches on disk."""
     import numba
 
-    njit = cast(Callable[..., Callable[[Function], Function]], numba.njit)
+    njit: Callable[..., Callable[[Function], Function]] = numba.njit  # type: ignore[attr-defined]
     try:
         return njit(cache=True, **OPTIONS | options)(function)
     except RuntimeError:  # A read-only install with no writable home has nowhere to keep a cache.

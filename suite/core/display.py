@@ -5,7 +5,10 @@ from __future__ import annotations
 import math
 from html import escape
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def number(value: float) -> str:
@@ -39,13 +42,13 @@ def cell(value: object) -> str:
 
 
 class Shown:
-    """A value that prints as a sentence above its ``summary()``."""
+    """A value that prints as a sentence above a table, which is its ``summary()`` unless it overrides ``_table``."""
 
     def _headline(self) -> str:
         return type(self).__name__
 
-    def _table(self) -> Any:
-        return self.summary()  # type: ignore[attr-defined]
+    def _table(self) -> pd.DataFrame:
+        return self.summary()  # type: ignore[attr-defined, no-any-return]
 
     def __repr__(self) -> str:
         table = self._table()

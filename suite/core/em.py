@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Generic, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from suite.core.parallel import spread
 from suite.core.progress import progress
 from suite.core.random import Seed, generator
 
+Model = TypeVar("Model")
+Statistics = TypeVar("Statistics")
 MAX_ITER = 2000
 TOL = 1e-8
 SCREENING_TOL, SCREENING_ITER = 1e-4, 100
@@ -27,11 +29,11 @@ class Degenerate(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Climb:
+class Climb(Generic[Model, Statistics]):
     """One start's path. ``history[i]`` is the objective after i M-steps, and the last entry belongs to ``model``."""
 
-    model: Any
-    statistics: Any = None
+    model: Model
+    statistics: Statistics | None = None  # None before the first E-step.
     log_likelihood: float = -math.inf
     history: list[float] = field(default_factory=list)
     converged: bool = False
@@ -41,7 +43,7 @@ class Climb:
 
 
 @dataclass(frozen=True)
-class Steps:
+class Steps(Generic[Model, Statistics]):
     """``expect(model)`` gives the total log likelihood and statistics; ``maximise(statistics, model)`` a new model.
 
     The objective is the log likelihood plus ``log_prior(model)``. ``rows`` is the data's total weight.
@@ -49,15 +51,15 @@ class Steps:
     ``limit``, and gives the guess and that reach. A leap is kept only if it gains. ``tol=0`` turns leaps off.
     """
 
-    expect: Callable[[Any], tuple[float, Any]]
-    maximise: Callable[[Any, Any], Any]
+    expect: Callable[[Model], tuple[float, Statistics]]
+    maximise: Callable[[Statistics, Model], Model]
     rows: float
-    log_prior: Callable[[Any], float] = lambda _: 0.0
-    leap: Callable[[Sequence[Any], float], tuple[Any, float]] | None = None
+    log_prior: Callable[[Model], float] = lambda _: 0.0
+    leap: Callable[[Sequence[Model], float], tuple[Model, float]] | None = None
 
     def run(
         self,
-        start: Callable[[int, np.random.Generator], Any],
+        start: Callable[[int, np.random.Generator], Model],
         restarts: int,
         max_iter: int,
         tol: float,
@@ -65,7 +67,7 @@ class Steps:
         *,
         threads: bool = True,
         here: bool = False,
-    ) -> Climb:
+    ) -> Climb[Model, Statistics]:
         """Climb a little from each ``start(number, rng)``, then take the best to convergence.
 
         ``threads`` says that the steps may run side by side, and ``here`` keeps the restarts in this process.
@@ -73,8 +75,8 @@ class Steps:
         restarts, max_iter = whole(restarts, "restarts", 1, 10_000), whole(max_iter, "max_iter", 1)
         tol, streams = non_negative(tol, "tol"), generator(rng).spawn(restarts)
 
-        def screen(number: int) -> Climb:
-            first = Climb(start(number, streams[number]))
+        def screen(number: int) -> Climb[Model, Statistics]:
+            first = Climb[Model, Statistics](start(number, streams[number]))
             return (
                 first if restarts == 1 else self._climb(first, min(max_iter, SCREENING_ITER), max(tol, SCREENING_TOL))
             )
@@ -93,15 +95,15 @@ class Steps:
         raise SuiteError(f"No start gave a usable fit: {best.message}")
 
     def _climb(
-        self, climb: Climb, max_iter: int, tol: float, advance: Callable[[float], None] = lambda _: None
-    ) -> Climb:
-        model, statistics, log_likelihood, history = (
-            climb.model,
-            climb.statistics,
-            climb.log_likelihood,
-            climb.history.copy(),
-        )
-        recent, limit, leapt, enough = list[Any](), 4.0, 0.0, tol * self.rows
+        self,
+        climb: Climb[Model, Statistics],
+        max_iter: int,
+        tol: float,
+        advance: Callable[[float], None] = lambda _: None,
+    ) -> Climb[Model, Statistics]:
+        model, statistics, log_likelihood = climb.model, climb.statistics, climb.log_likelihood
+        history = climb.history.copy()
+        recent, limit, leapt, enough = list[Model](), 4.0, 0.0, tol * self.rows
         try:
             # The stopping test reads plain steps, so it waits for two after a leap, and for leaps to stop paying.
             while not (
@@ -109,16 +111,16 @@ class Steps:
             ):
                 if self.leap and tol and len(recent) == 3 and len(history) > PLAIN_ITER:
                     guess, reach = self.leap(recent, limit)
-                    objective, *landed = self._landing(guess)
-                    if objective > history[-1]:
+                    landed = self._landing(guess)
+                    if landed and (objective := landed.history[0]) > history[-1]:
                         leapt, limit = objective - history[-1], max(limit, 2 * reach)
-                        model, log_likelihood, statistics = landed
+                        model, log_likelihood, statistics = landed.model, landed.log_likelihood, landed.statistics
                         history.append(objective)
                     else:
                         leapt, limit = leapt / 2, max(2.0, reach / 2)
                     recent = [model]
                     continue
-                model = self.maximise(statistics, model) if history else model
+                model = self.maximise(cast(Statistics, statistics), model) if history else model
                 log_likelihood, statistics = self.expect(model)
                 history.append(float(log_likelihood + self.log_prior(model)))
                 if math.isnan(history[-1]) or not math.isfinite(log_likelihood):
@@ -129,14 +131,14 @@ class Steps:
             return replace(climb, abandoned=True, message=str(error))
         return Climb(model, statistics, float(log_likelihood), history, *ending)
 
-    def _landing(self, guess: Any) -> tuple[float, Any, float, Any]:
+    def _landing(self, guess: Model) -> Climb[Model, Statistics] | None:
         """One step from a guess, which brings it back within the model's bounds."""
         try:
             model = self.maximise(self.expect(guess)[1], guess)
             log_likelihood, statistics = self.expect(model)
         except Degenerate:
-            return -math.inf, None, -math.inf, None
-        return float(log_likelihood + self.log_prior(model)), model, log_likelihood, statistics
+            return None
+        return Climb(model, statistics, log_likelihood, [float(log_likelihood + self.log_prior(model))])
 
     def _ending(self, history: list[float], max_iter: int, tol: float, settled: bool) -> tuple[bool, str] | None:
         """Gains in a log likelihood don't depend on units. Slow, even gains are a plateau, so they are extrapolated."""

@@ -1,7 +1,6 @@
 """The exceptions, and the wording that refusals share."""
 
 from collections.abc import Iterable
-from difflib import get_close_matches
 
 
 class SuiteError(ValueError):
@@ -40,6 +39,8 @@ def counted(number: float, noun: str) -> str:
 
 def unknown(what: str, value: object, choices: Iterable[object], where: str = "") -> SuiteError:
     """The refusal of a name that isn't among the choices, with the nearest one."""
+    from difflib import get_close_matches
+
     valid = list(choices)
     folded = {str(choice).casefold(): choice for choice in valid}
     near = get_close_matches(str(value).casefold()[:200], folded, n=1)

@@ -1,13 +1,13 @@
 """Optional back ends."""
 
 from importlib import import_module
-from typing import Any
+from types import ModuleType
 
 from suite.core.errors import SuiteError
 from suite.core.quiet import quiet_import
 
 
-def require(module: str, extra: str, user: str) -> Any:
+def require(module: str, extra: str, user: str) -> ModuleType:
     """The module, or a refusal that says what to install."""
     try:
         with quiet_import():

@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, TypeAlias
+from typing import IO, TypeAlias, TypeVar
 
 from suite.core.errors import SuiteError, shown
 from suite.core.scratch import temporary
 
 FilePath: TypeAlias = str | os.PathLike[str]
 Sheet: TypeAlias = str | int | None
+Table = TypeVar("Table")
 SMALLEST_DATABASE = 512  # Bytes: one page.
 
 
@@ -31,7 +32,7 @@ class _File:
     __str__ = __fspath__
 
 
-def file_of(table: Any, encoding: str | None, sheet: Sheet = None) -> Any:
+def file_of(table: Table, encoding: str | None, sheet: Sheet = None) -> Table | os.PathLike[str]:
     """The table, with any ``encoding`` and ``sheet`` attached for whichever reader opens it."""
     if encoding is None and sheet is None:
         return table

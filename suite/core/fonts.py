@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+    from matplotlib.text import Text
 
 MOST_FONTS = 2000
 PLAIN_STYLES = ("regular", "book", "normal", "medium")
 
 
-def choose_fonts(figure: Any) -> list[Any]:
+def choose_fonts(figure: Figure) -> list[Text]:
     """Give each such text an installed font that has its characters. The texts that none can draw are returned."""
     from matplotlib.font_manager import findfont
     from matplotlib.text import Text

@@ -1,7 +1,7 @@
 """Matching the names that people type to the names that exist."""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar, overload
 
 from suite.core.errors import SuiteError, listing, shown, unknown
 
@@ -43,7 +43,11 @@ def match(name: object, choices: Iterable[Name], what: str, where: str = "") -> 
     return found[0]
 
 
-def as_list(names: Any) -> list[Any]:
+@overload
+def as_list(names: Iterable[Name] | None) -> list[Name]: ...
+@overload
+def as_list(names: Name) -> list[Name]: ...
+def as_list(names: Iterable[Name] | Name | None) -> list[Name]:
     """One name, several or none, as a list."""
     if names is None:
         return []

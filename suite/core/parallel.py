@@ -1,16 +1,21 @@
 """Independent jobs through joblib: on the Dask cluster if a client is open, and otherwise on this machine's cores."""
 
+from __future__ import annotations
+
 import os
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
-from typing import Any, TypeVar
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from suite.core.errors import SuiteError
 from suite.core.progress import progress
+
+if TYPE_CHECKING:
+    from distributed import Client, Worker
 
 Item = TypeVar("Item")
 Answer = TypeVar("Answer")
@@ -19,18 +24,18 @@ WORTH_THREADS, WORTH_PROCESSES = 1.0, 30.0
 THREADS = min(os.cpu_count() or 1, 8)
 
 
-def cluster() -> Any:
+def cluster() -> Client | None:
     """The open ``distributed.Client``, or None. A job that is already on a worker stays there."""
-    distributed = sys.modules.get("distributed")
-    if distributed is None:
-        return None
-    try:
-        distributed.get_worker()
-    except ValueError:
-        try:
-            return distributed.default_client()
-        except ValueError:
-            pass
+    if (distributed := sys.modules.get("distributed")) and not worker():
+        with suppress(ValueError):
+            return cast("Client", distributed.default_client())
+    return None
+
+
+def worker() -> Worker | None:
+    """The Dask worker that this code runs on, if any."""
+    with suppress(KeyError, AttributeError, ValueError):  # Not imported, still being imported, or not a worker.
+        return cast("Worker", sys.modules["distributed"].get_worker())
     return None
 
 

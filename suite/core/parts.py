@@ -15,13 +15,13 @@ class Parts(Generic[Part]):
     """Parts in this process."""
 
     remote: ClassVar[bool] = False
-    items: Sequence[Any]
+    items: Sequence[Any]  # The parts themselves, or what stands for each where they are remote.
 
-    def apply(self, function: Callable[..., Answer], *arguments: Any) -> Parts[Answer]:
+    def apply(self, function: Callable[..., Answer], *arguments: object) -> Parts[Answer]:
         """New parts, made beside the old ones by ``function(part, *arguments)``."""
         return Parts(self.gather(function, *arguments))
 
-    def gather(self, function: Callable[..., Answer], *arguments: Any) -> list[Answer]:
+    def gather(self, function: Callable[..., Answer], *arguments: object) -> list[Answer]:
         """``function(part, *arguments)`` for each part, in order."""
         return [function(item, *arguments) for item in self.items]
 
@@ -29,10 +29,10 @@ class Parts(Generic[Part]):
         """These parts and some more."""
         return Parts([*self.items, *items])
 
-    def flattened(self, sizes: Sequence[int]) -> Parts[Any]:
+    def flattened(self: Parts[list[Answer]], sizes: Sequence[int]) -> Parts[Answer]:
         """Each entry of each part, where the parts are lists of these sizes."""
         return Parts([entry for item in self.items for entry in item])
 
-    def total(self, function: Callable[..., Sequence[Any]], *arguments: Any) -> list[Any]:
+    def total(self, function: Callable[..., Sequence[Any]], *arguments: object) -> list[Any]:
         """The sums over the parts, for a function that returns several statistics which add."""
         return [sum(rest, first) for first, *rest in zip(*self.gather(function, *arguments), strict=True)]

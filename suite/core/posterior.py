@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import product
-from typing import TYPE_CHECKING, Any, ClassVar
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from suite.core.arguments import tails
-from suite.core.arrays import Array
 from suite.core.display import Shown
+from suite.core.draws import Draws
 from suite.core.errors import SuiteError
-from suite.core.names import match
-from suite.core.saving import Saveable
+from suite.core.names import Label, match
+from suite.core.saving import Saveable, State
 
 if TYPE_CHECKING:
+    import arviz as az
     import xarray as xr
     from matplotlib.figure import Figure
 
@@ -26,30 +27,40 @@ MAX_DRAWS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Shown, Saveable):
-    """Draws from a posterior.
+class Posterior(Draws, Shown, Saveable):
+    """Draws from a posterior. ``posterior["name"]`` gives one variable's draws as an array.
 
-    ``draws`` is an xarray Dataset whose variables start with the dimensions ``chain`` and ``draw``. ``groups`` holds
-    ArviZ's other groups, such as ``sample_stats``, where the draws came from MCMC. ``from_chains`` says that they
-    did, and only then are R-hat and effective sizes shown.
+    Attributes:
+        draws: An xarray Dataset whose variables start with the dimensions ``chain`` and ``draw``.
+        groups: ArviZ's other groups by name, such as ``sample_stats``.
+        from_chains: Whether the draws came from MCMC. Only then are R-hat and effective sizes shown.
+
+    Examples:
+        >>> from suite import Posterior
+        >>> posterior = Posterior.from_draws({"rate": [[0.1, 0.4], [0.3, 0.6]]}, {"arm": ["A", "B"]})
+        >>> posterior.summary()["mean"].to_dict()
+        {'A': 0.2, 'B': 0.5}
     """
 
     kind: ClassVar[str] = "Posterior"
-    draws: xr.Dataset
-    groups: Mapping[str, xr.Dataset] = field(default_factory=dict)
-    from_chains: bool = False
 
     @classmethod
-    def _restore(cls, state: dict[str, Any]) -> Posterior:
-        return cls(**{"from_chains": "sample_stats" in state["groups"]} | state)
+    def _restore(cls, state: State) -> Posterior:
+        return cls(state["draws"], state["groups"], state.get("from_chains", "sample_stats" in state["groups"]))
 
     @classmethod
     def from_draws(
-        cls, draws: Mapping[str, Array], labels: Mapping[str, Sequence[Any]] | None = None, *, chains: int = 1
+        cls, draws: Mapping[str, ArrayLike], labels: Mapping[str, Iterable[Label]] | None = None, *, chains: int = 1
     ) -> Posterior:
-        """From arrays. Each array has the draws on its first axis, then one axis per entry of ``labels``.
+        """A posterior from arrays.
 
-        The draws are independent, or else those of several ``chains``, one after another.
+        Args:
+            draws: Each variable's array, with the draws on its first axis and then one axis for each of ``labels``.
+            labels: The labels along each further axis, by the axis's name.
+            chains: How many MCMC chains lie one after another on the first axis. 1 means independent draws.
+
+        Returns:
+            The posterior. A variable that has the name of an axis gets ``_value`` added to it.
         """
         import xarray as xr
 
@@ -63,26 +74,18 @@ class Posterior(Shown, Saveable):
         dataset = xr.Dataset(variables, {name: list(values) for name, values in labels.items()})
         return cls(dataset.assign_coords({dim: np.arange(dataset.sizes[dim]) for dim in SAMPLE_DIMS}), {}, chains > 1)
 
-    def __getitem__(self, variable: str) -> Array:
-        """One variable's draws, all chains together on the first axis."""
-        values = self.draws[match(variable, self.draws.data_vars, "variable")].to_numpy()
-        return np.asarray(values.reshape(-1, *values.shape[2:]))
-
-    def to_frame(self) -> pd.DataFrame:
-        """One row per draw and one column per scalar. A lone variable's columns are just its labels."""
-        columns: dict[Any, Array] = {}
-        for name, variable in self.draws.data_vars.items():
-            labels = product(*(variable[dim].to_numpy().tolist() for dim in variable.dims[2:]))
-            flat = self[name].reshape(len(self[name]), -1)
-            for key, values in zip(labels, flat.T, strict=True):
-                if len(key) == 1 and len(self.draws.data_vars) == 1:
-                    columns[key[0]] = values
-                else:
-                    columns[f"{name}[{', '.join(map(str, key))}]" if key else name] = values
-        return pd.DataFrame(columns)
-
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """One row per scalar: ``mean``, the equal-tailed interval from ``low`` to ``high``, ``median`` and ``sd``."""
+        """The draws as a table.
+
+        Args:
+            level: The probability inside each equal-tailed interval.
+
+        Returns:
+            One row for each scalar, with ``mean``, ``low``, ``high``, ``median`` and ``sd``.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
         frame = self.to_frame().astype(float)
         low, high, median = np.quantile(frame, [*tails(level), 0.5], axis=0)
         table = pd.DataFrame(
@@ -91,7 +94,17 @@ class Posterior(Shown, Saveable):
         return table.rename_axis("quantity")
 
     def only(self, *variables: str) -> Posterior:
-        """The same draws of fewer variables."""
+        """Keep some of the variables.
+
+        Args:
+            *variables: Their names.
+
+        Returns:
+            A posterior with the same draws of only those.
+
+        Raises:
+            SuiteError: If none is named, or a name is unknown.
+        """
         if not variables:
             raise SuiteError("Name at least one variable to keep.")
         return replace(self, draws=self.draws[[match(name, self.draws.data_vars, "variable") for name in variables]])
@@ -102,7 +115,7 @@ class Posterior(Shown, Saveable):
 
         return _arviz.plot_densities(self)
 
-    def to_arviz(self) -> Any:
+    def to_arviz(self) -> az.InferenceData | xr.DataTree:
         """The installed ArviZ's own container: ``InferenceData`` before 1.0, and ``xarray.DataTree`` from then on."""
         from suite.core import _arviz
 

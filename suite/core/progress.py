@@ -1,12 +1,14 @@
 """A progress bar for long work: shown on a terminal or in a notebook, silent when piped."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
-from rich.console import Console
-from rich.progress import Progress
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 Item = TypeVar("Item")
 QUIET_SECONDS = 1.0
@@ -22,6 +24,9 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
         nonlocal bar, done
         done += amount
         if bar is None and time.monotonic() - started > QUIET_SECONDS:
+            from rich.console import Console
+            from rich.progress import Progress
+
             console = Console(stderr=True)
             watched = console.is_terminal or console.is_jupyter
             bar = Progress(console=console, transient=True, disable=not watched, redirect_stdout=False)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import lru_cache
-from typing import Any
+from typing import cast
 
 BACK_ENDS = ("arviz", "matplotlib", "pgmpy", "pymc", "pytensor")
 SPEAK_ON_IMPORT = (
@@ -48,7 +48,7 @@ def quiet() -> Iterator[None]:
     """Silence this thread's warnings, and its log lines from the back ends."""
     _filter_loggers(len(logging.root.manager.loggerDict))
     # catch_warnings would replace the list for every thread, and put back a stale one.
-    filters: Any = warnings.filters
+    filters = cast(list[object], warnings.filters)
     entry, token = ("ignore", None, _Chatter, None, 0), _QUIET.set(True)
     filters.insert(0, entry)
     try:

@@ -8,9 +8,6 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-from charset_normalizer import from_bytes
 
 from suite.core.errors import SuiteError, shown
 
@@ -18,7 +15,7 @@ HEAD_BYTES = 2**12
 
 
 @contextmanager
-def opened(file: Path) -> Iterator[Any]:
+def opened(file: Path) -> Iterator[gzip.GzipFile | io.BufferedReader]:
     """The file's bytes, unpacked if its name ends in .gz."""
     try:
         with gzip.open(file) if file.suffix.lower() == ".gz" else file.open("rb") as stream:
@@ -52,6 +49,10 @@ def decode(raw: bytes, file: Path, encoding: str | None = None) -> str:
 
 def _unicode_form(raw: bytes) -> str:
     """Code pages are left out, since telling them apart is a guess."""
+    if raw.isascii() and b"\0" not in raw:  # UTF-16 and UTF-32 have a zero byte in every line break.
+        return "utf_8"
+    from charset_normalizer import from_bytes
+
     if best := from_bytes(raw, cp_isolation=["utf_8", "utf_16", "utf_32"], threshold=math.inf).best():
         return best.encoding
     return "utf_8"

@@ -13,8 +13,9 @@ import pandas as pd
 from suite.core.arrays import Array, frozen
 from suite.core.checks import Check
 from suite.core.display import number
-from suite.core.em import Climb
+from suite.core.em import Climb, Model, Statistics
 from suite.core.figures import canvas
+from suite.core.saving import State
 from suite.report.page import Page, Section
 from suite.report.result import Result
 
@@ -40,10 +41,12 @@ class Fit(Result):
     seed: int
 
     @classmethod
-    def of(cls, climb: Climb, rows: float, seed: int, checks: Sequence[Check] = (), **fields: Any) -> Self:
+    def of(
+        cls, climb: Climb[Model, Statistics], rows: float, seed: int, checks: Sequence[Check] = (), **fields: Any
+    ) -> Self:
         """From the loop's result. ``fields`` are a subclass's own, and may replace ``model``."""
         starts = f" It is the best of {len(climb.rivals):,} starts." * (len(climb.rivals) > 1)
-        shared = {
+        shared: State = {
             "model": climb.model, "log_likelihood": climb.log_likelihood, "history": frozen(climb.history),
             "converged": climb.converged, "message": climb.message, "rows": rows, "seed": seed,
             "checks": (Check("convergence", climb.converged, climb.message + starts), *checks),

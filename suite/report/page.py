@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import platform
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
@@ -53,18 +51,21 @@ class Page:
 
     def write(self, path: FilePath) -> Path:
         """Render the page, then write it whole or not at all."""
+        from importlib.metadata import version
+        from platform import python_version
+
         from jinja2 import Environment, PackageLoader
 
         templates = Environment(loader=PackageLoader("suite.report", "."), autoescape=True, trim_blocks=True)
         templates.filters.update(picture=picture, grid=_grid)
-        versions = [f"Python {platform.python_version()}", *(f"{name} {version(name)}" for name in LIBRARIES)]
+        versions = [f"Python {python_version()}", *(f"{name} {version(name)}" for name in LIBRARIES)]
         html = templates.get_template("page.html").render(page=self, versions=", ".join(versions))
         with atomic(path) as stream:
             stream.write(html.encode(errors="replace"))
         return as_path(path)
 
 
-def _grid(table: pd.DataFrame) -> dict[str, Any]:
+def _grid(table: pd.DataFrame) -> dict[str, object]:
     head = table.head(MOST_ROWS).reset_index(drop=not any(table.index.names), allow_duplicates=True)
     rows = [[cell(value) for value in row] for row in head.astype(object).to_numpy().tolist()]
     numeric = [all(_NUMERIC.fullmatch(row[i]) for row in rows) for i in range(head.shape[1])]

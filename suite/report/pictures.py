@@ -5,38 +5,44 @@ from __future__ import annotations
 import base64
 import html
 import struct
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from suite.core.figures import DPI, png
 from suite.core.fonts import choose_fonts
 from suite.core.quiet import exclusive
 
 if TYPE_CHECKING:
+    from matplotlib.backend_bases import RendererBase
     from matplotlib.figure import Figure
+    from matplotlib.text import Text
+    from matplotlib.transforms import Bbox
 
 
 def picture(figure: Figure) -> str:
     """The figure as an address for a page's image. Text that no font here can draw is left for the browser's fonts."""
+    from suite.core._matplotlib import png
+
     with exclusive():
         left = choose_fonts(figure)
     kind, content = ("svg+xml", _with_live_text(figure, left)) if left else ("png", png(figure))
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _with_live_text(figure: Figure, texts: list[Any]) -> bytes:
+def _with_live_text(figure: Figure, texts: list[Text]) -> bytes:
     from matplotlib.colors import to_hex
     from matplotlib.patheffects import AbstractPathEffect
 
-    places: dict[Any, Any] = {}
+    from suite.core._matplotlib import DPI, png
+
+    places: dict[Text, Bbox] = {}
 
     class Noted(AbstractPathEffect):
         """Notes where a text falls in the picture, and draws nothing."""
 
-        def __init__(self, text: Any) -> None:
+        def __init__(self, text: Text) -> None:
             super().__init__()
             self.text = text
 
-        def draw_path(self, renderer: Any, *_: Any) -> None:
+        def draw_path(self, renderer: RendererBase, *_: object, **__: object) -> None:
             places[self.text] = self.text.get_window_extent(renderer).frozen()
 
     effects = [text.get_path_effects() for text in texts]
@@ -49,7 +55,7 @@ def _with_live_text(figure: Figure, texts: list[Any]) -> bytes:
             text.set_path_effects(own)
     (width, height), lines = struct.unpack(">II", image[16:24]), []
     for text, box in places.items():
-        size, rows = text.get_fontsize() * DPI / 72, text.get_text().split("\n")
+        size, rows = float(text.get_fontsize()) * DPI / 72, text.get_text().split("\n")
         x, y = box.get_points().mean(axis=0)
         place = f"translate({x:.1f} {height - y:.1f}) rotate({-text.get_rotation()})"
         lines += [

@@ -36,5 +36,15 @@ class Result(Shown, Saveable, ABC):
         """What the report says."""
 
     def report(self, path: FilePath) -> Path:
-        """Write one HTML file that works offline, and return its path."""
+        """Write a report as one HTML file that works offline.
+
+        Args:
+            path: The file. An older one is replaced only once the new one is whole.
+
+        Returns:
+            Its path.
+
+        Raises:
+            SuiteError: If the file can't be written.
+        """
         return self._page().write(path)

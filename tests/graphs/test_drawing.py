@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suite import SuiteError, graphs
-from suite.core.figures import png
+from suite.core._matplotlib import png
 from suite.graphs import MarkovNetwork, examples
 from suite.graphs.drawing import draw
 from suite.graphs.layout import arrange
