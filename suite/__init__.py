@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from suite.core.errors import ImpossibleEvidence, NotApplicable, SuiteError, TooLarge
+from suite.core.exports import on_use
 
 if TYPE_CHECKING:
     from suite import ab, bandits, conjugate, data, em, graphs, mdp, prob, rl
@@ -33,7 +33,6 @@ __all__ = [
     "prob",
     "rl",
 ]
-_HOMES = {"Check": "suite.core.checks", "Posterior": "suite.core.posterior"}
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -61,14 +60,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
 
 if not TYPE_CHECKING:  # A type checker would take this to mean that every name exists.
-
-    def __getattr__(name: str) -> object:
-        # Imported on use, so that a program pays only for the areas that it calls.
-        if name in _HOMES:
-            return getattr(import_module(_HOMES[name]), name)
-        if name in __all__:
-            return import_module(f"suite.{name}")
-        raise AttributeError(f"module 'suite' has no attribute {name!r}")
+    __getattr__ = on_use(__name__, dict.fromkeys(__all__, "") | {"Check": "core.checks", "Posterior": "core.posterior"})
 
 
 def __dir__() -> list[str]:

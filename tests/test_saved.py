@@ -8,6 +8,7 @@ import pytest
 
 import suite
 from suite.core.saving import AREAS, KINDS
+from tests.public import exported
 from tests.saved import FOLDER, samples
 
 
@@ -21,6 +22,6 @@ def test_a_stored_sample_gives_the_figures_that_it_gave(name, tmp_path):
 
 def test_every_kind_has_a_sample():
     for area in AREAS:
-        getattr(suite, area)
+        list(exported(area))
     documents = "".join(zipfile.ZipFile(path).read("suite.json").decode() for path in FOLDER.glob("*.suite"))
     assert set(re.findall(r'"kind": "([\w.]+)", "state"', documents)) == set(KINDS)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from suite.core.errors import SuiteError, shown
+from suite.core.errors import SuiteError, TooLarge, shown
 
 ROUNDING = 0.0101  # Published tables round to two decimals, so thirds sum to 0.99.
 
@@ -36,12 +36,12 @@ def non_negative(value: object, name: str) -> float:
 
 
 def whole(value: object, name: str, least: int = 0, most: float = 2**53) -> int:
-    """A whole number in a range."""
+    """A whole number in a range. ``most`` is a limit of size, so a number above it is ``TooLarge``."""
     number = finite(value, name)
     if not number.is_integer() or number < least:
         raise SuiteError(f"{name} must be a whole number of at least {least}, not {shown(value)}.")
     if number > most:
-        raise SuiteError(f"{name} can be at most {most:,.0f}, not {shown(value)}.")
+        raise TooLarge(f"{name} can be at most {most:,.0f}, not {shown(value)}.")
     return int(number)
 
 

@@ -1,11 +1,12 @@
 """Matching the names that people type to the names that exist."""
 
-from collections.abc import Hashable, Iterable
-from typing import TypeAlias, TypeVar, overload
+from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeAlias, TypeVar, cast, overload
 
 from suite.core.errors import SuiteError, listing, shown, unknown
 
 Label: TypeAlias = Hashable  # What a user calls a variable, a state, a column, an arm or an action.
+Names: TypeAlias = Label | Iterable[Label]  # One label or several.
 Name = TypeVar("Name")
 
 
@@ -52,6 +53,11 @@ def as_list(names: Iterable[Name] | Name | None) -> list[Name]:
     if names is None:
         return []
     return list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+
+
+def several(names: Names, known: Sequence[Label] = ()) -> list[Label]:
+    """``as_list`` for labels. A tuple is one name if it is a ``known`` one."""
+    return [names] if isinstance(names, tuple) and names in known else cast(list[Label], as_list(names))
 
 
 def option(value: object, choices: Iterable[str], what: str) -> str:

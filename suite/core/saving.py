@@ -23,8 +23,8 @@ FORMAT = 1
 DOCUMENT = "suite.json"
 MAX_UNPACKED_BYTES = 8 * 2**30
 HEADER_BYTES = 256  # Of an array's own file.
-AREAS = ("ab", "bandits", "conjugate", "em", "graphs", "mdp", "prob", "rl")  # A kind's prefix names its area.
-_UNPREFIXED = {"Check": "core.checks", "Posterior": "core.posterior", "Tally": "data"}
+AREAS = ("ab", "bandits", "conjugate", "data", "em", "graphs", "mdp", "prob", "rl")  # A kind's prefix is one.
+_UNPREFIXED = {"Check": "core.checks", "Posterior": "core.posterior", "Tally": "data.statistics"}
 _MISSHAPEN = (ArithmeticError, AttributeError, LookupError, TypeError, ValueError, RuntimeError)
 KINDS: dict[str, type[Stored]] = {}
 
@@ -33,7 +33,7 @@ class Stored:
     """A value that a saved file can hold. By default its state is its dataclass fields.
 
     ``kind`` is the class's name in a file. It is part of the format, so it stays when the class moves or is renamed.
-    Importing an area must define all of its kinds.
+    Importing an area's exports must define all of its kinds.
     """
 
     kind: ClassVar[str]
@@ -141,7 +141,9 @@ def _array(archive: zipfile.ZipFile, number: int) -> Array:
 def _class_of(kind: str) -> type[Stored]:
     area = kind.partition(".")[0]
     if kind not in KINDS and (area in AREAS or kind in _UNPREFIXED):
-        import_module(f"suite.{_UNPREFIXED.get(kind, area)}")
+        module = import_module(f"suite.{_UNPREFIXED.get(kind, area)}")
+        for name in getattr(module, "__all__", ()) if kind not in KINDS else ():
+            getattr(module, name)  # Some exports are imported on use.
     if kind not in KINDS:
         raise SuiteError(f"it holds a {shown(kind)}, which this suite doesn't know. Upgrade.")
     return KINDS[kind]

@@ -1,11 +1,23 @@
 """The one reading of a table: its cells as codes and numbers, and those as statistics that add."""
 
-from suite.data.encoding.encoder import Encoder
-from suite.data.sources.source import TableLike
-from suite.data.sources.wanted import Wanted
-from suite.data.statistics import Tally, tally
-from suite.data.table.query import Table
-from suite.data.table.reading import read_frame
-from suite.data.writing import write_table
+from typing import TYPE_CHECKING
 
-__all__ = ["Encoder", "Table", "TableLike", "Tally", "Wanted", "read_frame", "tally", "write_table"]
+from suite.core.exports import on_use
+
+if TYPE_CHECKING:
+    from suite.data.encoding.encoder import Encoder
+    from suite.data.sources.tablelike import TableLike
+    from suite.data.sources.wanted import Wanted as Wanted
+    from suite.data.statistics import Tally as Tally
+    from suite.data.statistics import tally as tally
+    from suite.data.table.query import Table as Table
+    from suite.data.table.reading import read_frame
+    from suite.data.writing import write_table
+else:
+    __getattr__ = on_use(__name__, {
+        "Encoder": "encoding.encoder", "TableLike": "sources.tablelike", "Wanted": "sources.wanted",
+        "Tally": "statistics", "tally": "statistics", "Table": "table.query", "read_frame": "table.reading",
+        "write_table": "writing",
+    })  # fmt: skip
+
+__all__ = ["Encoder", "TableLike", "read_frame", "write_table"]  # The other names are for the areas.

@@ -6,13 +6,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from suite.core.arrays import Array
 from suite.core.saving import Stored
-from suite.data.table.query import Table
+
+if TYPE_CHECKING:
+    from suite.data.table.query import Row, Table
 
 # Buckets are about 5% wide on a log scale, the same for every table, so tallies of different parts can be added.
 PER_LOG = 20
@@ -29,7 +32,7 @@ class Tally(Stored):
     missing: int = 0
 
     @classmethod
-    def of(cls, values: Any) -> Tally:
+    def of(cls, values: ArrayLike) -> Tally:
         """The tally of an array, in which NaN is missing."""
         everything = np.asarray(values, dtype=float)
         x = everything[~np.isnan(everything)]
@@ -113,7 +116,7 @@ def _merged(cells: Array) -> Array:
 
 def tally(
     table: Table, value: str, keys: Sequence[str], source: str = "source", *, boolean: bool = False
-) -> dict[tuple[Any, ...], Tally]:
+) -> dict[Row, Tally]:
     """One streaming pass that tallies the SQL expression ``value`` for each combination of ``keys``."""
     names = [f"k{number}" for number in range(len(keys))]
     inner = ", ".join([*(f"{key} AS {name}" for key, name in zip(keys, names, strict=True)), f"{value} AS x"])
@@ -125,7 +128,7 @@ def tally(
     query = (
         f"SELECT {', '.join([*names, bucket])}, count(*), {statistics} FROM (SELECT {inner} FROM {source}) GROUP BY ALL"
     )
-    cells: dict[tuple[Any, ...], list[Any]] = {}
+    cells: dict[Row, list[Row]] = {}
     for row in table.rows(query):
         cells.setdefault(row[: len(keys)], []).append(row[len(keys) :])
     tallies = {}

@@ -10,21 +10,21 @@ from collections.abc import Iterator
 from datetime import date, time, timedelta
 from itertools import chain
 from numbers import Number
-from typing import IO, Any
+from typing import IO, cast
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from suite.core.errors import SuiteError
+from suite.core.errors import SuiteError, TooLarge
 from suite.core.files import FilePath, as_path, atomic
 from suite.core.names import label
 from suite.core.parallel import ahead
 from suite.core.scratch import out_of_room
-from suite.data.parsing.marks import decoded, defused, is_numeric, is_text
+from suite.data.parsing.marks import Cells, chosen, decoded, defused, is_numeric, is_text
 from suite.data.sources.frames import as_text
-from suite.data.sources.source import TableLike
+from suite.data.sources.source import metadata_of
+from suite.data.sources.tablelike import TableLike
 from suite.data.sources.wanted import Wanted
 from suite.data.table.reading import stream
 
@@ -33,10 +33,23 @@ SHEET_DIGITS, CELL_CHARACTERS = 15, 32_767
 _NOT_IN_XML = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 
 
-def write_table(table: TableLike | Iterator[Any], path: FilePath) -> None:
-    """Write a frame without its index, or a table's Arrow chunks, as .csv, .tsv, .xlsx or .parquet.
+def write_table(table: TableLike | Iterator[pa.Table], path: FilePath) -> None:
+    """Write a table, whole or not at all. Text that a spreadsheet would run as a formula stays text.
 
-    The file is written whole or not at all.
+    Args:
+        table: A frame, whose index is left out, or the path of a table, or an iterator of Arrow tables.
+        path: The file. Its ending chooses the format: .csv, .tsv, .xlsx or .parquet.
+
+    Raises:
+        SuiteError: If the ending is another, the file can't be written, or a Parquet column would mix types.
+        TooLarge: If a sheet would pass 1,048,576 rows, or one of its cells 32,767 characters.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from suite.data import read_frame, write_table
+        >>> write_table(pd.DataFrame({"note": ["=1+1"]}), "notes.csv")
+        >>> read_frame("notes.csv")["note"].tolist()
+        ['=1+1']
     """
     if (suffix := as_path(path).suffix.lower()) not in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise SuiteError(f"Can't write {path}: the name must end in .csv, .tsv, .xlsx or .parquet.")
@@ -53,49 +66,60 @@ def write_table(table: TableLike | Iterator[Any], path: FilePath) -> None:
             _parquet(parts, target)
         else:
             separator, first = "\t" if suffix == ".tsv" else ",", next(parts)
-            header = pa.table([[name] for name in first.column_names], first.column_names)
+            header = pa.table([pa.array([name]) for name in first.column_names], first.column_names)
             target.writelines(ahead(lambda part: _lines(part, separator), chain([header, first], parts)))
 
 
-def extended(carried: Any, added: pd.DataFrame) -> Any:
+def extended(carried: pa.Table, added: pd.DataFrame) -> pa.Table:
     """A chunk of carried columns with some new ones, which replace any of the same name."""
     kept = carried.select([at for at, name in enumerate(carried.column_names) if name not in added.columns])
     new = pa.concat_tables(_chunks(added))
-    return pa.table([*kept.columns, *new.columns], schema=pa.schema([*kept.schema, *new.schema], kept.schema.metadata))
+    return pa.table(
+        [*kept.columns, *new.columns], schema=pa.schema([*kept.schema, *new.schema], metadata_of(kept.schema))
+    )
 
 
-def _chunks(frame: Any) -> Iterator[Any]:
+def _chunks(frame: TableLike) -> Iterator[pa.Table]:
     if isinstance(frame, pd.DataFrame) and not len(frame := frame.reset_index(drop=True)):
         return iter([pa.Table.from_pandas(frame, preserve_index=False)])
     return (part.carried for part in stream(frame, Wanted(carry=True)))
 
 
-def _lines(part: Any, separator: str) -> Any:
+def _lines(part: pa.Table, separator: str) -> pa.Buffer:
     """Rows as text. Arrow's own writer would quote all text, and write durations as bare numbers."""
-    cells = [_cells(decoded(column.combine_chunks()), separator).fill_null("") for column in part.columns]
-    cells = [pc.if_else(pc.equal(cells[0], ""), '""', cells[0])] if len(cells) == 1 else cells
-    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, separator), "", "\n")
-    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+    cells: list[Cells] = [_cells(decoded(column.combine_chunks()), separator).fill_null("") for column in part.columns]
+    cells = [chosen(pc.equal(cells[0], pa.scalar("")), '""', cells[0])] if len(cells) == 1 else cells
+    lines = _joined("\n", _joined(separator, *cells), "")
+    return cast(
+        pa.Buffer,
+        pc.call_function("binary_join", [pa.ListArray.from_arrays([0, len(lines)], lines), ""])[0].as_buffer(),
+    )
 
 
-def _cells(column: Any, separator: str) -> Any:
+def _joined(separator: str, *parts: Cells | str) -> Cells:
+    return cast(Cells, pc.call_function("binary_join_element_wise", [*parts, separator]))
+
+
+def _cells(column: Cells, separator: str) -> Cells:
     if pa.types.is_boolean(column.type):
-        return pc.if_else(column, "True", "False")
+        return chosen(column, "True", "False")
     if is_numeric(column.type):
         text = column.cast(pa.string())
         return pc.replace_substring_regex(text, r"^-?\d+$", r"\0.0") if pa.types.is_floating(column.type) else text
     text = column.cast(pa.string()) if is_text(column.type) else as_text(column)
     if not pc.any(pc.match_substring_regex(text, f"^[-=+@'\\s]|[\"\r\n{separator}]")).as_py():
         return text
-    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text := defused(text), '"', '""'), '"', "")
-    return pc.if_else(pc.match_substring_regex(text, f'["\r\n{separator}]'), quoted, text)
+    quoted = _joined("", '"', pc.replace_substring(text := defused(text), '"', '""'), '"')
+    return chosen(pc.match_substring_regex(text, f'["\r\n{separator}]'), quoted, text)
 
 
-def _parquet(parts: Iterator[Any], target: IO[bytes]) -> None:
+def _parquet(parts: Iterator[pa.Table], target: IO[bytes]) -> None:
+    import pyarrow.parquet as pq
+
     schema = (first := next(parts)).schema
     names = [f"{x or 'Unnamed'}: {at}" if not x or x in schema.names[:at] else x for at, x in enumerate(schema.names)]
     kinds = [pa.string() if pa.types.is_null(kind) else kind for kind in schema.types]
-    with pq.ParquetWriter(target, schema := pa.schema(zip(names, kinds, strict=True), schema.metadata)) as writer:
+    with pq.ParquetWriter(target, schema := pa.schema(zip(names, kinds, strict=True), metadata_of(schema))) as writer:
         for part in chain([first], parts):
             try:
                 writer.write_table(part.rename_columns(names).cast(schema))
@@ -103,12 +127,17 @@ def _parquet(parts: Iterator[Any], target: IO[bytes]) -> None:
                 raise SuiteError(f"A Parquet file needs one type for each column: {error}") from error
 
 
-def _workbook(parts: Iterator[Any], target: IO[bytes]) -> None:
+def _workbook(parts: Iterator[pa.Table], target: IO[bytes]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell import WriteOnlyCell
 
-    def cell(value: Any, mixed: bool = False) -> Any:
-        if mixed and re.fullmatch(r"-?\d{1,15}(\.\d+)?", value or "") and label(float(value)) == value:
+    def cell(value: object, mixed: bool = False) -> object:
+        if (
+            mixed
+            and isinstance(value, str)
+            and re.fullmatch(r"-?\d{1,15}(\.\d+)?", value)
+            and label(float(value)) == value
+        ):
             value = float(value)
         if value is None or value != value:
             return None
@@ -126,9 +155,9 @@ def _workbook(parts: Iterator[Any], target: IO[bytes]) -> None:
             return value
         return typed(_NOT_IN_XML.sub("\ufffd", str(value)), "s")
 
-    def typed(text: str, kind: str) -> Any:
+    def typed(text: str, kind: str) -> object:
         if len(text) > CELL_CHARACTERS:
-            raise SuiteError(f"A sheet's cell holds {CELL_CHARACTERS:,} characters at most. Write .csv or .parquet.")
+            raise TooLarge(f"A sheet's cell holds {CELL_CHARACTERS:,} characters at most. Write .csv or .parquet.")
         (made := WriteOnlyCell(sheet, text)).data_type = kind
         return made
 
@@ -137,7 +166,7 @@ def _workbook(parts: Iterator[Any], target: IO[bytes]) -> None:
     try:
         for number, part in enumerate(parts):
             if (rows := rows + len(part)) > SHEET_ROWS:
-                raise SuiteError(f"A sheet holds {SHEET_ROWS:,} rows at most. Write .csv or .parquet.")
+                raise TooLarge(f"A sheet holds {SHEET_ROWS:,} rows at most. Write .csv or .parquet.")
             mixed = [b"mixed" in (field.metadata or {}) for field in part.schema]
             if not number:
                 sheet.append([cell(name or None) for name in part.column_names])

@@ -23,8 +23,8 @@ from suite.em.kernels import normalise
 from suite.em.rows import refuse_size
 from suite.em.sequences import Sequences, long_table, read_steps
 from suite.em.survey import Survey
-from suite.prob.chains import MarkovChain
-from suite.prob.chains.walking import walk
+from suite.prob import MarkovChain
+from suite.prob.chains.stepping import sample_paths
 
 FITTED: Any = ...  # As a default: the column that the fit used.
 MOST_FORECASTS = 1_000_000
@@ -155,7 +155,7 @@ class HMM(Components):
         steps, sequences, stream = whole(steps, "steps", 1), whole(sequences, "sequences", 1), generator(rng)
         refuse_size(steps * sequences, len(self.columns) + 3, "The sample")
         firsts = stream.choice(self.k, sequences, p=self.initial)
-        paths = walk(sparse.csr_array(self.transitions), firsts, steps - 1, stream)
+        paths = sample_paths(sparse.csr_array(self.transitions), firsts, steps - 1, stream)
         number, step = np.indices(paths.shape).reshape(2, -1)
         keys = {self.sequence or "sequence": number, self.time or "step": step}
         return self._drawn(paths.ravel().astype(int), stream, **keys)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from suite.core.arguments import tails
 from suite.core.arrays import Array
 from suite.core.checks import Check
+from suite.core.intervals import student_margin
 
 FEWEST_EFFECTIVE = 30
 
@@ -51,9 +51,7 @@ class WeightedMean(NamedTuple):
 
         ``share`` marks a mean of zeros and ones. That gets Wilson's interval.
         """
-        from scipy.special import stdtrit
-
-        score = float(stdtrit(max(self.effective_size - 1, 1), tails(level)[1]))
+        score = float(student_margin(1, self.effective_size, level))
         if share and 0 <= self.value <= 1:
             spread = self.value * (1 - self.value)
             size = spread / self.standard_error**2 if spread and self.standard_error else math.inf

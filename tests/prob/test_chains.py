@@ -10,7 +10,7 @@ from scipy import sparse, stats
 
 from suite import SuiteError
 from suite.prob import MarkovChain
-from suite.prob.chains import reduction, solving
+from suite.prob.chains import long_run, state_reduction
 
 WEATHER = {"dry": {"dry": 0.9, "wet": 0.1}, "wet": {"dry": 0.5, "wet": 0.5}}
 
@@ -108,10 +108,10 @@ def test_iteration_and_elimination_agree_with_a_dense_solve():
     matrix = scaled(tangle(600, 0).multiply(np.random.default_rng(0).random((600, 600)) + 0.1).tocsr()).matrix
     inner, leaving, rewards = matrix[2:, 2:], matrix[2:, :2].sum(axis=1), matrix[2:, :2].toarray()
     expected, carried = np.linalg.solve(np.eye(598) - inner.toarray(), rewards), np.column_stack([leaving, rewards])
-    moves = reduction.without_diagonal(inner)
-    assert np.allclose(solving._iterated_totals(moves, carried), expected, rtol=1e-9)
-    assert np.allclose(reduction.Reduction(moves, carried).totals(), expected, rtol=1e-9)
-    mass = solving.stationary_distribution(matrix)
+    moves = state_reduction.without_diagonal(inner)
+    assert np.allclose(long_run._iterated_totals(moves, carried), expected, rtol=1e-9)
+    assert np.allclose(state_reduction.StateReduction(moves, carried).totals(), expected, rtol=1e-9)
+    mass = long_run.stationary_distribution(matrix)
     assert np.allclose(mass @ matrix, mass, rtol=1e-10, atol=0)
 
 

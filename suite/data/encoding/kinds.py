@@ -7,14 +7,14 @@ from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.names import fold, label
+from suite.core.names import Label, fold, label
 from suite.data.encoding.labels import ANSWERS, in_order, meanings, merged, uses_of
 from suite.data.parsing.dates import CLOCK, read_day
 from suite.data.parsing.marks import MAYBE_EMPTY, NO_NUMBER
@@ -33,7 +33,7 @@ class Profile:
     """How often a column uses each of its first spellings, among so many ``rows``. The profiles of its parts add."""
 
     name: str
-    uses: Mapping[Any, int]
+    uses: Mapping[Label, int]
     rows: int
     repeats: bool
     declared: bool
@@ -59,13 +59,13 @@ class Profile:
         return replace(self, uses=uses, rows=self.rows + other.rows, repeats=repeats)
 
     @cached_property
-    def _meanings(self) -> dict[Any, Any]:
+    def _meanings(self) -> dict[Label, Label]:
         return meanings(self.uses, self.ordered)
 
     @cached_property
-    def counts(self) -> Counter[Any]:
+    def counts(self) -> Counter[Label]:
         """How many cells have each label."""
-        counts = Counter[Any]()
+        counts = Counter[Label]()
         for spelling, name in self._meanings.items():
             counts[name] += self.uses[spelling]
         return counts
@@ -120,7 +120,7 @@ class Profile:
         names_rows = not self.repeats and (self.numeric or UNTITLED.fullmatch(self.name))
         return "an index" if self.incidental and (names_rows or self.kind == "measurement") else ""
 
-    def states(self) -> tuple[Any, ...]:
+    def states(self) -> tuple[Label, ...]:
         """A categorical's own order, or else sorted. A column that can't be a category is refused."""
         names = [x if isinstance(x, int | float) else str(x) for x in self.counts]
         if not names:

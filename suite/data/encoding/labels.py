@@ -4,14 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain, repeat
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import listing, shown, unknown
-from suite.core.names import fold, label
+from suite.core.names import Label, fold, label
 from suite.data.parsing.marks import EMPTY, MAYBE_EMPTY
 from suite.data.parsing.numbers import values_of
 from suite.data.table.columns import Spelled
@@ -25,7 +24,7 @@ _WHOLE = re.compile(r"^(-?\d+)\.0+$")
 _LEADING_NUMBER = re.compile(r"[(\[]\s*(-?(?:inf|\d[\d.e+]*))\s*,.*[)\]]")
 
 
-def _tidy(spelling: Any) -> str:
+def _tidy(spelling: Label) -> str:
     """Without the differences that nobody means: spaces, widths, how accents are encoded, and pandas' '.0'."""
     if (text := label(spelling)).isascii() and text.isalnum():
         return text
@@ -39,7 +38,7 @@ def _case_matters(spellings: Sequence[str]) -> bool:
     return (len(odd) > 1 and " " not in odd[0]) or bool(_GENOTYPE.fullmatch(spellings[0]))
 
 
-def meanings(uses: Mapping[Any, float], exact: bool = False) -> dict[Any, Any]:
+def meanings(uses: Mapping[Label, float], exact: bool = False) -> dict[Label, Label]:
     """Each spelling's label, given how often each is used. One that means an empty cell has none.
 
     A label goes by its commonest spelling. ``exact`` is for names that a user lists, each of which is its own label.
@@ -49,7 +48,7 @@ def meanings(uses: Mapping[Any, float], exact: bool = False) -> dict[Any, Any]:
     if not keys or (len({len(label(x)) for x in keys}) == 1 and len({*keys.values()}) < len(keys)):
         return {x: _whole(x) for x in uses if x not in (None, "")}
     keys = _folded(_without_marks(keys))
-    spellings, chosen = list(keys), dict[str, Any]()
+    spellings, chosen = list(keys), dict[str, Label]()
     if len({*keys.values()}) < len(keys):
         spellings.sort(key=lambda x: (-uses[x], label(x) != _tidy(x), label(x)))
     fractions = any("." in key for key in keys.values())
@@ -59,11 +58,11 @@ def meanings(uses: Mapping[Any, float], exact: bool = False) -> dict[Any, Any]:
     return {x: chosen[key] for x, key in keys.items()}
 
 
-def _whole(value: Any) -> Any:
+def _whole(value: Label) -> Label:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _without_marks(keys: dict[Any, str]) -> dict[Any, str]:
+def _without_marks(keys: dict[Label, str]) -> dict[Label, str]:
     """Marks such as NA are empty among numbers or true and false, and are labels among other labels."""
     plain = {x: key for x, key in keys.items() if key.casefold() not in _MARKS}
     if len(plain) == len(keys):
@@ -73,7 +72,7 @@ def _without_marks(keys: dict[Any, str]) -> dict[Any, str]:
     return {x: key for x, key in keys.items() if key.casefold() not in EMPTY}
 
 
-def _folded(keys: dict[Any, str]) -> dict[Any, str]:
+def _folded(keys: dict[Label, str]) -> dict[Label, str]:
     """Without letter case, unless that means something anywhere in the column."""
     cases: dict[str, set[str]] = {}
     for key in keys.values():
@@ -83,14 +82,14 @@ def _folded(keys: dict[Any, str]) -> dict[Any, str]:
     return {x: key.casefold() for x, key in keys.items()}
 
 
-def in_order(labels: Iterable[Any]) -> list[Any]:
+def in_order(labels: Iterable[Label]) -> list[Label]:
     """Distinct labels: numbers and intervals by their value, then the rest by their text."""
     found = sorted(dict.fromkeys(labels), key=label)
     starts = [x[1].replace("inf", "1e999") if (x := _LEADING_NUMBER.fullmatch(label(y))) else y for y in found]
     return [found[at] for at in np.argsort(values_of(starts), kind="stable")]
 
 
-def uses_of(column: Spelled) -> dict[Any, int]:
+def uses_of(column: Spelled) -> dict[Label, int]:
     """How often a column has each spelling."""
     counts = np.bincount(column.codes + np.intp(1), minlength=len(column.values) + 1)[1:]
     return dict(zip(column.spellings, counts.tolist(), strict=True))
@@ -98,7 +97,7 @@ def uses_of(column: Spelled) -> dict[Any, int]:
 
 def factorize(
     *columns: Spelled, exact: bool = False, sort: bool = True
-) -> tuple[list[Any], list[Array], dict[Any, Any]]:
+) -> tuple[list[Label], list[Array], dict[Label, Label]]:
     """The labels that these columns use, each column's codes with -1 for an empty cell, and each spelling's label."""
     shared, spellings = pd.factorize(np.fromiter(chain(*(column.spellings for column in columns)), object))
     tables = np.split(shared, np.cumsum([len(column.values) for column in columns]))
@@ -113,9 +112,9 @@ def factorize(
     return labels, [table[codes] for codes in cells], found
 
 
-def merged(found: Mapping[Any, Any], words: Iterable[str] = ()) -> str:
+def merged(found: Mapping[Label, Label], words: Iterable[str] = ()) -> str:
     """A sentence on the spellings that were read as one label, or nothing. These ``words`` go without saying."""
-    groups: dict[Any, list[Any]] = {}
+    groups: dict[Label, list[Label]] = {}
     for spelling, name in found.items():
         groups.setdefault(name, []).append(spelling)
     parts = [
@@ -126,7 +125,7 @@ def merged(found: Mapping[Any, Any], words: Iterable[str] = ()) -> str:
     return f"Labels that differ only in letter case or spaces were merged: {'; '.join(parts[:10])}." if parts else ""
 
 
-def encode(column: Spelled, states: Sequence[Any], what: str = "state") -> Array:
+def encode(column: Spelled, states: Sequence[Label], what: str = "state") -> Array:
     """Each cell's position among known ``states``, or -1. 'NA' and the like are empty, unless a state has that name."""
     exact = {label(state): at for at, state in enumerate(states)}
     codes = np.array([*(exact.get(label(x), -1) for x in column.spellings), -1], np.min_scalar_type(-1 - len(states)))
@@ -140,7 +139,7 @@ def encode(column: Spelled, states: Sequence[Any], what: str = "state") -> Array
     return column.codes if (codes[:-1] == np.arange(len(codes) - 1)).all() else np.asarray(codes.take(column.codes))
 
 
-def _near(spelling: Any, states: Sequence[Any]) -> list[Any]:
+def _near(spelling: Label, states: Sequence[Label]) -> list[Label]:
     """The states that a spelling could mean. A spreadsheet saves the state '1.50' as 1.5, and '007' as 7."""
     text, texts = _tidy(spelling), list(map(_tidy, states))
     near = [x for x, y in zip(states, texts, strict=True) if y == text] or [

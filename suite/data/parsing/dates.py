@@ -1,9 +1,10 @@
 """Days and times as people write them."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from datetime import UTC, date, datetime
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from dateutil import parser
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
-from suite.data.parsing.marks import is_text
+from suite.data.parsing.marks import Cells, is_text, texts_of
 from suite.data.parsing.numbers import values_of
 
 # A time of day with its zone. Without it a column has few spellings, and each is its own local day.
@@ -48,11 +49,11 @@ def parse_days(
     return dict(ours), best if unclear else dayfirst
 
 
-def parse_times(spellings: Any, dayfirst: bool | None, where: str) -> tuple[Array, bool | None]:
+def parse_times(spellings: Cells, dayfirst: bool | None, where: str) -> tuple[Array, bool | None]:
     """An Arrow array of distinct times as numbers or instants that sort, and whether they proved to be day first."""
     if not is_text(spellings.type):
         return getattr(spellings, "storage", spellings).to_numpy(zero_copy_only=False), dayfirst
-    texts = pc.utf8_trim_whitespace(spellings).to_pylist()
+    texts = texts_of(pc.utf8_trim_whitespace(spellings))
     if _PERIOD.fullmatch(texts[0]) and len(periods := [*filter(None, map(_PERIOD.fullmatch, texts))]) == len(texts):
         return np.array([100 * int(x[1] or x[4]) + int(x[2] or x[3]) for x in periods]), dayfirst
     if re.fullmatch(r"\d\d\.\d\d", texts[0]) and (odd := next((x for x in texts if re.match(r"0\d\.", x)), "")):
@@ -66,17 +67,17 @@ def parse_times(spellings: Any, dayfirst: bool | None, where: str) -> tuple[Arra
     if not np.isnan(numbers := values_of(texts)).any():
         return numbers, dayfirst
     dated = pc.replace_substring_regex(spellings, CLOCK, "").dictionary_encode()
-    days, dayfirst = parse_days(dated.dictionary.to_pylist(), dayfirst, where, months=True)
+    days, dayfirst = parse_days(texts_of(dated.dictionary), dayfirst, where, months=True)
     if unread := [text for text, day in days.items() if not isinstance(day, date)]:
         odd = texts[np.isnan(numbers).argmax()] if np.isnan(numbers).mean() <= 0.5 else unread[0]
         raise SuiteError(
             f"{shown(odd)} in {where} is not a number or a date. Write dates as 2024-03-31, or number the steps."
         )
-    clock = pc.extract_regex(spellings, CLOCK).flatten()
+    clock: list[Cells] = [x.fill_null("") for x in pc.extract_regex(spellings, CLOCK).flatten()]
     hours, minutes, seconds, _, _, zone, past = (
-        pd.to_numeric(pc.replace_substring(x.fill_null(""), ",", ".").to_pandas(), "coerce").fillna(0) for x in clock
+        pd.to_numeric(pc.replace_substring(x, ",", ".").to_pandas(), errors="coerce").fillna(0) for x in clock
     )
-    half, named = (pc.utf8_upper(x.fill_null("")).to_pandas() for x in clock[3:5])
+    half, named = (pc.utf8_upper(x).to_pandas() for x in clock[3:5])
     if named.nunique() > 1 and (unknown := sorted({*named} - {*ZONES, ""})):
         raise SuiteError(f"The zone {shown(unknown[0])} in {where} is not one we know. Write an offset, as +05:30.")
     zone = zone.where(zone != 0, named.map(ZONES).fillna(0))

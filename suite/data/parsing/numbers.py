@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +12,7 @@ import pyarrow.compute as pc
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
-from suite.data.parsing.marks import NO_NUMBER, decoded, is_numeric, is_text
+from suite.data.parsing.marks import NO_NUMBER, Cells, decoded, is_numeric, is_text, texts_of
 
 LARGEST = 1e100  # Squares of sums must still fit in a double.
 FINITE = f"a finite number below {LARGEST}"
@@ -59,7 +58,7 @@ class Style:
         return bool(self.doubtful) and "," in self.first
 
 
-def parse_numbers(cells: Any, comma: bool, cell_at: Callable[[int], str]) -> tuple[Any, Style]:
+def parse_numbers(cells: Cells, comma: bool, cell_at: Callable[[int], str]) -> tuple[Cells, Style]:
     """The cells as numbers or booleans, and their style. ``comma`` settles doubtful ones. ``cell_at`` names a cell."""
     values, style = decoded(cells), Style()
     if is_text(values.type):
@@ -74,7 +73,7 @@ def parse_numbers(cells: Any, comma: bool, cell_at: Callable[[int], str]) -> tup
     return values, style
 
 
-def _cast(text: Any, cell_at: Callable[[int], str]) -> tuple[Any, Style] | None:
+def _cast(text: Cells, cell_at: Callable[[int], str]) -> tuple[Cells, Style] | None:
     """The quick way, where Arrow's own cast proves that every cell is a plain number and one shows its decimal mark."""
     mark = "," if pc.any(pc.match_substring(text[:GLANCE], ",")).as_py() else "."
     if mark == "," and pc.any(pc.match_substring(text, ".")).as_py():
@@ -89,19 +88,19 @@ def _cast(text: Any, cell_at: Callable[[int], str]) -> tuple[Any, Style] | None:
     return None if pc.any(pc.match_substring(plain, ".")).as_py() else (values, Style())
 
 
-def _first_decimal(plain: Any) -> int | None:
+def _first_decimal(plain: Cells) -> int | None:
     """A cell, among the first that have a point, in which it can't separate thousands."""
     marked = pc.indices_nonzero(pc.match_substring(plain, "."))[:GLANCE]
     doubtful = pc.match_substring_regex(plain.take(marked), r"^[-+]?[1-9]\d{0,2}\.\d{3}([eE]|$)|^\.$")
     return next(iter(marked.filter(pc.invert(doubtful)).to_pylist()), None)
 
 
-def plain_proof(text: Any) -> int | None:
+def plain_proof(text: Cells) -> int | None:
     """If all these cells are plain numbers, one that proves that their mark is a decimal point."""
     return _first_decimal(text) if _floats(text) else None
 
 
-def _floats(text: Any) -> Any:
+def _floats(text: Cells) -> Cells | None:
     try:
         text[:GLANCE].cast(pa.float64())
         return text.cast(pa.float64())
@@ -109,7 +108,7 @@ def _floats(text: Any) -> Any:
         return None
 
 
-def _spelled(text: Any, comma: bool, cell_at: Callable[[int], str]) -> tuple[Any, Style]:
+def _spelled(text: Cells, comma: bool, cell_at: Callable[[int], str]) -> tuple[Cells, Style]:
     """The careful way, which works out each distinct spelling under both decimal marks."""
     encoded = text.dictionary_encode()
     cells, found = _tidy(encoded.dictionary), encoded.indices.fill_null(-1).to_numpy()
@@ -124,8 +123,8 @@ def _spelled(text: Any, comma: bool, cell_at: Callable[[int], str]) -> tuple[Any
         raise SuiteError(f"{first(unread)}, which is not a number.")
     only = {".": np.isnan(other) & ~blank, ",": np.isnan(point) & ~blank}
     comma = comma or bool(only[","].any())
-    doubtful = [] if comma else encoded.dictionary.filter((point < other) | (point > other)).to_pylist()
-    signs = pc.unique(pc.extract_regex(cells, f"(?P<sign>{CURRENCY})").drop_null().field(0)).to_pylist()
+    doubtful = [] if comma else texts_of(encoded.dictionary.filter((point < other) | (point > other)))
+    signs = texts_of(pc.unique(pc.extract_regex(cells, f"(?P<sign>{CURRENCY})").drop_null().field(0)))
     style = Style(
         Counter({mark: int(np.append(which, False)[found].sum()) for mark, which in only.items()}),
         {mark: first(which) for mark, which in only.items() if which.any()},
@@ -135,13 +134,13 @@ def _spelled(text: Any, comma: bool, cell_at: Callable[[int], str]) -> tuple[Any
     return pa.array(np.append(other if comma else point, np.nan)[found], from_pandas=True), style
 
 
-def _tidy(spellings: Any) -> Any:
+def _tidy(spellings: Cells) -> Cells:
     if pc.any(wide := pc.match_substring_regex(spellings, r"[\x{ff10}-\x{ff19}]")).as_py():  # Full-width digits.
-        spellings = pc.if_else(wide, pc.utf8_normalize(spellings, "NFKC"), spellings)
+        spellings = pc.if_else(wide, pc.utf8_normalize(spellings, "NFKC"), spellings)  # type: ignore[attr-defined]
     return pc.utf8_lower(pc.replace_substring_regex(spellings, f"^'|^{GAP}+|{GAP}+$", ""))
 
 
-def _readings(cells: Any) -> list[Array]:
+def _readings(cells: Cells) -> list[Array]:
     """Each cell's value with a decimal point, and with a decimal comma: NaN where that doesn't fit."""
     digits, scale = cells, pc.if_else(pc.match_substring(cells, "%"), 100.0, 1.0)
     for old, new in (
@@ -164,7 +163,7 @@ def _readings(cells: Any) -> list[Array]:
     return readings
 
 
-def values_of(spellings: Sequence[Any]) -> Array:
+def values_of(spellings: Sequence[object]) -> Array:
     """The number that each of a column's distinct values spells, or NaN. Words such as 'yes' spell none."""
     values = np.array([x if type(x) in (int, float) else np.nan for x in spellings], dtype=float)
     texts = {at: x for at, x in enumerate(spellings) if isinstance(x, str) and any(map(str.isdigit, x))}

@@ -1,25 +1,36 @@
 """pandas and Dask DataFrames, and other libraries' frames through Narwhals."""
 
+from __future__ import annotations
+
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from suite.core.names import label
-from suite.data.parsing.marks import is_text
-from suite.data.sources.source import BATCH_ROWS, FRAME, Batch, Source
+from suite.core.arrays import Array
+from suite.core.names import Label, label
+from suite.data.parsing.marks import Cells, Chunks, chosen, is_text
+from suite.data.sources.source import BATCH_ROWS, FRAME, Batch, Metadata, Source, metadata_of
 from suite.data.sources.wanted import Wanted
+
+if TYPE_CHECKING:
+    import dask.dataframe as dd
+    import narwhals as nw
+    from narwhals.typing import FrameT
+    from pandas.api.extensions import ExtensionDtype
+
+Given = TypeVar("Given")
 
 
 class Frame(Source):
     """A pandas DataFrame. The named levels of its index are columns, as is an unnamed one that is worth carrying."""
 
+    index: pd.Index
     in_memory = True
 
     def __init__(self, frame: pd.DataFrame, wanted: Wanted) -> None:
@@ -37,7 +48,7 @@ class Frame(Source):
                 levels.append(at)
         super().__init__(FRAME, [*names, *titles], wanted, keys=range(len(levels)))
 
-        def column(at: int) -> Any:
+        def column(at: int) -> pd.Series:
             if at < 0:
                 return pd.Series(frame.index.get_level_values(levels[at]))
             return frame[frame.columns[at]] if frame.columns.is_unique else frame.iloc[:, at]  # By name is quicker.
@@ -56,12 +67,12 @@ class Frame(Source):
             cells = {at: pa.array(x[rows], from_pandas=True) for at, x in self.arrays.items()}
             yield self.index[rows], [whole[at][rows] if at in whole else cells[at] for at in self.positions.values()]
 
-    def _arrow(self, column: Any, at: int) -> Any:
+    def _arrow(self, column: pd.Series | pd.Index, at: int) -> Cells:
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, names = column.array.codes, self._arrow(column.dtype.categories, at)
             empty = codes < 0 if codes.min(initial=0) < 0 else None
-            return pa.DictionaryArray.from_arrays(codes, names, empty, column.dtype.ordered, safe=False)
-        column = column.sparse.to_dense() if isinstance(column.dtype, pd.SparseDtype) else column
+            return pa.DictionaryArray.from_arrays(codes, names, empty, bool(column.dtype.ordered), safe=False)
+        column = pd.Series(column.to_numpy()) if isinstance(column.dtype, pd.SparseDtype) else column
         with suppress(pa.ArrowException, OverflowError, TypeError):
             cells = as_array(pa.array(column, from_pandas=True))
             # Arrow would take tuples and intervals apart, and force mixed values into one type.
@@ -71,33 +82,33 @@ class Frame(Source):
         try:
             return from_objects(column.to_numpy(dtype=object), self.objects.setdefault(at, {}))
         except TypeError:  # Lists and dicts can be carried along, but are no labels.
-            return pa.array([cell if pd.isna(cell) is not True else None for cell in column])
+            return as_array(pa.array([cell if pd.isna(cell) is not True else None for cell in column]))
 
 
-def from_objects(cells: Any, objects: dict[str, Any]) -> Any:
+def from_objects(cells: Array, objects: dict[str, Label]) -> Cells:
     """Tuples, or values of several types, as text. ``objects`` is given the way back."""
     codes, values = pd.factorize(cells)
     objects |= zip(texts := list(map(label, values)), values, strict=True)
-    return pa.array(texts, pa.string()).take(pa.array(codes, mask=codes < 0))
+    return pa.array(texts, pa.string()).take(pa.array(codes, pa.int64(), mask=codes < 0))
 
 
-def as_array(cells: Any) -> Any:
+def as_array(cells: Cells | Chunks) -> Cells:
     """One array, of a type that Arrow's functions take."""
     if isinstance(cells, pa.ChunkedArray):
-        cells = cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
-    if pa.types.is_dictionary(cells.type) and pa.types.is_string_view(cells.type.value_type):
+        return as_array(cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks())
+    if isinstance(cells, pa.DictionaryArray) and pa.types.is_string_view(cells.type.value_type):
         return pa.DictionaryArray.from_arrays(cells.indices, as_array(cells.dictionary), ordered=cells.type.ordered)
     return cells.cast(pa.large_string()) if pa.types.is_string_view(cells.type) else cells
 
 
-def pandas_types(types: dict[str, Any]) -> dict[bytes, bytes]:
+def pandas_types(types: Mapping[str, np.dtype[np.generic] | ExtensionDtype]) -> Metadata | None:
     """The record by which pandas reads a Parquet file's whole numbers back as such, though some are empty."""
     nullable = {
         name: pd.Series([], dtype=x)
         for name, x in types.items()
         if x.kind in "iubf" and not isinstance(x, pd.SparseDtype)
     }
-    return dict(pa.Schema.from_pandas(pd.DataFrame(nullable), preserve_index=False).metadata)
+    return metadata_of(pa.Schema.from_pandas(pd.DataFrame(nullable), preserve_index=False))
 
 
 class Foreign(Source):
@@ -105,7 +116,7 @@ class Foreign(Source):
 
     in_memory = True
 
-    def __init__(self, frame: Any, wanted: Wanted) -> None:
+    def __init__(self, frame: nw.DataFrame[Any], wanted: Wanted) -> None:
         super().__init__(FRAME, frame.columns, wanted)
         self._frame = frame
 
@@ -117,25 +128,25 @@ class Foreign(Source):
             yield pd.RangeIndex(start, start + len(part)), [as_array(part[title]) for title in titles]
 
 
-def selected(frame: Any, titles: list[str]) -> Any:
+def selected(frame: FrameT, titles: list[str]) -> FrameT:
     """Some columns of a Narwhals frame. What Arrow or Parquet would round or garble becomes text."""
     import narwhals
 
-    schema, odd = frame.collect_schema(), [narwhals.Int128, narwhals.UInt128]
-    odd += [narwhals.Duration] * frame.implementation.is_duckdb()
+    schema = frame.collect_schema()
+    odd = [narwhals.Int128, narwhals.UInt128, *[narwhals.Duration] * frame.implementation.is_duckdb()]
     texts = [narwhals.col(title).cast(narwhals.String) for title in titles if schema[title] in odd]
     return frame.select(titles).with_columns(texts) if texts else frame.select(titles)
 
 
-def as_text(cells: Any) -> Any:
+def as_text(cells: Cells | Chunks) -> Cells:
     """Values of any type as people write them."""
     own = pa.types.is_temporal(cells.type) or getattr(cells.type, "extension_name", "").startswith("pandas.")
     values = cells.to_pandas().astype(str).tolist() if own else cells.to_pylist()
     texts = pa.array([x.hex() if isinstance(x, bytes) else str(x) for x in values], pa.string())
-    return pc.if_else(cells.is_valid(), texts, None)
+    return chosen(as_array(cells.is_valid()), texts, None)
 
 
-def foreign(table: Any) -> Any:
+def foreign(table: object) -> nw.DataFrame[Any] | nw.LazyFrame[Any] | None:
     """A Polars, PyArrow or DuckDB table as Narwhals sees it, or None."""
     if isinstance(table, pd.DataFrame | pd.Series | str | os.PathLike) or is_dask(table):
         return None
@@ -145,18 +156,22 @@ def foreign(table: Any) -> Any:
     return frame if isinstance(frame, narwhals.DataFrame | narwhals.LazyFrame) else None
 
 
-def is_dask(table: Any) -> bool:
+def is_dask(table: object) -> TypeGuard[dd.DataFrame]:
     """Narwhals is dropping Dask, whose partitions are DataFrames anyway."""
     return isinstance(table, getattr(sys.modules.get("dask.dataframe"), "DataFrame", ()))
 
 
-def in_pandas(table: Any) -> Any:
+def in_pandas(table: Given) -> Given | pd.DataFrame:
     """Another library's frame that is already in memory, as a DataFrame. Anything else is left as it is."""
-    return frame.to_pandas() if hasattr(frame := foreign(table), "to_pandas") else table
+    return frame.to_pandas() if (frame := foreign(table)) is not None and hasattr(frame, "to_pandas") else table
 
 
-def collected(table: Any) -> Any:
+def collected(table: Given) -> Given | pd.DataFrame:
     """The same for a lazy frame too, which is run. It is for small tables whose cells are all needed at once."""
     if is_dask(table):
-        return table.compute()
-    return frame.collect().to_pandas() if hasattr(frame := foreign(table), "collect") else in_pandas(table)
+        return pd.DataFrame(table.compute())
+    return (
+        table
+        if (frame := foreign(table)) is None
+        else (frame.collect() if hasattr(frame, "collect") else frame).to_pandas()
+    )

@@ -1,5 +1,7 @@
 """A Parquet file, or a set of them with any columns that their folders' names hold."""
 
+from __future__ import annotations
+
 import glob
 import json
 import os
@@ -8,19 +10,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from suite.core.errors import SuiteError, shown
 from suite.core.files import FilePath, as_path, readable
-from suite.data.parsing.marks import is_numeric
+from suite.data.parsing.marks import Cells, is_numeric, texts_of
 from suite.data.sources.frames import as_array
-from suite.data.sources.source import BATCH_ROWS, Batch, Source, common_type
+from suite.data.sources.source import BATCH_ROWS, Batch, Source, common_type, metadata_of
 from suite.data.sources.wanted import Wanted
 
 SUFFIXES = (".parquet", ".pq", ".parq")
@@ -31,7 +32,7 @@ class File(NamedTuple):
 
     path: Path
     rows: range
-    folders: Mapping[str, Any]
+    folders: Mapping[str, int | str | None]
     ranges: Mapping[str, range]
 
 
@@ -41,7 +42,7 @@ class Dataset:
 
     name: str
     files: Sequence[File]
-    schema: Any
+    schema: pa.Schema
     outer: Sequence[str]
 
 
@@ -55,6 +56,8 @@ class Parquet(Source):
         self.metadata = {b"pandas": json.dumps(stored | {"index_columns": indexed}).encode()} if stored else None
 
     def batches(self) -> Iterator[Batch]:
+        import pyarrow.parquet as pq
+
         fields = [self.dataset.schema.field(at) for at in self.positions.values()]
         for file in self.dataset.files:
             try:
@@ -68,7 +71,7 @@ class Parquet(Source):
                 raise _damaged(file.path) from error
 
 
-def _cells(batch: Any, field: Any, file: File, rows: slice) -> Any:
+def _cells(batch: pa.RecordBatch, field: pa.Field[pa.DataType], file: File, rows: slice) -> Cells:
     if field.name in batch.schema.names:
         try:
             return as_array(cells if (cells := batch[field.name]).type == field.type else cells.cast(field.type))
@@ -78,8 +81,8 @@ def _cells(batch: Any, field: Any, file: File, rows: slice) -> Any:
                 f"partitions, {field.type}. Write them all with one type."
             ) from error
     if field.name in file.ranges:
-        return pa.array(np.array(file.ranges[field.name][rows]))
-    return pa.repeat(pa.scalar(file.folders.get(field.name), field.type), len(batch))
+        return pa.array(np.array(file.ranges[field.name][rows]), pa.int64())
+    return pa.array([file.folders.get(field.name)], field.type).take(np.zeros(len(batch), np.int8))
 
 
 def _is_parquet(path: Path) -> bool:
@@ -91,10 +94,12 @@ def _damaged(path: Path) -> SuiteError:
     return SuiteError(f"Can't read {path} as Parquet: it is damaged or cut short.")
 
 
-def dataset_of(table: Any, first_row: int = 1) -> Dataset | None:
+def dataset_of(table: object, first_row: int = 1) -> Dataset | None:
     """What a Parquet file, a folder or a glob stands for, or None if the table is none of these."""
     if not isinstance(table, str | os.PathLike) or not (found := _paths(as_path(table))):
         return None
+    import pyarrow.parquet as pq
+
     root, paths = found
     folders = [dict(unquote(x).split("=", 1) for x in path.parent.parts if "=" in x[1:]) for path in paths]
     named = {key: _typed([folder.get(key) for folder in folders]) for key in {k: 0 for x in folders for k in x}}
@@ -111,21 +116,21 @@ def dataset_of(table: Any, first_row: int = 1) -> Dataset | None:
         rows = range(first_row, first_row := first_row + metadata.num_rows)
         values = {key: column[number].as_py() for key, column in named.items() if key not in schema.names}
         files.append(File(path, rows, values, {x: y for x, y in ranges.items() if len(y) == len(rows)}))
-    fields = [
-        field.with_type(
-            common_type({x.field(field.name).type if field.name in x.names else field.type for x in schemas})
+    fields = list(schemas[0])
+    if len(schemas) > 1:
+        types = (
+            {x.field(field.name).type if field.name in x.names else field.type for x in schemas} for field in fields
         )
-        if len(schemas) > 1
-        else field
-        for field in schemas[0]
-    ]
+        fields = [field.with_type(common_type(found)) for field, found in zip(fields, types, strict=True)]
     fields += [pa.field(name, pa.int64()) for name in files[0].ranges if name not in schemas[0].names]
     fields += [pa.field(key, named[key].type) for key in files[0].folders]
     outer = [key for key in files[0].folders if any(unquote(x).startswith(f"{key}=") for x in root.parts)]
-    return Dataset(str(table), [x for x in files if x.rows] or files[:1], pa.schema(fields, schemas[0].metadata), outer)
+    return Dataset(
+        str(table), [x for x in files if x.rows] or files[:1], pa.schema(fields, metadata_of(schemas[0])), outer
+    )
 
 
-def refuse_overwrite(table: Any, out: FilePath) -> None:
+def refuse_overwrite(table: object, out: FilePath) -> None:
     """Refuse to write over a table's file, or where the new file would become a part of it."""
     if not isinstance(table, str | os.PathLike):
         return
@@ -161,14 +166,14 @@ def _paths(path: Path) -> tuple[Path, list[Path]] | None:
     return root, sorted(found, key=lambda x: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(x)))
 
 
-def _typed(texts: Sequence[str | None]) -> Any:
+def _typed(texts: Sequence[str | None]) -> Cells:
     """The values that folders give one column: whole numbers if all are spelled as such."""
     values = pa.array([None if x == "__HIVE_DEFAULT_PARTITION__" else x for x in texts], pa.string())
-    whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", x) for x in values.drop_null().to_pylist())
+    whole = all(re.fullmatch(r"0|-?[1-9]\d{0,17}", x) for x in texts_of(values.drop_null()))
     return values.cast(pa.int64()) if whole else values
 
 
-def _kind(kind: Any) -> str:
+def _kind(kind: pa.DataType) -> str:
     """A broad type. Integers and floats are alike, since pandas turns one into the other for a gap."""
     kind = kind.value_type if pa.types.is_dictionary(kind) else kind
     if is_numeric(kind) or "string" in str(kind):

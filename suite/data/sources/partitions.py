@@ -4,36 +4,48 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
 from suite.core.parallel import cluster
 from suite.data.sources.frames import Frame, is_dask
-from suite.data.sources.parquet import agreeing, dataset_of
-from suite.data.sources.source import FRAME, Batch, Source, TableLike
+from suite.data.sources.parquet import Dataset, agreeing, dataset_of
+from suite.data.sources.source import FRAME, Batch, Source
+from suite.data.sources.tablelike import TableLike
 from suite.data.sources.wanted import Wanted
 
 if TYPE_CHECKING:
+    import dask.dataframe as dd
+
     from suite.core._dask import DaskParts
 
 
-def partitions(table: TableLike, wanted: Wanted) -> DaskParts[Any] | None:
+def partitions(table: TableLike, wanted: Wanted) -> DaskParts[pd.DataFrame | Dataset] | None:
     """The table's partitions, each a table itself and possibly empty, or None if it should be worked on here."""
-    dataset = dataset_of(table) if cluster() else None
-    if not is_dask(table) and (dataset is None or len(dataset.files) < 2):
+    if is_dask(table):
+        return _frames(table, wanted)
+    if not cluster() or not (dataset := dataset_of(table)) or len(dataset.files) < 2:
         return None
-    from suite.core._dask import DaskParts, deferred, held
+    from suite.core._dask import DaskParts, held
 
-    if dataset:
-        return DaskParts(
-            [held(replace(dataset, files=[x])) for x in dataset.files], [str(x.path) for x in dataset.files]
-        )
-    frame: Any = table
-    shape = Frame(frame._meta, wanted)
+    return DaskParts([held(replace(dataset, files=[x])) for x in dataset.files], [str(x.path) for x in dataset.files])
+
+
+def _no_rows(frame: dd.DataFrame) -> pd.DataFrame:
+    """The columns and types that Dask expects, with nothing computed."""
+    from dask.dataframe.dispatch import make_meta
+
+    return pd.DataFrame(make_meta(frame))
+
+
+def _frames(frame: dd.DataFrame, wanted: Wanted) -> DaskParts[pd.DataFrame | Dataset]:
+    from suite.core._dask import DaskParts, deferred
+
+    shape = Frame(_no_rows(frame), wanted)
     levels = len(shape.header) - len(frame.columns)
     frame = frame[[frame.columns[at - levels] for at in sorted({*shape.positions.values()}) if at >= levels]]
-    kinds, names = _kinds(frame._meta), list(map(str, range(frame.npartitions)))
+    kinds, names = _kinds(_no_rows(frame)), list(map(str, range(frame.npartitions)))
     return DaskParts(
         [deferred(_checked, [kinds, x], x, part) for part, x in zip(frame.to_delayed(), names, strict=True)], names
     )
@@ -59,10 +71,10 @@ def _kinds(frame: pd.DataFrame) -> dict[str, str]:
 class Streamed(Source):
     """A Dask DataFrame whose partitions come to this process, a few at a time."""
 
-    def __init__(self, frame: Any, wanted: Wanted) -> None:
-        shape = Frame(frame._meta, wanted)
+    def __init__(self, frame: dd.DataFrame, wanted: Wanted) -> None:
+        shape = Frame(_no_rows(frame), wanted)
         super().__init__(FRAME, shape.header, wanted, range(len(shape.header) - len(frame.columns)))
-        self._parts: Any = partitions(frame, wanted)
+        self._parts = _frames(frame, wanted)
 
     def batches(self) -> Iterator[Batch]:
         for part in self._parts.stream(Frame, self.wanted):

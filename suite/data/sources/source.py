@@ -1,9 +1,10 @@
 """What every kind of table offers."""
 
-import os
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,12 +12,13 @@ import pyarrow as pa
 
 from suite.core.arrays import Array
 from suite.core.errors import shown
-from suite.data.parsing.marks import is_numeric
+from suite.core.names import Label
+from suite.data.parsing.marks import Cells, is_numeric
 from suite.data.parsing.numbers import Style
 from suite.data.sources.wanted import UNTITLED, Wanted
 
-TableLike: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | Any"  # Any frame that Narwhals knows.
-Batch: TypeAlias = tuple[pd.Index, Sequence[Any]]
+Batch: TypeAlias = tuple[pd.Index, Sequence[Cells]]
+Metadata: TypeAlias = dict[bytes | str, bytes | str]
 BATCH_ROWS = 2**17
 FRAME = "the table"
 
@@ -26,8 +28,8 @@ class Source(ABC):
 
     separator = ","  # A text file's, which hints at its decimal mark.
     in_memory = False
-    index: Any = None  # A DataFrame's.
-    metadata: Any = None  # pandas' record of its types.
+    index: pd.Index | None = None  # A DataFrame's.
+    metadata: Metadata | None = None  # pandas' record of its types.
     declared: Collection[str] = ()  # Titles of columns of categories that arrive as plain values.
 
     def __init__(
@@ -36,7 +38,7 @@ class Source(ABC):
         self.name, self.header, self.wanted = name, list(header), wanted.given(header)
         self.positions = self.wanted.positions(self.header, name, shy)
         self.incidental = {x for x, at in self.positions.items() if at in keys or UNTITLED.fullmatch(x)}
-        self.objects: dict[int, dict[str, Any]] = {}  # By position, the values that Arrow holds only as text.
+        self.objects: dict[int, dict[str, Label]] = {}  # By position, the values that Arrow holds only as text.
         self.styles: dict[str, Style] = {}  # Of text columns whose batches may arrive as numbers.
         self.arrays: dict[int, Array] = {}  # By position, numbers that can be used where they lie.
 
@@ -45,15 +47,15 @@ class Source(ABC):
         """The rows' labels, and an Arrow array for each of ``positions``. A file numbers rows as a spreadsheet does."""
 
 
-def row_name(row: Any, source: str) -> str:
+def row_name(row: Label, source: str) -> str:
     return f"Row {f'{row:,}' if isinstance(row, int | np.integer) else shown(row)} of {source}"
 
 
-def cell_name(row: Any, source: str, value: Any, column: str) -> str:
+def cell_name(row: Label, source: str, value: object, column: str) -> str:
     return f"{row_name(row, source)} has {shown(value)} in column {shown(column)}"
 
 
-def common_type(kinds: Collection[Any]) -> Any:
+def common_type(kinds: Collection[pa.DataType]) -> pa.DataType:
     """Integers widen to floats, and anything else that is mixed is text, as in a single DataFrame."""
     if len(known := set(kinds) - {pa.null()}) < 2:
         return next(iter(known), pa.string())
@@ -63,6 +65,10 @@ def common_type(kinds: Collection[Any]) -> Any:
     return min(known, key=str) if all(map(pa.types.is_timestamp, known)) else pa.large_string()
 
 
-def converted(cells: Any, kind: Any) -> Any:
+def metadata_of(schema: pa.Schema) -> Metadata | None:
+    return dict(schema.metadata.items()) if schema.metadata else None
+
+
+def converted(cells: Cells, kind: pa.DataType) -> Cells:
     """A part of a column, in the type that is common to all."""
-    return pa.nulls(len(cells), kind) if cells.null_count == len(cells) else cells.cast(kind, safe=False)
+    return (pa.nulls(len(cells)) if cells.null_count == len(cells) else cells).cast(kind, safe=False)

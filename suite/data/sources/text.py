@@ -1,5 +1,7 @@
 """CSV and its kin, parsed in blocks on several threads. No type is guessed, so a label stays as it was typed."""
 
+from __future__ import annotations
+
 import csv
 import io
 import re
@@ -8,7 +10,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import groupby, islice, zip_longest
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
 from suite.core.parallel import ahead
 from suite.core.text import as_utf8, decoding
-from suite.data.parsing.marks import decoded, is_numeric, undefused
+from suite.data.parsing.marks import Cells, decoded, is_blank, is_numeric, texts_of, undefused
 from suite.data.parsing.numbers import Style, plain_proof
 from suite.data.sources.frames import as_array
 from suite.data.sources.header import FOOT_ROWS, SEARCHED_ROWS, find_header, first_row, may_be_totals, refuse_totals
@@ -65,10 +66,10 @@ class Text(Source):
         self._spare = max(len(rows[-1]) - self._width, 0)  # Some programs end each row with a separator.
         if head[: self._start].count(b'"') % 2 and any("\n" in title for title in rows[header]):
             raise SuiteError(f"Row {header + 1:,} of {file} opens a quotation mark and doesn't close it.")
-        super().__init__(str(file), undefused(pa.array(rows[header])).to_pylist(), wanted)
+        super().__init__(str(file), texts_of(undefused(pa.array(rows[header]))), wanted)
         self._types = {} if wanted.carry else dict(self._proven_types(rows[self._skipped :]))
 
-    def _proven_types(self, rows: Sequence[Sequence[str]]) -> Iterator[tuple[int, Any]]:
+    def _proven_types(self, rows: Sequence[Sequence[str]]) -> Iterator[tuple[int, pa.DataType]]:
         """Columns that Arrow may convert as it parses: groups, and plain numbers that show their decimal point."""
         for name, at in ((x, self.positions[x]) for x in self.wanted.names if x in self.positions):
             if [*self.positions.values()].count(at) > 1:
@@ -113,7 +114,7 @@ class Text(Source):
             raw = (raw if end < 0 else raw[:end]) + self._newline
         yield raw, quoted_breaks(raw, self.separator, self._newline), True
 
-    def _parsed(self, block: tuple[bytes, Array, bool]) -> tuple[bytes, Array, list[Any]]:
+    def _parsed(self, block: tuple[bytes, Array, bool]) -> tuple[bytes, Array, list[Cells]]:
         """The block itself if it may end in totals, which rows to keep, and the wanted cells."""
         raw, inside, last = block
         if (row := stray_quote(raw, inside, self.separator, self._newline, self._width)) is not None:
@@ -134,13 +135,13 @@ class Text(Source):
             kept = np.array([len(row) > 1 or self._width == 1 for row in self._rows(raw)]) | kept
         foot = raw[-(2**16) :].decode(errors="ignore").splitlines()[-FOOT_ROWS:] if last else []
         totals = any(may_be_totals(line.split(self.separator)[0].strip('"')) for line in foot if line)
-        columns = [*map(undefused, map(cells.get, wanted))] if apostrophes else [*map(cells.get, wanted)]
+        columns = [undefused(cells[at]) if apostrophes else cells[at] for at in wanted]
         return raw if totals else b"", kept, columns
 
-    def _quickly(self, raw: bytes, positions: Sequence[int], types: Mapping[int, Any]) -> dict[int, Any]:
+    def _quickly(self, raw: bytes, positions: Sequence[int], types: Mapping[int, pa.DataType]) -> dict[int, Cells]:
         names, spare = list(map(str, range(self._width + self._spare))), range(self._width, self._width + self._spare)
         table = arrow_csv.read_csv(
-            pa.py_buffer(raw),
+            pa.py_buffer(raw),  # type: ignore[arg-type]
             arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=len(raw) + 1),
             arrow_csv.ParseOptions(delimiter=self.separator, ignore_empty_lines=False, newlines_in_values=b'"' in raw),
             arrow_csv.ConvertOptions(
@@ -159,7 +160,7 @@ class Text(Source):
     def _rows(self, raw: bytes) -> Iterator[list[str]]:
         return csv.reader(io.StringIO(raw.decode(), newline=""), delimiter=self.separator)
 
-    def _carefully(self, raw: bytes) -> dict[int, Any]:
+    def _carefully(self, raw: bytes) -> dict[int, Cells]:
         """Rows of another width: missing cells at the end are empty, and extra cells must be."""
         rows: list[list[str]] = []
         try:
@@ -198,16 +199,14 @@ def _first_rows(head: bytes, separator: str) -> tuple[list[list[str]], list[int]
     return rows, ends
 
 
-def _filled(columns: Collection[Any], raw: bytes) -> Array:
+def _filled(columns: Collection[Cells], raw: bytes) -> Array:
     """Which rows have something in one of these columns."""
     filled = np.False_
     for cells in sorted(columns, key=lambda cells: not is_numeric(cells.type)):
         spaced = not is_numeric(cells.type) and any(mark in raw for mark in (b" ", b'"'))
         if not spaced and not cells.null_count:
             return np.ones(len(cells), dtype=bool)
-        some = (
-            pc.not_equal(pc.utf8_trim_whitespace(decoded(cells)), "").fill_null(False) if spaced else cells.is_valid()
-        )
+        some = pc.invert(is_blank(decoded(cells))).fill_null(False) if spaced else cells.is_valid()
         if (filled := filled | some.to_numpy(zero_copy_only=False)).all():
             break
     return np.asarray(filled)

@@ -6,10 +6,9 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Any
 
 from suite.core.errors import SuiteError, shown
-from suite.core.names import candidates, fold, match
+from suite.core.names import Label, candidates, fold, match
 
 UNTITLED = re.compile(r"\(column \d+\)|Unnamed: \d+|__index_level_\d+__")
 
@@ -22,7 +21,7 @@ class Wanted:
     numbers: Sequence[str] = ()
     optional: Collection[str] = ()  # Those of the above that may be absent.
     complete: Collection[str] = ()  # Those that may have no empty cell.
-    missing: Sequence[Any] = ()  # More spellings of an empty cell.
+    missing: Sequence[Label] = ()  # More spellings of an empty cell.
     groups: Sequence[str] = ()  # Labels that queries group by.
     terms: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Numbers to read in place of an absent one.
     others: bool = False  # Whether the remaining columns are labels too.

@@ -1,5 +1,7 @@
 """Excel workbooks, through calamine."""
 
+from __future__ import annotations
+
 import re
 import zipfile
 import zlib
@@ -7,23 +9,26 @@ from collections.abc import Iterator
 from datetime import date, datetime, time
 from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from defusedxml import ElementTree
-from python_calamine import CalamineError, CellError, SheetTypeEnum, SheetVisibleEnum, load_workbook
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetTypeEnum, SheetVisibleEnum, load_workbook
 
-from suite.core.errors import SuiteError, listing, shown
+from suite.core.errors import SuiteError, TooLarge, listing, shown
 from suite.core.names import label, match
+from suite.data.parsing.marks import Cells
 from suite.data.sources.frames import from_objects
 from suite.data.sources.header import FOOT_ROWS, SEARCHED_ROWS, find_header, first_row, may_be_totals, refuse_totals
 from suite.data.sources.source import Batch, Source
 from suite.data.sources.wanted import Wanted
 
+Formula = tuple[str, int, int]  # A cell's name, row and column.
 MAX_UNPACKED_BYTES = 2**30
 MAX_CELLS = 50_000_000
+_DAMAGE = cast(type[Exception], CalamineError), zipfile.BadZipFile, KeyError, SyntaxError, OSError, EOFError, zlib.error
 _PLACE = rb'c [^>]*?\br="([A-Z]+)(\d+)"'
 _FORMULA = re.compile(
     rb"<(?:\w+:)?" + _PLACE + rb"([^>]*)>\s*<(?:\w+:)?f\b(?:[^>]*/>|[^<]*<[^>]*>)\s*(?:<(?:\w+:)?v\b[^>/]*>([^<]*))?"
@@ -39,12 +44,10 @@ class Workbook(Source):
         try:
             with zipfile.ZipFile(file) as archive:
                 if sum(member.file_size for member in archive.infolist()) > MAX_UNPACKED_BYTES:
-                    raise SuiteError(
-                        f"{file} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Save it as CSV or Parquet."
-                    )
+                    raise TooLarge(f"{file} unpacks to over {MAX_UNPACKED_BYTES >> 30} GB. Save it as CSV or Parquet.")
                 with load_workbook(str(file)) as book:
                     sheets = {name: _sheet(archive, book, name) for name in _names(book, sheet, file)}
-        except (CalamineError, zipfile.BadZipFile, KeyError, SyntaxError, OSError, EOFError, zlib.error) as error:
+        except _DAMAGE as error:
             raise SuiteError(f"Can't read {file} as an xlsx workbook: it is damaged or has a password.") from error
         heads = {name: [list(map(_text, row)) for row in y[0][: SEARCHED_ROWS + 3]] for name, y in sheets.items()}
         found = {name: x for name, rows in heads.items() if (x := find_header(rows, wanted))[0][1]}
@@ -67,8 +70,8 @@ class Workbook(Source):
                 row[left : right + 1] = [row[left]] * len(row[left : right + 1])
         self._margin = next(at for at in range(len(rows[0])) if any(row[at] is not None for row in rows[header:]))
         super().__init__(str(file), heads[best][header], wanted, shy=range(self._margin))
-        for place, row, column in formulas:
-            if row == header or (row > header and column in self.positions.values()):
+        for place, line, column in formulas:
+            if line == header or (line > header and column in self.positions.values()):
                 raise SuiteError(
                     f"Cell {place} of {file} holds a formula with no stored value. Open the workbook in a spreadsheet "
                     "and save it, which calculates its formulas."
@@ -88,7 +91,7 @@ class Workbook(Source):
         columns = [self._column([row[at] for row in rows], at) for at in self.positions.values()]
         yield pd.Index(np.flatnonzero(kept) + self._skipped + 1, name="row"), columns
 
-    def _column(self, cells: list[Any], at: int) -> Any:
+    def _column(self, cells: list[object], at: int) -> Cells:
         kinds = set(map(type, cells)) - {type(None)}
         if kinds == {date, datetime}:
             return pa.array([datetime.combine(x, time()) if type(x) is date else x for x in cells])
@@ -101,15 +104,15 @@ class Workbook(Source):
             return pa.array(cells)
 
 
-def _is_filled(cell: Any) -> bool:
+def _is_filled(cell: object) -> bool:
     return cell is not None and (type(cell) is not str or bool(cell.strip()))
 
 
-def _text(cell: Any) -> str:
+def _text(cell: object) -> str:
     return "" if cell is None else label(cell.value if isinstance(cell, CellError) else cell)
 
 
-def _names(book: Any, sheet: str | int | None, file: Path) -> list[str]:
+def _names(book: CalamineWorkbook, sheet: str | int | None, file: Path) -> list[str]:
     sheets = [x for x in book.sheets_metadata if x.typ == SheetTypeEnum.WorkSheet]
     names = [x.name for x in sheets]
     if sheet is None:
@@ -118,7 +121,9 @@ def _names(book: Any, sheet: str | int | None, file: Path) -> list[str]:
     return [names[int(sheet)] if by_position else match(sheet, names, "sheet", f"in {file}")]
 
 
-def _sheet(archive: zipfile.ZipFile, book: Any, name: str) -> tuple[list[list[Any]], list[Any], list[Any]]:
+def _sheet(
+    archive: zipfile.ZipFile, book: CalamineWorkbook, name: str
+) -> tuple[list[list[object]], list[tuple[int, int, int, int]], list[Formula]]:
     """A sheet's rows with cells that are merged downwards filled in, its merged ranges, and its bare formulas."""
     formulas = _inspect(archive, name)
     sheet = book.get_sheet_by_name(name, load_merged_cells=True)
@@ -127,10 +132,10 @@ def _sheet(archive: zipfile.ZipFile, book: Any, name: str) -> tuple[list[list[An
     for top, left, bottom, _ in merged:
         for row in rows[top + 1 : bottom + 1]:
             row[left] = rows[top][left]
-    return rows, merged, formulas
+    return cast(list[list[object]], rows), merged, formulas
 
 
-def _inspect(archive: zipfile.ZipFile, name: str) -> list[tuple[str, int, int]]:
+def _inspect(archive: zipfile.ZipFile, name: str) -> list[Formula]:
     """The formulas with no stored value, which calamine gives as empty cells.
 
     It also makes room for every cell up to the furthest, so a stray one is refused first.
@@ -140,11 +145,11 @@ def _inspect(archive: zipfile.ZipFile, name: str) -> list[tuple[str, int, int]]:
     )
     entry = next(x for x in listed.iterfind(".//{*}sheet") if x.get("name") == name)
     target = next(
-        x.get("Target") for x in links if x.get("Id") in [y for key, y in entry.items() if key.endswith("}id")]
+        x.attrib["Target"] for x in links if x.get("Id") in [y for key, y in entry.items() if key.endswith("}id")]
     )
     # XlsxWriter stores a 0 for each formula, and asks for all to be calculated when the file is opened.
     stale = any(x.get("fullCalcOnLoad") in ("1", "true") for x in listed.iterfind("{*}calcPr"))
-    bare, zeros, height, width, rest = list[Any](), list[Any](), 0, 26, b""
+    bare, zeros, height, width, rest = list[Formula](), list[Formula](), 0, 26, b""
     with archive.open(str(PurePosixPath("/xl", target)).lstrip("/")) as stream:
         for chunk in chain(iter(lambda: stream.read(2**20), b""), [b"<row"]):
             cut = max(0, *map((xml := rest + chunk).rfind, (b"<row", b":row ")))
@@ -157,7 +162,7 @@ def _inspect(archive: zipfile.ZipFile, name: str) -> list[tuple[str, int, int]]:
                 height = int((re.findall(rb' r="[A-Z]*(\d+)', xml[xml.rfind(b' r="', 0, last) : last]) or [0])[0])
             width = max([width, *map(_position, set(re.findall(rb' r="([A-Z]{2,3})\d+"[^>/]*>', xml)))])
     if height * width > MAX_CELLS:
-        raise SuiteError(
+        raise TooLarge(
             f"The sheet {shown(name)} spans over {MAX_CELLS:,} cells. Delete any stray cell far from the table."
         )
     return bare + zeros * stale

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import ArrayLike
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
-from suite.core.names import label
-from suite.data.parsing.marks import is_text
+from suite.core.names import Label, label
+from suite.data.parsing.marks import Cells, chosen, is_blank, is_text, texts_of
 from suite.data.parsing.numbers import GLANCE
 from suite.data.sources.frames import as_text
 from suite.data.sources.source import Source, cell_name, row_name
@@ -34,14 +35,22 @@ class Spelled:
     name: str
     rows: pd.Index
     codes: Array
-    values: Any
+    values: Cells
     declared: bool = False
     ordered: bool = False
     incidental: bool = False
-    objects: Mapping[str, Any] = field(default_factory=dict)
+    objects: Mapping[str, Label] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, name: str, rows: pd.Index, cells: Any, declared: bool = False, **more: Any) -> Spelled:
+    def of(
+        cls,
+        name: str,
+        rows: pd.Index,
+        cells: Cells,
+        declared: bool = False,
+        incidental: bool = False,
+        objects: Mapping[str, Label] | None = None,
+    ) -> Spelled:
         """From an Arrow array."""
         if pa.types.is_nested(cells.type):
             raise SuiteError(f"Column {shown(name)} holds lists or the like. Each cell must be one label.")
@@ -50,35 +59,29 @@ class Spelled:
         declared = declared or pa.types.is_dictionary(cells.type)
         encoded = (cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells).dictionary_encode()
         indices, values = encoded.indices, encoded.dictionary
-        codes = (pc.coalesce(indices, _EMPTY_CODE) if indices.null_count else indices).to_numpy()
+        codes = (cast(Cells, pc.coalesce(indices, _EMPTY_CODE)) if indices.null_count else indices).to_numpy()
         if values.null_count or pa.types.is_floating(values.type):
             kept = ~values.is_null(nan_is_null=True).to_numpy(zero_copy_only=False)
             codes, values = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes], values.filter(kept)
         small = codes.astype(np.min_scalar_type(-1 - len(values)), copy=False)
-        return cls(name, rows, small, values, declared, encoded.type.ordered, **more)
+        return cls(name, rows, small, values, declared, encoded.type.ordered, incidental, objects or {})
 
     @cached_property
-    def spellings(self) -> list[Any]:
+    def spellings(self) -> list[Label]:
         """The values as Python's."""
-        found = self.values.to_pylist()
-        return [self.objects.get(x, x) for x in found] if self.objects else list(found)
+        return [self.objects.get(x, x) for x in texts_of(self.values)] if self.objects else self.values.to_pylist()
 
     @property
     def filled(self) -> Array:
-        blank = (
-            pc.equal(pc.utf8_trim_whitespace(self.values), "")
-            if is_text(self.values.type)
-            else [False] * len(self.values)
-        )
+        blank = is_blank(self.values) if is_text(self.values.type) else [False] * len(self.values)
         return np.asarray(~np.append(blank, True).astype(bool)[self.codes])
 
     def texts(self) -> pd.Categorical:
         """The cells as text."""
         names = self.values if is_text(self.values.type) else pa.array(map(label, self.spellings), pa.string())
-        blank = pc.equal(pc.utf8_trim_whitespace(names), "")
-        names = pc.if_else(blank, None, names).dictionary_encode()
-        codes = np.append(names.indices.fill_null(-1), -1)[self.codes]
-        return pd.Categorical.from_codes(codes, pd.Index(names.dictionary.to_numpy(False), dtype=object))
+        coded = chosen(is_blank(names), None, names).dictionary_encode()
+        codes = np.append(coded.indices.fill_null(-1), -1)[self.codes]
+        return pd.Categorical.from_codes(codes, pd.Index(coded.dictionary.to_numpy(False), dtype=object))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +93,12 @@ class Columns:
     labels: Mapping[str, Spelled]
     numbers: Mapping[str, Array]
     titles: Sequence[str] = ()
-    carried: Any = None
+    carried: pa.Table = field(default_factory=lambda: pa.table({}))
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def require(self, name: str, valid: Any, rule: str) -> None:
+    def require(self, name: str, valid: ArrayLike, rule: str) -> None:
         """Refuse the first number that isn't valid."""
         if not np.all(valid):
             at = int(np.argmin(valid))
@@ -104,11 +107,13 @@ class Columns:
 
     def require_filled(self, name: str, filled: Array) -> None:
         if not filled.all():
-            row = row_name(self.rows[filled.argmin()], self.source)
+            row = row_name(self.rows[int(filled.argmin())], self.source)
             raise SuiteError(f"{row} has no value in column {shown(name)}.")
 
 
-def columns_of(source: Source, rows: pd.Index, cells: Mapping[str, Any], numbers: Mapping[str, Any]) -> Columns:
+def columns_of(
+    source: Source, rows: pd.Index, cells: Mapping[str, Cells], numbers: Mapping[str, Cells | Array]
+) -> Columns:
     """Scanned cells as the areas take them."""
     wanted, labels, claimed = source.wanted, {}, dict[int, str]()
     for name, at in source.positions.items():
@@ -122,8 +127,8 @@ def columns_of(source: Source, rows: pd.Index, cells: Mapping[str, Any], numbers
                 and len(pc.unique(head := column[:GLANCE])) > GLANCE / 2
             ):
                 column = head if pc.any(pc.not_equal(pc.floor(head), head)).as_py() else column
-            more = {"incidental": name in source.incidental, "objects": source.objects.get(at, {})}
-            labels[name] = Spelled.of(name, rows, column, source.header[at] in source.declared, **more)
+            declared, objects = source.header[at] in source.declared, source.objects.get(at)
+            labels[name] = Spelled.of(name, rows, column, declared, name in source.incidental, objects)
     arrays = {
         name: x if isinstance(x, np.ndarray) else x.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
         for name, x in numbers.items()
@@ -133,7 +138,7 @@ def columns_of(source: Source, rows: pd.Index, cells: Mapping[str, Any], numbers
         for name, at in source.positions.items()
         if wanted.carry
     ]
-    carried = pa.table([*cells.values()], schema=pa.schema(fields, source.metadata)) if fields else None
+    carried = pa.table([*cells.values()], schema=pa.schema(fields, source.metadata)) if fields else pa.table({})
     titles = {at: name for name, at in source.positions.items()}
     named = [titles.get(at, title) for at, title in enumerate(source.header) if title.strip() or at in titles]
     found = Columns(source.name, rows, labels, arrays, named, carried)

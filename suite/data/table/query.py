@@ -2,27 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import date
 from functools import partial
 from itertools import count
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pyarrow as pa
 
-from suite.core.errors import SuiteError, shown
-from suite.core.names import fold
+from suite.core.errors import SuiteError, TooLarge, shown
+from suite.core.names import Label, Name, fold
 from suite.data.parsing.dates import CLOCK, parse_days
 from suite.data.parsing.marks import NO_NUMBER
 from suite.data.parsing.numbers import FINITE, LARGEST
 from suite.data.sources.opening import open_source
-from suite.data.sources.source import Source, TableLike, cell_name
+from suite.data.sources.source import Source, cell_name
+from suite.data.sources.tablelike import TableLike
 from suite.data.sources.wanted import Wanted
 from suite.data.table.engine import open_engine, readable_as
 from suite.data.table.scanning import no_rows, settled
 from suite.data.table.staging import Staged, scanned, staged
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection
+
+Row: TypeAlias = tuple[Any, ...]  # Only the query's author knows its types.
 MAX_DAYS = 20_000
 
 
@@ -32,7 +37,7 @@ class Table:
     A table may be in parts, and then a query runs on each. So callers merge rows, and this class is the one-part case.
     """
 
-    def __init__(self, source: Source, cells: Staged, engine: Any) -> None:
+    def __init__(self, source: Source, cells: Staged, engine: DuckDBPyConnection) -> None:
         self.name, self.index = source.name, source.index
         self.columns, self.header = list(source.positions), [name for name in source.header if name.strip()]
         self._engine, self._names = engine, count()
@@ -40,17 +45,17 @@ class Table:
         self._types = dict(zip(relation.columns, map(str, relation.types), strict=True))
         relation.create_view("source")
 
-    def rows(self, sql: str) -> list[tuple[Any, ...]]:
+    def rows(self, sql: str) -> list[Row]:
         """Run a query. Each part's rows follow those of the part before."""
         return list(self._engine.execute(sql).fetchall())
 
-    def totals(self, sql: str) -> list[Any]:
+    def totals(self, sql: str) -> list[int]:
         """Run a query that gives one row of counts, and add them over the parts."""
         return [sum(column) for column in zip(*self.rows(sql), strict=True)]
 
-    def totals_by(self, sql: str, keys: int) -> dict[tuple[Any, ...], list[Any]]:
+    def totals_by(self, sql: str, keys: int) -> dict[Row, list[int]]:
         """The same for a grouped query, whose first columns are its ``keys``."""
-        found: dict[tuple[Any, ...], list[Any]] = {}
+        found: dict[Row, list[int]] = {}
         for row in self.rows(sql):
             key, sums = row[:keys], list(row[keys:])
             found[key] = [a + b for a, b in zip(found[key], sums, strict=True)] if key in found else sums
@@ -61,7 +66,7 @@ class Table:
         self._engine.execute(f"CREATE TABLE {(name := self._new_name())} AS {query}")
         return name
 
-    def share(self, columns: Mapping[str, Any]) -> str:
+    def share(self, columns: Mapping[str, Sequence[object]]) -> str:
         """A name for a small table that every part can read."""
         self._engine.register(name := self._new_name(), pa.table(columns))
         return name
@@ -70,7 +75,7 @@ class Table:
         """A table and a name for a query's rows, where those that agree in ``column`` are in the same part."""
         return self, self.keep(query)
 
-    def groups(self, name: str, most: int) -> tuple[str, dict[Any, tuple[Any, int]]]:
+    def groups(self, name: str, most: int) -> tuple[str, dict[Label, tuple[Label, int]]]:
         """One of the wanted groups as an expression, and the spelling and count of up to so many of its values."""
         key, spellings = self._key(column := f"g{self.columns.index(name)}", False), self._spellings.get(column)
         found = self.totals_by(f"SELECT {key}, count(*) FROM source GROUP BY 1 LIMIT {most}", 1).items()
@@ -110,13 +115,13 @@ class Table:
             self.refuse_first(name, f"{self.lookup(text, unread)} = 1", "a full date, written like the others")
         if len({type(day) for day in parsed.values()}) != 1:
             raise SuiteError(f"Column {shown(name)} of {self.name} must hold dates or day numbers.")
-        days: list[Any] = sorted({day for day in parsed.values() if day is not None})
+        days = sorted({day for day in parsed.values() if day is not None})
         if len(days) > MAX_DAYS:
-            raise SuiteError(f"Column {shown(name)} of {self.name} has {len(days):,} days. The limit is {MAX_DAYS:,}.")
+            raise TooLarge(f"Column {shown(name)} of {self.name} has {len(days):,} days. The limit is {MAX_DAYS:,}.")
         position = {day: number for number, day in enumerate(days)}
-        return self.lookup(text, {spelled: position[day] for spelled, day in parsed.items()}), days
+        return self.lookup(text, {spelled: position[day] for spelled, day in parsed.items() if day is not None}), days
 
-    def lookup(self, expression: str, values: Mapping[Any, Any]) -> str:
+    def lookup(self, expression: str, values: Mapping[Name, object]) -> str:
         """An expression for ``values[expression]``, which is NULL where there is none."""
         name = self.share({"looked_up": list(values), "found": list(values.values())})
         return f"(SELECT found FROM {name} WHERE looked_up = {expression})"
@@ -140,7 +145,7 @@ def open_table(table: TableLike, wanted: Wanted) -> Iterator[Table]:
     with open_source(table, wanted) as source, open_engine() as (engine, scratch), readable_as(source.name):
         if (cells := scanned(source, engine)) is None:
             parse = partial(staged, source, engine, scratch)
-            yield Table(source, cast(Staged, settled(parse, source.name, source.separator)), engine)
+            yield Table(source, settled(parse, source.name, source.separator), engine)
             return
         opened = Table(source, cells, engine)
         if not opened.rows("SELECT 1 FROM source LIMIT 1"):

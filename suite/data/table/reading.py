@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 
+from suite.core.arrays import Array
 from suite.core.files import Sheet, file_of
 from suite.core.names import as_list
 from suite.core.parts import Parts
+from suite.data.parsing.marks import Cells
 from suite.data.sources.frames import as_array
 from suite.data.sources.opening import open_source
 from suite.data.sources.partitions import partitions
-from suite.data.sources.source import FRAME, Source, TableLike, common_type, converted
+from suite.data.sources.source import FRAME, Source, common_type, converted
+from suite.data.sources.tablelike import TableLike
 from suite.data.sources.wanted import UNTITLED, Wanted
 from suite.data.table.columns import Columns, columns_of
 from suite.data.table.scanning import Styles, T, no_rows, scan, settled
@@ -31,19 +33,23 @@ def _whole(source: Source, commas: Collection[str]) -> tuple[list[Columns], list
     lying = {x: source.arrays[at] for x, at in source.positions.items() if at in source.arrays and not wanted.missing}
     kept = [x for x in source.positions if x in wanted.labels or x not in wanted.numbers]
 
-    def needed(_: Source, rows: pd.Index, cells: Mapping[str, Any], numbers: Mapping[str, Any]) -> Any:
+    def needed(
+        _: Source, rows: pd.Index, cells: Mapping[str, Cells], numbers: Mapping[str, Cells]
+    ) -> tuple[pd.Index, list[Cells], dict[str, Cells]]:
         return rows, [cells[name] for name in kept], {name: x for name, x in numbers.items() if name not in lying}
 
     if not (batches := list(scan(source, needed, styles, commas))):
         return [], []
     indexes, labels, numbers = zip(*batches, strict=True)
     rows = indexes[0].append(list(indexes[1:])) if source.index is None else source.index
-    cells = dict.fromkeys(source.positions) | dict(zip(kept, map(_joined, zip(*labels, strict=True)), strict=True))
+    cells: dict[str, Cells] = dict.fromkeys(source.positions, pa.nulls(0)) | dict(
+        zip(kept, map(_joined, zip(*labels, strict=True)), strict=True)
+    )
     arrays = {x: lying[x] if x in lying else _joined([part[x] for part in numbers]) for x in styles}
     return [columns_of(source, rows, cells, arrays)], [styles]
 
 
-def _joined(parts: Sequence[Any]) -> Any:
+def _joined(parts: Sequence[Cells]) -> Cells:
     if len({part.type for part in parts}) > 1:
         kind = common_type({part.type for part in parts if part.null_count < len(part)})
         parts = [converted(part, kind) for part in parts]
@@ -63,16 +69,15 @@ def read_parts(table: TableLike, wanted: Wanted, whole: bool = False) -> Parts[C
         with open_source(table, wanted) as source:
             return Parts(settled(lambda commas: reader(source, commas), source.name, source.separator))
 
-    def everywhere(commas: Collection[str]) -> tuple[Any, list[Styles]]:
+    def everywhere(commas: Collection[str]) -> tuple[Parts[Columns] | None, list[Styles]]:
         found = parts.apply(_part, wanted, reader, commas)
         sizes, styles = zip(*found.gather(_outline), strict=True)
-        return any(sizes) and found.apply(_first).flattened(sizes), [x for part in styles for x in part]
+        return found.apply(_first).flattened(sizes) if any(sizes) else None, [x for part in styles for x in part]
 
-    answer: Parts[Columns] = settled(everywhere, FRAME)
-    return answer
+    return settled(everywhere, FRAME)
 
 
-def _part(part: Any, wanted: Wanted, reader: Callable[..., T], commas: Collection[str]) -> T:
+def _part(part: TableLike, wanted: Wanted, reader: Callable[..., T], commas: Collection[str]) -> T:
     with open_source(part, wanted) as source:
         return reader(source, commas)
 
@@ -103,15 +108,35 @@ def read_frame(
     encoding: str | None = None,
     sheet: Sheet = None,
 ) -> pd.DataFrame:
-    """Read ``columns`` (all of them by default), and those of ``optional`` that exist, into memory.
+    """Read a table into memory, by the rules that every area follows.
 
-    Columns named in ``numbers`` are floats. The others are categoricals of text, as typed. An empty cell is NaN, but
-    is refused in the columns named in ``complete``. Columns keep the table's order. The index is a DataFrame's own, or
-    a file's row numbers. ``encoding`` is a text file's, and ``sheet`` chooses one of a workbook.
+    Args:
+        table: A frame, or the path of a CSV, TSV, gzip, xlsx or Parquet file, or of a set of Parquet files.
+        columns: The columns to read as labels. By default, all that are not in ``numbers``.
+        numbers: The columns to read as numbers.
+        optional: Columns that are read if they exist.
+        complete: Columns in which an empty cell is refused.
+        encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+        sheet: A workbook's sheet, by name or by position from 0.
+
+    Returns:
+        The columns in the table's order: numbers as floats, and labels as categoricals of text, as typed. An empty
+        cell is NaN. The index is a DataFrame's own, or a file's row numbers.
+
+    Raises:
+        SuiteError: If the file can't be read, a column is absent, there are no rows, or a cell is not as required.
+        TooLarge: If a workbook unpacks to over 1 GB, or a sheet spans over 50 million cells.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from suite.data import read_frame
+        >>> _ = Path("sales.csv").write_text("shop;sales\\n007;1.234,5\\n")
+        >>> read_frame("sales.csv", numbers=["sales"]).to_dict("records")
+        [{'shop': '007', 'sales': 1234.5}]
     """
     numbers, optional, complete = as_list(numbers), as_list(optional), as_list(complete)
     names = [name for name in (*as_list(columns), *optional, *complete) if name not in numbers]
     found = read(file_of(table, encoding, sheet), Wanted(names, numbers, optional, complete, others=columns is None))
-    cells: dict[str, Any] = {name: x.astype(float) for name, x in found.numbers.items()}
+    cells: dict[str, Array | pd.Categorical] = {name: x.astype(float) for name, x in found.numbers.items()}
     cells |= {name: x.texts() for name, x in found.labels.items() if len(x.values) or not UNTITLED.fullmatch(name)}
     return pd.DataFrame({name: cells[name] for name in found.titles if name in cells}, found.rows, copy=False)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias, TypeVar
 
 import pandas as pd
 import pyarrow as pa
@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from suite.core.errors import SuiteError, shown
 from suite.core.parallel import ahead
 from suite.core.progress import progress
-from suite.data.parsing.marks import blanked, decoded
+from suite.data.parsing.marks import Cells, blanked, decoded
 from suite.data.parsing.numbers import Style, parse_numbers, values_of
 from suite.data.sources.source import Batch, Source, cell_name
 from suite.data.sources.wanted import Wanted
 
 T = TypeVar("T")
 Styles: TypeAlias = dict[str, Style]
-Finish: TypeAlias = Callable[[Source, pd.Index, dict[str, Any], dict[str, Any]], T]
+Finish: TypeAlias = Callable[[Source, pd.Index, dict[str, Cells], dict[str, Cells]], T]
 
 
 def scan(source: Source, finish: Finish[T], styles: Styles, commas: Collection[str] = ()) -> Iterator[T]:
@@ -51,7 +51,9 @@ def scan(source: Source, finish: Finish[T], styles: Styles, commas: Collection[s
             yield answer
 
 
-def settled(read: Callable[[Collection[str]], tuple[T, Sequence[Styles]]], source: str, separator: str = ",") -> T:
+def settled(
+    read: Callable[[Collection[str]], tuple[T | None, Sequence[Styles]]], source: str, separator: str = ","
+) -> T:
     """Read, and do so again if a column as a whole shows that some part's '1.234' was over a thousand."""
     answer, found = read(())
     if not answer:
@@ -59,13 +61,13 @@ def settled(read: Callable[[Collection[str]], tuple[T, Sequence[Styles]]], sourc
     styles = {name: sum((x[name] for x in found if name in x), Style()) for part in found for name in part}
     continental = separator == ";" or any("," in style.first for style in styles.values())
     commas = [x for x, style in styles.items() if style.misread(f"column {shown(x)} of {source}", continental)]
-    return read(commas)[0] if commas else answer
+    return (read(commas)[0] or answer) if commas else answer
 
 
 def no_rows(source: str) -> SuiteError:
     return SuiteError(f"There are no rows in {source}, only a header.")
 
 
-def unmarked(cells: Mapping[str, Any], name: str, wanted: Wanted) -> Any:
+def unmarked(cells: Mapping[str, Cells], name: str, wanted: Wanted) -> Cells:
     """A column without the user's own spellings of an empty cell."""
     return blanked(cells[name], wanted.missing) if wanted.missing and name not in wanted.complete else cells[name]

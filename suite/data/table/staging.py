@@ -1,43 +1,47 @@
 """A source as a DuckDB relation: ``row``, then labels as c0, c1 and so on, groups as g0 and numbers as n0."""
 
+from __future__ import annotations
+
 import glob
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 
-from suite.core.errors import SuiteError, shown
-from suite.data.parsing.marks import decoded, is_numeric, is_text
+from suite.core.errors import TooLarge, shown
+from suite.data.parsing.marks import Cells, decoded, is_numeric, is_text, texts_of
 from suite.data.sources.parquet import Parquet
 from suite.data.sources.source import Source, converted
 from suite.data.table.columns import Spelled
 from suite.data.table.scanning import Styles, scan
 
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection, DuckDBPyRelation
+
 HELD_BYTES = 2**27  # Of parsed cells. The rest of a long file goes to the temporary folder.
-UNPACKED = {"use_dictionary": False, "write_statistics": False, "compression": "none"}
+UNPACKED: dict[str, Any] = {"use_dictionary": False, "write_statistics": False, "compression": "none"}
 MOST_GROUPS = 100_000
 
 
 class Staged(NamedTuple):
     """``spellings`` gives the text behind each column of groups that was numbered."""
 
-    relation: Any
+    relation: DuckDBPyRelation
     spellings: Mapping[str, list[str]] = {}
 
 
 def for_queries(
-    source: Source, rows: pd.Index, cells: Mapping[str, Any], numbers: Mapping[str, Any], coded: bool = False
-) -> tuple[pd.Index, dict[str, Any]]:
+    source: Source, rows: pd.Index, cells: Mapping[str, Cells], numbers: Mapping[str, Cells], coded: bool = False
+) -> tuple[pd.Index, dict[str, Cells]]:
     """One batch, in types that compare and group as their values do. ``coded`` makes groups of text dictionaries."""
-    columns = {}
+    columns: dict[str, Cells] = {}
     for at, name in enumerate(source.positions):
         for role in (role for role, names in _roles(source).items() if name in names):
             if role == "g" and coded and is_text(decoded(cells[name][:0]).type):
@@ -51,32 +55,34 @@ def _roles(source: Source) -> dict[str, Collection[str]]:
     return {"c": source.wanted.labels, "g": source.wanted.groups, "n": source.wanted.numbers}
 
 
-def _plain(name: str, rows: pd.Index, cells: Any) -> Any:
+def _plain(name: str, rows: pd.Index, cells: Cells) -> Cells:
     if pa.types.is_timestamp((cells := decoded(cells)).type) and cells.type.tz:
-        return pc.local_timestamp(cells)  # A day is the day on the table's own clock.
+        return cast(Cells, pc.call_function("local_timestamp", [cells]))  # A day is the day on the table's own clock.
     if is_text(cells.type) or (pa.types.is_primitive(cells.type) and not pa.types.is_null(cells.type)):
         return cells
     return decoded(pa.array(Spelled.of(name, rows, cells).texts())).cast(pa.string())
 
 
-def _numbered(name: str, cells: Any, known: dict[str, int]) -> Any:
+def _numbered(name: str, cells: pa.DictionaryArray[Any, Any], known: dict[str, int]) -> Cells:
     """Queries group far faster by numbers than by text."""
-    codes = [known.setdefault(x, len(known)) for x in cells.dictionary.to_pylist()]
+    codes = [known.setdefault(x, len(known)) for x in texts_of(cells.dictionary)]
     if len(known) > MOST_GROUPS:
-        raise SuiteError(
-            f"Column {shown(name)} has more than {MOST_GROUPS:,} different values, so it can't name groups."
-        )
-    return (
-        cells.indices.cast(pa.int32())
-        if codes == [*range(len(codes))]
-        else pa.array(codes, pa.int32()).take(cells.indices)
-    )
+        raise TooLarge(f"Column {shown(name)} has more than {MOST_GROUPS:,} different values, so it can't name groups.")
+    unchanged = codes == [*range(len(codes))]
+    return cells.indices.cast(pa.int32()) if unchanged else pa.array(codes, pa.int32()).take(cells.indices)
 
 
 def staged(
-    source: Source, engine: Any, scratch: Path, commas: Collection[str], start: int = 0, schema: Any = None
+    source: Source,
+    engine: DuckDBPyConnection,
+    scratch: Path,
+    commas: Collection[str],
+    start: int = 0,
+    schema: pa.Schema | None = None,
 ) -> tuple[Staged | None, list[Styles]]:
     """Parse once, so that each later query is fast. A partition is given its first row and the table's types."""
+    import pyarrow.parquet as pq
+
     held, size, styles, writer, spellings = [], 0, Styles(), None, defaultdict[str, dict[str, int]](dict)
     spilled = str(scratch / "cells.parquet")
     with ExitStack() as stack:
@@ -85,10 +91,12 @@ def staged(
             cells |= {
                 x: _numbered([*source.positions][int(x[1:])], y, spellings[x])
                 for x, y in cells.items()
-                if pa.types.is_dictionary(y.type)
+                if isinstance(y, pa.DictionaryArray)
             }
-            batch = pa.record_batch({"row": numbers, **cells})
-            held.append(pa.record_batch(list(map(converted, batch.columns, schema.types)), schema) if schema else batch)
+            batch = pa.record_batch({"row": pa.array(numbers), **cells})
+            held.append(
+                pa.record_batch(list(map(converted, batch.columns, schema.types)), schema=schema) if schema else batch
+            )
             if not source.in_memory and (size := size + batch.nbytes) > HELD_BYTES:
                 writer = writer or stack.enter_context(pq.ParquetWriter(spilled, held[0].schema, **UNPACKED))
                 while held:
@@ -99,7 +107,7 @@ def staged(
     return Staged(relation, {column: list(known) for column, known in spellings.items()}), [styles]
 
 
-def scanned(source: Source, engine: Any) -> Staged | None:
+def scanned(source: Source, engine: DuckDBPyConnection) -> Staged | None:
     """Parquet files whose wanted columns need no parsing are queried where they lie. Anything else gives None."""
     if not isinstance(source, Parquet):
         return None

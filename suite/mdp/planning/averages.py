@@ -10,7 +10,7 @@ from suite.mdp.model import MDP
 from suite.mdp.planning import linear
 from suite.mdp.planning.backups import Problem, improve
 from suite.mdp.planning.outcome import Outcome
-from suite.prob.chains.solving import stationary_distribution
+from suite.prob.chains.long_run import stationary_distribution
 from suite.prob.chains.structure import communicating_classes, members
 
 UNSETTLED = (

@@ -21,7 +21,7 @@ from suite.core.progress import progress
 from suite.mdp.planning import linear
 from suite.mdp.planning.backups import Problem, action_values, improve
 from suite.mdp.planning.outcome import ROUNDED, Outcome
-from suite.prob.chains.solving import stationary_distribution
+from suite.prob.chains.long_run import stationary_distribution
 from suite.prob.chains.structure import communicating_classes, members
 
 MARGIN = 1e-12  # Relative to the largest value.

@@ -24,7 +24,7 @@ def totals(chain: Problem, rewards: Array) -> Array:
             if np.abs(factors.solve(np.ones(chain.size))).max() < LONGEST_FACTORISED:
                 found = factors.solve(rewards)
                 return np.asarray(found + factors.solve(rewards - system @ found))
-    from suite.prob.chains.solving import expected_totals
+    from suite.prob.chains.long_run import expected_totals
 
     leaving = 1 - chain.discount + chain.discount * chain.leaving
     gains, losses = np.split(

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
 
+from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import counted, shown
-from suite.core.figures import canvas, short
+from suite.core.figures import GREY, canvas, short
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
@@ -21,8 +22,15 @@ MOST_BARS, MOST_ENDS = 25, 9
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Absorption(Result):
-    """For each starting state: the chance of each end, in ``probabilities``, and the expected ``steps`` to any end."""
+    """Where a chain ends up and how soon, from ``MarkovChain.absorption``.
 
+    Attributes:
+        probabilities: The chance of each end, with a row for each starting state.
+        steps: The expected number of steps from each starting state to any end.
+    """
+
+    kind: ClassVar[str] = "prob.Absorption"
+    checks: ClassVar[tuple[Check, ...]] = ()
     probabilities: pd.DataFrame
     steps: pd.Series
 
@@ -41,10 +49,10 @@ class Absorption(Result):
         with canvas(1, 2, height=1.5 + 0.28 * len(rows)) as (figure, (left, right)):
             edges = np.cumsum([np.zeros(len(rows)), *(part for _, part in parts)], axis=0)
             bars = [left.barh(places, part, left=edge) for (_, part), edge in zip(parts, edges, strict=False)]
-            figure.legend(bars, [name for name, _ in parts], loc="outside upper left", ncols=5)
+            figure.legend(bars, [name for name, _ in parts], loc="outside upper left", ncols=5)  # type: ignore[call-overload]
             left.set_yticks(places, [short(state) for state in self.steps.index[rows]])
             left.set(xlabel="probability of each end", ylabel="starting state", ylim=(len(rows) - 0.5, -0.5))
-            right.barh(places, self.steps.iloc[rows], color="#6b7280")
+            right.barh(places, self.steps.iloc[rows], color=GREY)
             right.set(xlabel="expected steps", yticks=[], ylim=left.get_ylim())
         return figure
 

@@ -1,18 +1,23 @@
 """The graph of a transition matrix in CSR form. Stored zeros are not edges."""
 
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, csr_array
 
 from suite.core.arrays import Array
 
-Sparse: TypeAlias = Any
+Sparse: TypeAlias = "csr_array[np.float64]"
+
+
+def strong_components(matrix: Sparse, floor: float) -> tuple[int, Array]:
+    """How many groups of states reach each other by entries above ``floor``, and each state's group."""
+    return csgraph.connected_components(matrix > floor, connection="strong")  # type: ignore[arg-type]
 
 
 def communicating_classes(matrix: Sparse) -> tuple[Array, Array]:
     """Each state's class, numbered in order of first state, and whether each class is closed."""
-    count, found = csgraph.connected_components(matrix > 0, connection="strong")
+    count, found = strong_components(matrix, 0)
     classes = np.argsort(np.argsort(np.unique(found, return_index=True)[1]))[found]
     sources, targets = (classes[ends] for ends in matrix.nonzero())
     closed = np.ones(count, dtype=bool)
@@ -27,7 +32,7 @@ def members(classes: Array) -> list[Array]:
 
 def periods(matrix: Sparse, classes: Array) -> Array:
     """Each class's period, or 0 for a lone state that can't return to itself."""
-    inside = (matrix > 0).astype(float).tocoo()
+    inside = csr_array(matrix.sign()).tocoo()
     inside.data *= classes[inside.row] == classes[inside.col]
     inside.eliminate_zeros()
     roots = np.unique(classes, return_index=True)[1]

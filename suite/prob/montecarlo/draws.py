@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -17,13 +16,16 @@ from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import SuiteError, shown
 from suite.core.figures import canvas
+from suite.core.posterior import Posterior
 from suite.core.random import Seed, generator
 from suite.prob import weights as weighing
+from suite.prob.montecarlo.distributions import MOST_NUMBERS, Function, evaluated
 from suite.prob.montecarlo.estimate import Estimate, average, complaints
-from suite.prob.montecarlo.sources import MOST_NUMBERS, evaluated
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
+    import arviz as az
+    import xarray as xr
     from matplotlib.figure import Figure
 
 MOST_SUMMARISED, MOST_PLOTTED = 50, 3
@@ -33,12 +35,18 @@ STRAY_ERRORS = 5
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Draws(Result):
-    """``values`` has a row per draw. ``log_weights`` is log target - log proposal, or None after rejection sampling.
+    """Draws that stand for a target distribution, from ``importance_sample`` or ``rejection_sample``.
 
-    ``log_z`` estimates the log of the target's integral. ``missed`` holds draws from the target that the proposal
-    can't make.
+    Attributes:
+        method: Which of the two made them, in words.
+        values: The draws, one on each row.
+        log_weights: Log target minus log proposal for each, or None after rejection sampling.
+        log_z: An estimate of the log of the target's integral.
+        acceptance_rate: The share of proposals that rejection sampling kept.
+        missed: Draws from a SciPy target that the proposal can't make.
     """
 
+    kind: ClassVar[str] = "prob.Draws"
     method: str
     values: Array
     log_weights: Array | None
@@ -48,10 +56,12 @@ class Draws(Result):
 
     @property
     def checks(self) -> tuple[Check, ...]:
+        """Whether the weights can be trusted, and whether the proposal covers the target."""
         return self.log_z.checks
 
     @property
     def reliable(self) -> bool:
+        """Whether no check invalidates the draws."""
         return self.log_z.reliable
 
     @cached_property
@@ -63,22 +73,31 @@ class Draws(Result):
 
     @property
     def effective_size(self) -> float:
+        """Kish's effective sample size: how many draws of equal weight would be as precise."""
         return weighing.effective_size(self.weights)
 
     @property
     def z(self) -> Estimate:
-        """The target's integral, its normalising constant."""
+        """The target's integral, its normalising constant. It is refused where a float can't hold it."""
         log = self.log_z
         if abs(log.value) > MOST_LOG:
             raise SuiteError(f"Z is about exp({log.value:,.0f}), which a float can't hold. Use log_z.")
         z = math.exp(log.value)
         return replace(log, name="Z", value=z, standard_error=z * log.standard_error, history=np.exp(log.history))
 
-    def expectation(self, function: Callable[[Any], Any] | None = None, *, normalised: bool = True) -> Estimate:
-        """The target's mean of a function, or of the draws themselves.
+    def expectation(self, function: Function | None = None, *, normalised: bool = True) -> Estimate:
+        """Estimate a mean under the target.
 
-        ``normalised=False`` is plain importance sampling: unbiased, and the choice for rare events, but it needs a
-        target that integrates to one.
+        Args:
+            function: Gives one number for each draw. By default, the draws themselves are averaged.
+            normalised: Whether to divide by the sum of the weights. False is plain importance sampling, which is
+                unbiased and suits rare events, but needs a target that integrates to one.
+
+        Returns:
+            The estimate, with its checks.
+
+        Raises:
+            SuiteError: If the function doesn't give one finite number for each draw, or a plain term overflows.
         """
         name = "E[x]" if function is None else "E[f]"
         function = (lambda x: x) if function is None else function
@@ -99,11 +118,9 @@ class Draws(Result):
             )
         terms = np.sign(results) * np.exp(logs)
         checks = [weighing.check_collapse(np.abs(terms)), *self._plain_checks(function)]
-        return average(
-            terms, np.full(len(terms), 1 / len(terms)), name, "Plain importance sampling", checks, terms=True
-        )
+        return average(terms, None, name, "Plain importance sampling", checks, terms=True)
 
-    def _plain_checks(self, function: Callable[[Any], Any]) -> list[Check]:
+    def _plain_checks(self, function: Function) -> list[Check]:
         if self.missed is not None:
             if not len(self.missed) or not (matters := evaluated(function, self.missed) != 0).any():
                 return []
@@ -119,11 +136,38 @@ class Draws(Result):
         return [Check("normalisation", False, message, invalidates=self.reliable)]
 
     def resample(self, n: int, *, rng: Seed = None) -> Array:
-        """Draws of equal weight, picked with replacement."""
+        """Pick draws by their weights, with replacement.
+
+        Args:
+            n: How many.
+            rng: A seed or a NumPy Generator.
+
+        Returns:
+            Draws of equal weight, one on each row.
+
+        Raises:
+            SuiteError: If these draws are not ``reliable``.
+            TooLarge: If the result would hold over 100 million numbers.
+        """
+        count = whole(n, "n", 1, MOST_NUMBERS // self.values[0].size)
+        return self.values[generator(rng).choice(len(self.values), count, p=self._trusted_weights)]
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        """As many draws of equal weight, by systematic resampling, named as in ``to_frame``. Refused if unreliable."""
+        n = len(self.values)
+        picked = np.searchsorted(np.cumsum(self._trusted_weights), (np.arange(n) + 0.5) / n)
+        return Posterior.from_draws({str(x): y for x, y in self.to_frame().iloc[picked, :-1].items()})
+
+    def to_arviz(self) -> az.InferenceData | xr.DataTree:
+        """The ``posterior`` in the installed ArviZ's own container."""
+        return self.posterior.to_arviz()
+
+    @property
+    def _trusted_weights(self) -> Array:
         if not self.reliable:
             raise SuiteError(f"These draws don't stand for the target. {complaints(self.checks)}")
-        count = whole(n, "n", 1, MOST_NUMBERS // self.values[0].size)
-        return self.values[generator(rng).choice(len(self.values), count, p=self.weights)]
+        return self.weights
 
     def to_frame(self) -> pd.DataFrame:
         """A column per dimension, and the weight."""
@@ -132,7 +176,17 @@ class Draws(Result):
         return pd.DataFrame(flat, columns=names).assign(weight=self.weights)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The mean of each dimension (of the first 50), and log Z."""
+        """The target's means and its integral.
+
+        Args:
+            level: The probability that an interval covers the true value.
+
+        Returns:
+            A row as in ``Estimate.summary`` for each of the first 50 dimensions, and one for log Z.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
         columns = self.to_frame().iloc[:, :-1].iloc[:, :MOST_SUMMARISED]
         means = [
             average(column.to_numpy(float), self.weights, f"E[{name}]", self.method, self.checks)
@@ -149,7 +203,7 @@ class Draws(Result):
                 low, high = np.quantile(column, [0.001, 0.999], weights=self.weights, method="inverted_cdf")
                 counts = high - low < 60 and not (column % 1).any()
                 edges = np.arange(low - 0.5, high + 1) if counts else np.histogram_bin_edges([low, high], 50)
-                axis.hist(column, edges, weights=self.weights, density=True)
+                axis.hist(column, edges.tolist(), weights=self.weights, density=True)
                 axis.set(xlabel=name)
             axes[0].set(ylabel="density")
             axes[0].set_title(self.method + ("" if self.reliable else " (unreliable)"), loc="left")

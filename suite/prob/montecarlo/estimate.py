@@ -5,19 +5,18 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
-from suite.core.arguments import tails
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.figures import GREY, canvas
+from suite.core.intervals import student_margin
 from suite.prob.montecarlo.tails import ROUNDING, check_tail, check_variation
-from suite.prob.weights import effective_size
+from suite.prob.weights import effective_size, weighted_mean
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
@@ -26,11 +25,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Estimate(Result):
-    """If a check invalidates it, ``reliable`` is false, and the standard error and the interval are infinite.
+    """A Monte Carlo estimate of one number.
 
-    ``history`` has the estimate after each of several numbers of draws.
+    Attributes:
+        name: What is estimated, such as "E[f]" or "log Z".
+        method: How, in words.
+        value: The estimate. It keeps the raw average even where that is unreliable.
+        standard_error: Its Monte Carlo error, which is infinite unless it is ``reliable``.
+        effective_size: How many independent draws of equal weight would be as precise.
+        n: The number of draws.
+        checks: Whether the weights, the tails and the variation let the error be believed.
+        history: The estimate after each of up to 200 numbers of draws.
     """
 
+    kind: ClassVar[str] = "prob.Estimate"
     name: str
     method: str
     value: float
@@ -46,15 +54,36 @@ class Estimate(Result):
 
     @property
     def reliable(self) -> bool:
+        """Whether no check invalidates the estimate."""
         return not any(check.invalidates for check in self.checks)
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """A Student's t interval for the Monte Carlo error."""
-        half = float(stdtrit(max(self.effective_size - 1, 1), tails(level)[1])) * self.standard_error
+        """Student's interval for the Monte Carlo error.
+
+        Args:
+            level: The probability that an interval covers the true value.
+
+        Returns:
+            Its two ends, which are infinite unless the estimate is ``reliable``.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
+        half = float(student_margin(self.standard_error, self.effective_size, level))
         return self.value - half, self.value + half
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """One row."""
+        """The estimate as a table.
+
+        Args:
+            level: The probability that an interval covers the true value.
+
+        Returns:
+            One row, with ``quantity``, ``mean``, ``standard_error``, ``low``, ``high``, ``ess`` and ``reliable``.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
         row = (self.name, self.value, self.standard_error, *self.interval(level), self.effective_size, self.reliable)
         return pd.DataFrame([row], columns=["quantity", "mean", "standard_error", "low", "high", "ess", "reliable"])
 
@@ -96,18 +125,16 @@ def running_mean(values: Array, weights: Array) -> pd.Series:
 
 
 def average(
-    values: Array, weights: Array, name: str, method: str, checks: Sequence[Check] = (), *, terms: bool = False
+    values: Array, weights: Array | None, name: str, method: str, checks: Sequence[Check] = (), *, terms: bool = False
 ) -> Estimate:
-    """The mean under weights that sum to one, with the delta method's error.
+    """The mean under weights that sum to one, or under equal ones, with the delta method's error.
 
     ``terms`` marks values that already hold their importance weights, which an ideal proposal makes constant.
     """
     scale = float(np.abs(values).max()) or 1.0  # Squares of the raw values could overflow or vanish.
-    scaled = values / scale
-    constant = np.ptp(scaled[weights > 0]) == 0
-    mean = float(scaled[weights.argmax()] if constant else weights @ scaled)
-    deviations, size = weights * (scaled - mean), effective_size(weights)
-    error = math.sqrt(deviations @ deviations * size / max(size - 1, 1))
+    scaled, weights = values / scale, np.full(len(values), 1 / len(values)) if weights is None else weights
+    mean, error, size = weighted_mean(scaled, weights)
+    deviations = weights * (scaled - mean)
     if not (terms and mean and np.ptp(scaled) < ROUNDING):
         checks = [*checks, check_variation(deviations), check_tail(np.abs(deviations), "values")]
     size = effective_size(np.abs(scaled)) if terms else size

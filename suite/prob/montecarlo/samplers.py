@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,13 +10,13 @@ import pandas as pd
 from suite.core.arguments import finite, positive, whole
 from suite.core.arrays import Array, frozen
 from suite.core.checks import Check
-from suite.core.errors import SuiteError, shown
+from suite.core.errors import SuiteError, TooLarge, shown
 from suite.core.progress import progress
 from suite.core.random import Seed, generator
 from suite.prob import weights as weighing
+from suite.prob.montecarlo.distributions import MOST_NUMBERS, Function, UserDistribution, evaluated
 from suite.prob.montecarlo.draws import STRAY_ERRORS, Draws
 from suite.prob.montecarlo.estimate import Estimate, average, running_mean
-from suite.prob.montecarlo.sources import MOST_NUMBERS, Source, evaluated
 from suite.prob.montecarlo.tails import ROUNDING, check_tail
 
 MOST_DRAWS = 2 * 10**7
@@ -26,17 +24,54 @@ PROBES = 1000
 BATCH_NUMBERS = 2**18
 
 
-def expectation(function: Callable[[Any], Any], distribution: Any, n: int = 100_000, *, rng: Seed = None) -> Estimate:
-    """The mean of a function, from draws of a SciPy distribution or of a function ``draw(n, rng)``."""
-    values = Source.of(distribution, "distribution").draw(whole(n, "n", 2, MOST_DRAWS), generator(rng))
-    return average(evaluated(function, values), np.full(len(values), 1 / len(values)), "E[f]", "Monte Carlo")
+def expectation(function: Function, distribution: object, n: int = 100_000, *, rng: Seed = None) -> Estimate:
+    """Estimate the mean of a function by plain Monte Carlo.
+
+    Args:
+        function: Gives one number for each draw. It is tried on the array of all draws, and failing that on each.
+        distribution: A SciPy distribution, or a function ``draw(n, rng)`` that gives a row for each draw.
+        n: The number of outcomes to draw, at least 2.
+        rng: A seed or a NumPy Generator.
+
+    Returns:
+        The estimate, which is marked unreliable if the values have a heavy tail or hardly vary.
+
+    Raises:
+        SuiteError: If a draw or a value of the function is not a finite number.
+        TooLarge: If ``n`` is above 20 million, or the draws would hold over 100 million numbers.
+
+    Examples:
+        >>> from scipy import stats
+        >>> from suite import prob
+        >>> round(prob.expectation(lambda x: x**2, stats.norm(0, 2), rng=0).value, 1)
+        4.0
+    """
+    values = UserDistribution.of(distribution, "distribution").draw(whole(n, "n", 2, MOST_DRAWS), generator(rng))
+    return average(evaluated(function, values), None, "E[f]", "Monte Carlo")
 
 
-def importance_sample(target: Any, proposal: Any, n: int = 100_000, *, rng: Seed = None) -> Draws:
-    """Draws from the proposal, weighted to stand for the target.
+def importance_sample(target: object, proposal: object, n: int = 100_000, *, rng: Seed = None) -> Draws:
+    """Draw from a proposal, and weight the draws to stand for a target.
 
-    ``target`` is a SciPy distribution, or a function that gives the *log* of a density, which need not be normalised.
-    ``proposal`` is a SciPy distribution, or a pair of functions ``(draw(n, rng), log_density(x))``.
+    Args:
+        target: A SciPy distribution, or a function that gives the *log* of a density, up to a constant.
+        proposal: A SciPy distribution, or a pair of functions ``(draw(n, rng), log_density(x))``.
+        n: The number of outcomes to draw, at least 2.
+        rng: A seed or a NumPy Generator.
+
+    Returns:
+        The weighted draws, which are marked unreliable if the weights collapse or the proposal misses the target.
+
+    Raises:
+        SuiteError: If the two differ in shape or in being discrete, or the target rules out every draw.
+        TooLarge: If ``n`` is above 20 million, or the draws would hold over 100 million numbers.
+
+    Examples:
+        >>> from scipy import stats
+        >>> from suite import prob
+        >>> draws = prob.importance_sample(lambda x: -((x - 1) ** 2) / 2, stats.t(5, scale=2), rng=0)
+        >>> round(draws.expectation().value, 1), round(draws.z.value, 1)
+        (1.0, 2.5)
     """
     pair, random, n = _Pair(target, proposal), generator(rng), whole(n, "n", 2, MOST_DRAWS)
     values, logs = pair.propose(n, random)
@@ -63,8 +98,8 @@ def importance_sample(target: Any, proposal: Any, n: int = 100_000, *, rng: Seed
 
 
 def rejection_sample(
-    target: Any,
-    proposal: Any,
+    target: object,
+    proposal: object,
     n: int = 10_000,
     *,
     bound: float | None = None,
@@ -72,9 +107,30 @@ def rejection_sample(
     max_proposals: int = 10**8,
     rng: Seed = None,
 ) -> Draws:
-    """``n`` independent draws from the target, where target <= ``bound`` x proposal everywhere.
+    """Draw exactly from a target, by accepting some of a proposal's draws.
 
-    ``target`` and ``proposal`` are as in ``importance_sample``. A point above the bound ends the run with a refusal.
+    Args:
+        target: A SciPy distribution, or a function that gives the *log* of a density, up to a constant.
+        proposal: A SciPy distribution, or a pair of functions ``(draw(n, rng), log_density(x))``.
+        n: The number of outcomes to accept.
+        bound: A number such that target <= bound x proposal everywhere.
+        log_bound: Its logarithm. Give one of the two.
+        max_proposals: The most proposals to make.
+        rng: A seed or a NumPy Generator.
+
+    Returns:
+        Independent draws of equal weight, with the acceptance rate.
+
+    Raises:
+        SuiteError: If a point lies above the bound, or the two differ in shape or in being discrete.
+        TooLarge: If the acceptance rate shows that ``max_proposals`` won't do, or ``n`` is above 20 million.
+
+    Examples:
+        >>> from scipy import stats
+        >>> from suite import prob
+        >>> draws = prob.rejection_sample(stats.beta(2, 3), stats.uniform(), bound=1.8, rng=0)
+        >>> round(draws.expectation().value, 2)
+        0.4
     """
     if (bound is None) == (log_bound is None):
         raise SuiteError("Give either bound or log_bound, such that target <= bound x proposal everywhere.")
@@ -95,10 +151,9 @@ def rejection_sample(
             accepted, proposed = accepted + len(at), proposed + batch
             hopeful = (accepted + 5 * math.sqrt(accepted) + 15) / proposed
             if accepted < n and n - accepted > hopeful * (budget - proposed):
-                raise SuiteError(
+                raise TooLarge(
                     f"Only {accepted:,} of {proposed:,} proposals were accepted, so {n:,} draws would take more than "
-                    f"max_proposals={budget:,}. Use a tighter bound, a proposal nearer the target, or "
-                    f"importance_sample."
+                    f"max_proposals={budget:,}. Use a tighter bound, a closer proposal, or importance_sample."
                 )
             batch = max(2, min(2 * batch, BATCH_NUMBERS // values[0].size))
             advance(len(at))
@@ -119,8 +174,8 @@ def _log_z_from_waits(when: Array, ceiling: float) -> Estimate:
 
 
 class _Pair:
-    def __init__(self, target: Any, proposal: Any) -> None:
-        self.target, self.proposal = Source.of(target, "target"), Source.of(proposal, "proposal")
+    def __init__(self, target: object, proposal: object) -> None:
+        self.target, self.proposal = UserDistribution.of(target, "target"), UserDistribution.of(proposal, "proposal")
         if {self.target.discrete, self.proposal.discrete} == {True, False}:
             raise SuiteError("The target and the proposal must be both discrete or both continuous.")
 
@@ -140,7 +195,7 @@ class _Pair:
         return values, self.target.log_density(values) - self.proposal.log_density(values)
 
 
-def _uncovered(value: Any) -> str:
+def _uncovered(value: object) -> str:
     return f"The target can give {shown(value)}, which the proposal never draws. Use a proposal that covers the target."
 
 

@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-from scipy.special import softmax
 
 from suite.core.arrays import Array
 from suite.core.checks import Check
-from suite.prob.weights import effective_size
+from suite.prob.weights import effective_size, normalised
 
 FEWEST_VARYING = 10
 FEWEST_IN_TAIL = 10
@@ -35,7 +34,7 @@ def pareto_shape(sizes: Array) -> float | None:
     rates = 1 + (1 - np.sqrt(points / (np.arange(points) + 0.5))) / (3 * quartile)
     rates = rates[rates != 0]
     shapes = np.log1p(-rates[:, None] * excess).mean(axis=1)
-    rate = rates @ softmax(len(excess) * (np.log(-rates / shapes) - shapes - 1))
+    rate = rates @ normalised(len(excess) * (np.log(-rates / shapes) - shapes - 1))
     return float(np.log1p(-rate * excess).mean())
 
 

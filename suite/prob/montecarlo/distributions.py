@@ -4,27 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, shown
+from suite.core.errors import SuiteError, TooLarge, shown
 
+Function: TypeAlias = Callable[[Array], ArrayLike]  # Of all the draws or, failing that, of one.
+Sampler: TypeAlias = Callable[[int, np.random.Generator], ArrayLike]
 MOST_NUMBERS = 10**8
 
 
 @dataclass(frozen=True)
-class Source:
+class UserDistribution:
     """``role`` names it in messages. ``discrete`` is None where that isn't known."""
 
     role: str
-    sampler: Callable[[int, np.random.Generator], Any] | None
-    density: Callable[[Any], Any] | None
+    sampler: Sampler | None
+    density: Function | None
     discrete: bool | None = None
 
     @classmethod
-    def of(cls, given: Any, role: str) -> Source:
+    def of(cls, given: object, role: str) -> UserDistribution:
         """A lone function draws for a 'distribution', and is the log density of a 'target'."""
         if hasattr(given, "rvs") or (hasattr(given, "sample") and hasattr(given, "logpdf")):
             return cls._of_scipy(given, role)
@@ -39,7 +42,8 @@ class Source:
         )
 
     @classmethod
-    def _of_scipy(cls, given: Any, role: str) -> Source:
+    def _of_scipy(cls, given: Any, role: str) -> UserDistribution:
+        """SciPy's kinds of distribution share no base class."""
         if isinstance(given, type) or (callable(given) and getattr(given, "numargs", True)):
             raise SuiteError(f"Give the {role} its parameters, as in stats.gamma(2).")
         if hasattr(given, "support") and (np.ndim(low := given.support()[0]) or np.isnan(low)):
@@ -58,7 +62,7 @@ class Source:
     def draw(self, n: int, rng: np.random.Generator) -> Array:
         """``n`` draws, along the first axis."""
         if n > 1000 and (width := self.draw(2, rng)[0].size) * n > MOST_NUMBERS:
-            raise SuiteError(f"{n:,} draws of {width:,} numbers each exceed the limit of {MOST_NUMBERS:,} numbers.")
+            raise TooLarge(f"{n:,} draws of {width:,} numbers each exceed the limit of {MOST_NUMBERS:,} numbers.")
         assert self.sampler is not None
         values = np.array(self.sampler(n, rng))
         if values.shape[:1] != (n,) or values.dtype.kind not in "biuf":
@@ -78,7 +82,7 @@ class Source:
         return evaluated(self.density, values, f"The {self.role}'s log density", logs=True)
 
 
-def evaluated(function: Any, values: Array, what: str = "The function", logs: bool = False) -> Array:
+def evaluated(function: Function, values: Array, what: str = "The function", logs: bool = False) -> Array:
     """One number for each draw, from a function of all the draws or, failing that, of one."""
     if not callable(function):
         raise SuiteError(f"Expected a function of a draw, such as lambda x: x**2, not {shown(function)}.")

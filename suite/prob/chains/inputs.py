@@ -4,20 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TypeAlias, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from suite.core.arguments import non_negative
+from suite.core.arguments import non_negative, not_one
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
-from suite.core.names import as_list, label, match
+from suite.core.names import Label, as_list, label, match
+from suite.data import TableLike, Wanted
+from suite.data.encoding.labels import encode, factorize
+from suite.data.encoding.order import in_time
+from suite.data.sources.frames import collected
+from suite.data.table.reading import read
 from suite.prob.chains.structure import Sparse
-from suite.prob.distribution import ROUNDING
-from suite.prob.factor import Factor, checked_states
+from suite.prob.factor import ByLabel, Factor, checked_states
 
+Start: TypeAlias = Label | ByLabel[float] | pd.Series | Factor | Sequence[float] | Array
+Transitions: TypeAlias = ByLabel[ByLabel[float] | float] | TableLike | ArrayLike | sparse.sparray | sparse.spmatrix
 BARE = "(states)"
 NO_TRANSITIONS = "There are no transitions to count: a sequence needs two states in a row."
 
@@ -25,18 +32,18 @@ NO_TRANSITIONS = "There are no transitions to count: a sequence needs two states
 class StateNames:
     """A chain's states, and the way from a name to a position."""
 
-    def __init__(self, states: Iterable[Any]) -> None:
+    def __init__(self, states: Iterable[Label]) -> None:
         self.names = tuple(states) if isinstance(states, range) else checked_states({"state": as_list(states)})["state"]
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {label(name): at for at, name in enumerate(self.names)}
 
-    def position(self, state: Any) -> int:
+    def position(self, state: object) -> int:
         found = self._positions.get(label(state))
         return self._positions[label(match(state, self.names, "state"))] if found is None else found
 
-    def distribution(self, start: Any) -> Array:
+    def distribution(self, start: Start) -> Array:
         """A state, or probabilities by state, as a vector."""
         vector = np.zeros(len(self.names))
         start = start.to_series() if isinstance(start, Factor) else start
@@ -46,17 +53,14 @@ class StateNames:
             start = dict(zip(self.names, start, strict=True))
         for state, share in start.items() if isinstance(start, Mapping | pd.Series) else [(start, 1)]:
             vector[self.position(state)] += non_negative(share, f"The probability of starting in {shown(state)}")
-        if abs(vector.sum() - 1) > ROUNDING:
+        if not_one(vector.sum()):
             raise SuiteError(f"The probabilities of start sum to {vector.sum():.6g}, not 1.")
         return np.asarray(vector / vector.sum())
 
 
-def transition_matrix(given: Any, states: Any) -> tuple[Sparse, StateNames]:
+def transition_matrix(given: Transitions, states: Iterable[Label] | None) -> tuple[Sparse, StateNames]:
     """A CSR matrix with no stored zeros, whose rows sum to one."""
-    if hasattr(type(given), "columns"):
-        from suite.data.sources.frames import collected
-
-        given = collected(given)
+    given = collected(given) if hasattr(type(given), "columns") else given
     if isinstance(given, Mapping):
         matrix, names = _from_dict(given, states)
     elif isinstance(given, pd.DataFrame):
@@ -83,9 +87,9 @@ def transition_matrix(given: Any, states: Any) -> tuple[Sparse, StateNames]:
     if len(bad := np.flatnonzero(~(np.isfinite(matrix.data) & (matrix.data > 0)))):
         source, target = (shown(names.names[ends[bad[0]]]) for ends in (matrix.tocoo().row, matrix.indices))
         raise SuiteError(f"The probability from {source} to {target} is {matrix.data[bad[0]]}. It must be from 0 to 1.")
-    sums = matrix.sum(axis=1)
-    if len(off := np.flatnonzero(np.abs(sums - 1) > ROUNDING)):
-        hint = " The columns do: pass the transpose." if np.allclose(matrix.sum(axis=0), 1, atol=ROUNDING) else ""
+    sums: Array = matrix.sum(axis=1)
+    if len(off := np.flatnonzero(not_one(sums))):
+        hint = "" if not_one(matrix.sum(axis=0)).any() else " The columns do: pass the transpose."
         hint = hint or ("" if sums[off[0]] else " A state that is never left goes to itself with probability 1.")
         raise SuiteError(
             f"The row of state {shown(names.names[off[0]])} sums to {sums[off[0]]:.6g}. Rows must sum to 1.{hint}"
@@ -94,11 +98,11 @@ def transition_matrix(given: Any, states: Any) -> tuple[Sparse, StateNames]:
     return matrix, names
 
 
-def _numeric(given: Any) -> Sparse:
+def _numeric(given: object) -> Sparse:
     try:
-        array = given if sparse.issparse(given) else np.asarray(given, dtype=float)
+        array = cast(Sparse, given if sparse.issparse(given) else np.asarray(given, dtype=float))
         if array.ndim == 2 and min(array.shape):
-            return sparse.csr_array(array, dtype=float, copy=True)
+            return sparse.csr_array(array).astype(np.float64, copy=True)
     except (TypeError, ValueError):
         pass
     raise SuiteError(
@@ -107,7 +111,7 @@ def _numeric(given: Any) -> Sparse:
     )
 
 
-def _from_dict(given: Mapping[Any, Any], states: Any) -> tuple[Sparse, StateNames]:
+def _from_dict(given: ByLabel[object], states: Iterable[Label] | None) -> tuple[Sparse, StateNames]:
     entries = []
     for key, row in given.items():
         if isinstance(row, Mapping):
@@ -121,11 +125,11 @@ def _from_dict(given: Mapping[Any, Any], states: Any) -> tuple[Sparse, StateName
     seen = dict.fromkeys(entry[end] for end in (0, 1) for entry in entries)
     names = StateNames(seen if states is None else states)
     shares = [non_negative(p, f"The probability from {shown(a)} to {shown(b)}") for a, b, p in entries]
-    where = tuple([names.position(entry[end]) for entry in entries] for end in (0, 1))
-    return sparse.csr_array((shares, where), shape=(len(names.names),) * 2), names
+    rows, columns = ([names.position(entry[end]) for entry in entries] for end in (0, 1))
+    return sparse.csr_array((shares, (rows, columns)), shape=(len(names.names),) * 2), names
 
 
-def joined_sequences(sequences: Any) -> pd.DataFrame:
+def joined_sequences(sequences: object) -> pd.DataFrame:
     """One sequence or several as a table of one column, with a gap after each."""
     if isinstance(sequences, str | pd.DataFrame) or not isinstance(sequences, Iterable):
         raise SuiteError("Pass a list of sequences of states, or a table with state= naming its column of states.")
@@ -143,14 +147,15 @@ def joined_sequences(sequences: Any) -> pd.DataFrame:
 
 
 def transition_counts(
-    table: Any, state: str, sequence: str | None, time: str | None, dayfirst: bool | None, states: Any, exact: bool
+    table: TableLike,
+    state: str,
+    sequence: str | None,
+    time: str | None,
+    dayfirst: bool | None,
+    states: Iterable[Label] | None,
+    exact: bool,
 ) -> tuple[Sparse, StateNames]:
     """How often each state came straight after each other. Nothing is counted across a missing value."""
-    from suite.data import Wanted
-    from suite.data.encoding.labels import encode, factorize
-    from suite.data.encoding.order import in_time
-    from suite.data.table.reading import read
-
     keys = [name for name in (sequence, time) if name is not None]
     found = read(table, Wanted([state, *keys], complete=keys, steps=not keys))
     if states is None:

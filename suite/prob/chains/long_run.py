@@ -1,4 +1,4 @@
-"""Long-run and t-step answers for a transition matrix in CSR form.
+"""Stationary distributions and expected totals for a transition matrix in CSR form.
 
 A large chain that mixes quickly is iterated, since elimination would fill its matrix. An iterate is accepted only when
 two bounds or two starts agree: a small step proves nothing in a nearly decomposable chain.
@@ -8,20 +8,17 @@ import math
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError
-from suite.core.progress import progress
-from suite.prob.chains.reduction import MOST_DENSE, UNDERFLOW, Reduction, without_diagonal
-from suite.prob.chains.structure import Sparse
+from suite.prob.chains.state_reduction import UNDERFLOW, StateReduction, without_diagonal
+from suite.prob.chains.structure import Sparse, strong_components
 
 ALWAYS_ELIMINATED = 500
 TOLERANCE = 1e-12
 ROUNDS, SWEEPS = 200, 25
 LAZINESS = 0.2  # Staying put now and then removes any period.
 WEAK = 1e-3
-MOST_OPERATIONS = 3 * 10**10
 
 
 def stationary_distribution(matrix: Sparse) -> Array:
@@ -29,7 +26,7 @@ def stationary_distribution(matrix: Sparse) -> Array:
     moves = without_diagonal(matrix)
     if moves.shape[0] > ALWAYS_ELIMINATED and (found := _iterated_stationary(moves)) is not None:
         return found
-    return Reduction(moves, np.zeros((moves.shape[0], 1))).stationary()
+    return StateReduction(moves, np.zeros((moves.shape[0], 1))).stationary()
 
 
 def expected_totals(matrix: Sparse, leaving: Array, rewards: Array) -> Array:
@@ -41,39 +38,14 @@ def expected_totals(matrix: Sparse, leaving: Array, rewards: Array) -> Array:
     moves, carried = without_diagonal(matrix), np.column_stack([leaving, rewards])
     with np.errstate(over="ignore", invalid="ignore", divide="ignore"):
         found = _iterated_totals(moves, carried) if len(leaving) > ALWAYS_ELIMINATED else None
-        found = Reduction(moves, carried).totals() if found is None else found
+        found = StateReduction(moves, carried).totals() if found is None else found
     if not np.isfinite(found).all():
         raise SuiteError(UNDERFLOW)
     return found
 
 
-def advanced(matrix: Sparse, start: Array, steps: int) -> Array:
-    """The distribution ``steps`` later, by stepping or by squaring, whichever is cheaper."""
-    n = len(start)
-    stepping = steps * (matrix.nnz + n + 5000)
-    if n <= MOST_DENSE and n**3 * steps.bit_length() / 20 < stepping:
-        power = matrix.toarray()
-        while steps:
-            start = start @ power if steps & 1 else start
-            if steps := steps >> 1:
-                power = power @ power
-                power /= power.sum(axis=1, keepdims=True)  # Squaring doubles any error in a row's sum.
-    elif stepping > MOST_OPERATIONS:
-        raise SuiteError(
-            f"A chain of this size can be followed for {MOST_OPERATIONS * steps // stepping:,} steps, not {steps:,}. "
-            "For the long run, use stationary() or absorption()."
-        )
-    else:
-        backward = matrix.T.tocsr()
-        with progress("Stepping", steps) as advance:
-            for _ in range(steps):
-                start = backward @ start
-                advance(1)
-    return np.asarray(start / start.sum())
-
-
 def _lazy_jumps(moves: Sparse, outflow: Array) -> Sparse:
-    return sparse.diags_array((1 - LAZINESS) / outflow) @ moves + LAZINESS * sparse.eye_array(len(outflow))
+    return (sparse.diags_array((1 - LAZINESS) / outflow) @ moves + LAZINESS * sparse.eye_array(len(outflow))).tocsr()
 
 
 def _hopeless(gaps: list[float]) -> bool:
@@ -87,11 +59,11 @@ def _hopeless(gaps: list[float]) -> bool:
 
 def _iterated_stationary(moves: Sparse) -> Array | None:
     """Power iteration from three starts, with the mass of weakly coupled blocks solved exactly between rounds."""
-    outflow = moves.sum(axis=1)
+    outflow: Array = moves.sum(axis=1)
     if outflow.min() < 1e-290:
         return None
     n, jumps = len(outflow), _lazy_jumps(moves, outflow)
-    count, block = csgraph.connected_components(jumps > WEAK, connection="strong")
+    count, block = strong_components(jumps, WEAK)
     grouping = sparse.csr_array((np.ones(n), (np.arange(n), block)))
     backward, to_block, gaps = jumps.T.tocsr(), jumps @ grouping, list[float]()
     starts = np.random.default_rng(0).exponential(size=(n, 3))
@@ -100,7 +72,7 @@ def _iterated_stationary(moves: Sparse) -> Array | None:
             start /= (grouping.T @ start)[block]
             start *= stationary_distribution(grouping.T @ sparse.diags_array(start) @ to_block)[block]
         for _ in range(SWEEPS):
-            before, starts = starts, backward @ starts
+            before, starts = starts, np.asarray(backward @ starts)
         if not starts.min() > 1e-290:
             return None
         step = np.abs(before / starts - 1).max()
@@ -114,7 +86,7 @@ def _iterated_stationary(moves: Sparse) -> Array | None:
 
 def _iterated_totals(moves: Sparse, carried: Array) -> Array | None:
     """Sum the series. What is left lies between the least and greatest ratio of reward to leaving, times survival."""
-    outflow = moves.sum(axis=1) + carried[:, 0]
+    outflow: Array = moves.sum(axis=1) + carried[:, 0]
     jumps, gaps = _lazy_jumps(moves, outflow), list[float]()
     terms = np.column_stack([np.ones(len(outflow)), carried * ((1 - LAZINESS) / outflow[:, None])])
     totals = np.zeros_like(terms[:, 2:])

@@ -7,13 +7,14 @@ matrix is sparse, each round removes a set of states with no edge among them. Th
 from __future__ import annotations
 
 import math
+from typing import cast
 
 import numpy as np
 from scipy import linalg, sparse
 
 from suite.core.arrays import Array
 from suite.core.compiled import kernel
-from suite.core.errors import SuiteError
+from suite.core.errors import SuiteError, TooLarge
 from suite.core.progress import progress
 from suite.prob.chains.structure import Sparse
 
@@ -34,11 +35,8 @@ def without_diagonal(matrix: Sparse) -> Sparse:
     return moves
 
 
-class Reduction:
-    """``carried`` has a row per state.
-
-    Its first column is the chance of leaving the matrix, and the rest are rewards.
-    """
+class StateReduction:
+    """A chain with its states eliminated. ``carried`` holds each state's chance of leaving it, then its rewards."""
 
     def __init__(self, moves: Sparse, carried: Array) -> None:
         self._rounds: list[tuple[Array, Sparse, Array]] = []
@@ -46,7 +44,7 @@ class Reduction:
         ties = np.random.default_rng(0)
         with progress("Eliminating states", size) as advance:
             while (n := moves.shape[0]) > SMALL and (n > MOST_DENSE or moves.nnz < DENSE_SHARE * n * n):
-                outflow = moves.sum(axis=1) + carried[:, 0]
+                outflow: Array = moves.sum(axis=1) + carried[:, 0]
                 cost = np.diff(moves.indptr) * np.bincount(moves.indices, minlength=n).astype(float)
                 gone = _independent(moves, np.where(outflow > FAINT, cost + ties.random(n), np.inf))
                 work += moves.nnz
@@ -54,11 +52,11 @@ class Reduction:
                     break
                 rest, share = moves[~gone], sparse.diags_array(1 / outflow[gone])
                 into, onward, passed = rest[:, gone], share @ moves[gone][:, ~gone], share @ carried[gone]
-                self._rounds.append((gone, (into @ share).T if closed else onward, passed))
+                self._rounds.append((gone, cast(Sparse, (into @ share).T if closed else onward), passed))
                 moves, carried = without_diagonal(rest[:, ~gone] + into @ onward), carried[~gone] + into @ passed
                 advance(gone.sum())
             if n > MOST_DENSE:
-                raise SuiteError(
+                raise TooLarge(
                     f"These {size:,} states mix too slowly to iterate, and are too densely linked to eliminate: "
                     f"{n:,} remain, and the limit is {MOST_DENSE:,}. Merge states, or simulate the chain."
                 )
@@ -93,7 +91,7 @@ class Reduction:
             ordered[at:] /= max(ordered[at], 1)
         mass = ordered[np.argsort(self._order)]
         for gone, inflow, _ in reversed(self._rounds):
-            mass = _merged(gone, inflow @ mass, mass)
+            mass = _merged(gone, np.asarray(inflow @ mass), mass)
             mass /= mass.max()
         return np.asarray(mass / mass.sum())
 
