@@ -10,8 +10,7 @@ import numpy as np
 import pandas as pd
 
 from suite import SuiteError, em
-from suite.data import read_frame
-from suite.data.writing import write_table
+from suite.data import read_frame, write_table
 
 ID = "customer_id"
 

@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 import suite
 from suite.cli.common import Encoding, Json, Missing, Report, Seed, Sheet, finish, protect
 from suite.core.errors import SuiteError, shown
-from suite.core.files import file_of
+from suite.core.files import FilePath, file_of
+
+if TYPE_CHECKING:
+    import pyarrow as pa
 
 
 def cluster(
@@ -18,8 +21,8 @@ def cluster(
     k: Annotated[str, Option("--k", "-k", help="The number of clusters, or a range to choose from by BIC.")] = "1-6",
     column: Annotated[list[str] | None, Option(metavar="COL", help="A column to use. Repeat it. Default: all.")] = None,
     categorical: Annotated[list[str] | None, Option(metavar="COL", help="A column whose numbers are labels.")] = None,
-    count: Annotated[list[str] | None, Option(metavar="COL", help="A column of Poisson counts.")] = None,
-    weight: Annotated[str | None, Option(metavar="COL", help="How many times each row counts.")] = None,
+    counts: Annotated[list[str] | None, Option(metavar="COL", help="A column of Poisson counts.")] = None,
+    weights: Annotated[str | None, Option(metavar="COL", help="How many times each row counts.")] = None,
     missing: Missing = None,
     covariance: Annotated[str, Option(help="full, diagonal, tied or spherical.")] = "full",
     restarts: Annotated[int, Option(help="The starts to try for each k.")] = 10,
@@ -38,24 +41,22 @@ def cluster(
     protect([file], out, save, report)
     if not (found := re.fullmatch(r"\s*(\d{1,9})(?:\s*(?:-|\.\.|:)\s*(\d{1,9}))?\s*", k)):
         raise SuiteError(f"--k takes a number such as 3 or a range such as 1-6, not {shown(k)}.")
-    file = file_of(file, encoding, sheet)
+    table = file_of(file, encoding, sheet)
     fit = suite.em.fit_mixture(
-        file,
+        table,
         range(int(found[1]), int(found[2] or found[1]) + 1),
-        columns=[*column, *(count or ())] if column else None,
+        columns=[*column, *(counts or ())] if column else None,
         covariance=covariance,
         categorical=categorical,
-        counts=count,
-        weights=weight,
+        counts=counts,
+        weights=weights,
         missing=missing,
         restarts=restarts,
         max_iter=max_iter,
         rng=seed,
     )
     if out:
-        from suite.data.writing import write_table
-
-        write_table(_labelled(file, fit.model), out)
+        suite.data.write_table(_labelled(table, fit.model), out)
     if save:
         fit.save(save)
     data = {"k": fit.model.k, "summary": fit.summary()}
@@ -63,16 +64,15 @@ def cluster(
     finish(fit, data, as_json, report, [fit.candidates.round(1).astype(str)] if len(fit.candidates) > 1 else [])
 
 
-def _labelled(file: Path, model: Any) -> Iterator[Any]:
+def _labelled(table: FilePath, model: "suite.em.Mixture") -> "Iterator[pa.Table]":
     """The table as it was typed, with each row's cluster and that cluster's probability."""
     import pandas as pd
 
-    from suite.data import Wanted
     from suite.data.table.reading import stream
     from suite.data.writing import extended
 
-    shares = model.responsibilities(file)
-    for chunk in stream(file, Wanted(model.columns, carry=True, glance=True)):
+    shares = model.responsibilities(table)
+    for chunk in stream(table, suite.data.Wanted(model.columns, carry=True, glance=True)):
         suffix, found = "", shares.loc[chunk.rows].to_numpy()
         while {f"cluster{suffix}", f"cluster_probability{suffix}"} & set(chunk.titles):
             suffix += "_new"

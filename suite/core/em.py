@@ -10,7 +10,7 @@ from typing import Generic, TypeVar, cast
 import numpy as np
 
 from suite.core.arguments import non_negative, whole
-from suite.core.errors import SuiteError
+from suite.core.errors import NotApplicable
 from suite.core.parallel import spread
 from suite.core.progress import progress
 from suite.core.random import Seed, generator
@@ -92,7 +92,7 @@ class Steps(Generic[Model, Statistics]):
                     best = self._climb(best, max_iter, tol, advance)
                 if not best.abandoned:
                     return replace(best, rivals=tuple(scores))
-        raise SuiteError(f"No start gave a usable fit: {best.message}")
+        raise NotApplicable(f"No start gave a usable fit: {best.message}")
 
     def _climb(
         self,

@@ -1,13 +1,20 @@
 """Expectation-maximisation: mixtures, hidden Markov models, networks with hidden variables, and your own steps."""
 
+from typing import TYPE_CHECKING
+
 from suite.core.em import Degenerate
-from suite.em.custom import fit
+from suite.core.exports import on_use
 from suite.em.hmm import HMM
-from suite.em.hmm_fit import HMMFit, fit_hmm
+from suite.em.hmm_fit import fit_hmm
 from suite.em.mixture import Mixture
-from suite.em.mixture_fit import MixtureFit, fit_mixture
-from suite.em.network import fit_network
-from suite.report.fit import Fit
+from suite.em.mixture_fit import fit_mixture
+from suite.em.own_steps import fit
+from suite.em.results import Fit, HMMFit, MixtureFit
+
+if TYPE_CHECKING:
+    from suite.em.network import NetworkFit, fit_network
+else:  # These bring in all of graphs.
+    __getattr__ = on_use(__name__, {"NetworkFit": "network", "fit_network": "network"})
 
 __all__ = [
     "HMM",
@@ -16,6 +23,7 @@ __all__ = [
     "HMMFit",
     "Mixture",
     "MixtureFit",
+    "NetworkFit",
     "fit",
     "fit_hmm",
     "fit_mixture",

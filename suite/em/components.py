@@ -6,21 +6,23 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Self, TypeAlias
+from typing import ClassVar, Self, TypeAlias, TypeVar
 
 import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array, frozen
 from suite.core.display import Shown
-from suite.core.errors import SuiteError, counted
+from suite.core.errors import NotApplicable, counted
+from suite.core.names import Label
 from suite.core.saving import Saveable
+from suite.em.data_summary import DataSummary
 from suite.em.discrete import Categorical, Poisson
 from suite.em.gaussian import Gaussian
-from suite.em.rows import Layout, Rows
-from suite.em.survey import Survey
+from suite.em.observations import Layout, Observations
 
 Family: TypeAlias = Gaussian | Poisson | Categorical
+OneFamily = TypeVar("OneFamily", bound=Family)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,7 +35,7 @@ class Components(Shown, Saveable, ABC):
     noun: ClassVar[str]
     columns: tuple[str, ...]
     families: tuple[Family, ...]
-    missing: tuple[Any, ...] = field(default=(), kw_only=True)
+    missing: tuple[Label, ...] = field(default=(), kw_only=True)
 
     @property
     @abstractmethod
@@ -41,14 +43,19 @@ class Components(Shown, Saveable, ABC):
         """The number of components or states."""
 
     @property
+    @abstractmethod
+    def parameter_count(self) -> int:
+        """The free parameters."""
+
+    @property
     def means(self) -> Array:
         """The Gaussian columns' means: k x columns."""
-        return self._needed(Gaussian, "means")[0].means  # type: ignore[no-any-return]
+        return self._needed(Gaussian, "means")[0].means
 
     @property
     def covariances(self) -> Array:
         """The Gaussian columns' covariances: k x columns x columns, whatever their form."""
-        return self._needed(Gaussian, "covariances")[0].covariances  # type: ignore[no-any-return]
+        return self._needed(Gaussian, "covariances")[0].covariances
 
     @property
     def rates(self) -> Array:
@@ -71,41 +78,41 @@ class Components(Shown, Saveable, ABC):
     def _index(self) -> pd.Index:
         return pd.RangeIndex(self.k, name=self.noun)
 
-    def _all(self, kind: type) -> list[Any]:
+    def _all(self, kind: type[OneFamily]) -> list[OneFamily]:
         return [family for family in self.families if isinstance(family, kind)]
 
-    def _needed(self, kind: type, what: str) -> list[Any]:
+    def _needed(self, kind: type[OneFamily], what: str) -> list[OneFamily]:
         if not (found := self._all(kind)):
-            raise _Absent(f"This model has no {kind.__name__} columns, so it has no {what}. See its summary().")
+            raise Absent(f"This model has no {kind.__name__} columns, so it has no {what}. See its summary().")
         return found
 
-    def _scores(self, rows: Rows, prior: Any = 0.0) -> Array:
+    def _scores(self, rows: Observations, prior: float | Array = 0.0) -> Array:
         """The log density of each row under each component, plus ``prior``: k x rows."""
         scores = np.full((self.k, len(rows)), prior)
         for family in self.families:
             family.score(rows, scores)
         return scores
 
-    def _add_statistics(self, totals: list[Any], rows: Rows, shares: Array) -> None:
+    def _add_statistics(self, totals: list[Array], rows: Observations, shares: Array) -> None:
         """``totals`` holds the components' weights, then each family's statistics."""
         shares = shares if rows.plain else shares * rows.weighting()
-        totals[0] += shares.sum(axis=1)
+        totals[0] = totals[0] + shares.sum(axis=1)
         for at, family in enumerate(self.families, 1):
-            totals[at] += family.statistics(rows, shares)
+            totals[at] = totals[at] + family.statistics(rows, shares)
 
-    def _no_statistics(self) -> list[Any]:
-        return [0.0] * (1 + len(self.families))
+    def _no_statistics(self) -> list[Array]:
+        return [np.zeros(())] * (1 + len(self.families))
 
-    def _maximised(self, statistics: Sequence[Array], survey: Survey) -> Self:
+    def _maximised(self, statistics: Sequence[Array], data: DataSummary) -> Self:
         """The M-step. A subclass keeps any statistics of its own after those of the families."""
         pairs = zip(self.families, statistics[1:], strict=False)
-        return replace(self, families=tuple(family.maximised(sums, survey) for family, sums in pairs))
+        return replace(self, families=tuple(family.maximised(sums, data) for family, sums in pairs))
 
     def _reordered(self, order: Array) -> Self:
         return replace(self, families=tuple(family.reordered(order) for family in self.families))
 
-    def _collapsed(self, survey: Survey) -> dict[int, list[str]]:
-        return {j: names for family in self._all(Gaussian) for j, names in family.collapsed(survey).items()}
+    def _collapsed(self, data: DataSummary) -> dict[int, list[str]]:
+        return {j: names for family in self._all(Gaussian) for j, names in family.collapsed(data).items()}
 
     def _drawn(self, labels: Array, stream: np.random.Generator, **keys: Array) -> pd.DataFrame:
         """A row from each of these components. A column of the model's own keeps its name, and a key gives way."""
@@ -113,7 +120,7 @@ class Components(Shown, Saveable, ABC):
         extra = {name + "_" * (name in cells): x for name, x in (keys | {self.noun: labels}).items()}
         return pd.DataFrame({name: cells[name] for name in self.columns} | extra)
 
-    def _described(self) -> dict[str, Any]:
+    def _described(self) -> dict[str, Array]:
         return {name: x for family in self.families for name, x in family.described().items()}
 
     def _kinds(self) -> str:
@@ -123,5 +130,8 @@ class Components(Shown, Saveable, ABC):
         return text + (f"; {self._all(Gaussian)[0].form} covariance" if len(layout.measures) > 1 else "")
 
 
-class _Absent(SuiteError, AttributeError):
-    """So that ``hasattr`` and completion in a notebook work."""
+Model = TypeVar("Model", bound=Components)
+
+
+class Absent(NotApplicable, AttributeError):
+    """A member that this model lacks. It is an AttributeError so that ``hasattr`` and completion in a notebook work."""

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+import scipy
 
 from suite.core.arrays import Array, frozen
 from suite.core.saving import Stored
-from suite.em import kernels
-from suite.em.gaussian import UNUSED
-from suite.em.rows import Rows
-from suite.em.survey import Survey
+from suite.em import densities
+from suite.em.data_summary import DataSummary
+from suite.em.gaussian import UNUSED, bisected
+from suite.em.observations import Observations
 
 LEAST = 1e-30  # Too small to change a fit, but it keeps an unseen case possible and the arithmetic fast.
 
@@ -47,14 +48,14 @@ class Poisson(Stored):
     def parameter_count(self) -> int:
         return len(self.rates)
 
-    def score(self, rows: Rows, scores: Array) -> None:
-        kernels.poisson_scores(rows.matrix([self.column])[0], self.rates, scores)
+    def score(self, rows: Observations, scores: Array) -> None:
+        densities.poisson_scores(rows.matrix([self.column])[0], self.rates, scores)
 
-    def statistics(self, rows: Rows, shares: Array) -> Array:
+    def statistics(self, rows: Observations, shares: Array) -> Array:
         seen = ~rows.absent(self.column)
         return np.asarray(np.array([seen, np.where(seen, rows.cells[self.column], 0)], dtype=float) @ shares.T)
 
-    def maximised(self, sums: Array, survey: Survey) -> Poisson:
+    def maximised(self, sums: Array, data: DataSummary) -> Poisson:
         rates = np.where(sums[0] > UNUSED, sums[1] / np.maximum(sums[0], UNUSED), self.rates)
         return replace(self, rates=np.maximum(rates, LEAST))
 
@@ -64,24 +65,19 @@ class Poisson(Stored):
     def reordered(self, order: Array) -> Poisson:
         return replace(self, rates=self.rates[order])
 
-    def draw(self, labels: Array, stream: np.random.Generator) -> dict[str, Any]:
+    def draw(self, labels: Array, stream: np.random.Generator) -> dict[str, Array]:
         return {self.column: stream.poisson(self.rates[labels])}
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> dict[str, Array]:
         return {f"{self.column} rate": self.rates.round(12)}
 
-    def predicted(self, beliefs: Array, tails: tuple[float, float]) -> dict[str, Any]:
-        from scipy.special import pdtr
+    def predicted(self, beliefs: Array, tails: tuple[float, float]) -> dict[str, Array]:
+        def cdf(x: Array) -> Array:
+            return np.asarray(scipy.special.pdtr(x, self.rates))
 
-        found, most = {f"{self.column} mean": beliefs @ self.rates}, int(2 * self.rates.max() + 100)
-        for end, tail in zip(("low", "high"), tails, strict=True):
-            low, high = np.zeros(len(beliefs)), np.full(len(beliefs), float(most))
-            for _ in range(most.bit_length()):
-                middle = (low + high) // 2
-                under = (beliefs * pdtr(middle[:, None], self.rates)).sum(axis=1) < tail
-                low, high = np.where(under, middle + 1, low), np.where(under, high, middle)
-            found[f"{self.column} {end}"] = high
-        return found
+        most = int(2 * self.rates.max() + 100)
+        low, high = (np.floor(bisected(beliefs, cdf, tail, 0, most, most.bit_length())) for tail in tails)
+        return {f"{self.column} mean": beliefs @ self.rates, f"{self.column} low": low, f"{self.column} high": high}
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,13 +96,13 @@ class Categorical(Stored):
     def parameter_count(self) -> int:
         return len(self.probabilities) * (len(self.states) - 1)
 
-    def score(self, rows: Rows, scores: Array) -> None:
-        kernels.category_scores(rows.cells[self.column], self._logs, scores)
+    def score(self, rows: Observations, scores: Array) -> None:
+        densities.category_scores(rows.cells[self.column], self._logs, scores)
 
-    def statistics(self, rows: Rows, shares: Array) -> Array:
-        return kernels.category_counts(rows.cells[self.column], len(self.states), shares)
+    def statistics(self, rows: Observations, shares: Array) -> Array:
+        return densities.category_counts(rows.cells[self.column], len(self.states), shares)
 
-    def maximised(self, counts: Array, survey: Survey) -> Categorical:
+    def maximised(self, counts: Array, data: DataSummary) -> Categorical:
         return replace(self, probabilities=shares_of(counts, self.probabilities))
 
     def distances(self, j: int) -> Array:
@@ -115,17 +111,17 @@ class Categorical(Stored):
     def reordered(self, order: Array) -> Categorical:
         return replace(self, probabilities=self.probabilities[order])
 
-    def draw(self, labels: Array, stream: np.random.Generator) -> dict[str, Any]:
+    def draw(self, labels: Array, stream: np.random.Generator) -> dict[str, pd.Categorical[str]]:
         codes = np.empty(len(labels), dtype=int)
         for j, chances in enumerate(self.probabilities):
             codes[labels == j] = stream.choice(len(chances), np.count_nonzero(labels == j), p=chances)
-        return {self.column: pd.Categorical.from_codes(codes, self.states)}
+        return {self.column: pd.Categorical.from_codes(codes, pd.Index(self.states))}
 
-    def described(self) -> dict[str, Any]:
+    def described(self) -> dict[str, Array]:
         pairs = zip(self.probabilities.argmax(axis=1), self.probabilities.max(axis=1), strict=True)
-        return {f"{self.column} mode": [f"{self.states[at]} ({share:.0%})" for at, share in pairs]}
+        return {f"{self.column} mode": np.array([f"{self.states[at]} ({share:.0%})" for at, share in pairs])}
 
-    def predicted(self, beliefs: Array, tails: tuple[float, float]) -> dict[str, Any]:
+    def predicted(self, beliefs: Array, tails: tuple[float, float]) -> dict[str, Array]:
         return {f"{self.column}={x}": p for x, p in zip(self.states, (beliefs @ self.probabilities).T, strict=True)}
 
     @cached_property

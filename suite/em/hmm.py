@@ -5,36 +5,55 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from types import EllipsisType
+from typing import ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+import scipy
+from numpy.typing import ArrayLike
 
+from suite import prob
 from suite.core.arguments import tails, whole
 from suite.core.arrays import Array, frozen
-from suite.core.errors import SuiteError, counted, shown
+from suite.core.errors import ImpossibleEvidence, counted, shown
 from suite.core.files import Sheet, file_of
+from suite.core.names import Names
 from suite.core.random import Seed, generator
-from suite.em import given, recursions
+from suite.em.columns import BARE, Data
 from suite.em.components import Components
+from suite.em.data_summary import DataSummary
+from suite.em.densities import normalise
 from suite.em.discrete import logs_of, shares_of
-from suite.em.kernels import normalise
-from suite.em.rows import refuse_size
+from suite.em.forward_backward import backward, best_moves, forward, log_backward, log_forward, trace, unrolled
+from suite.em.observations import refuse_size
+from suite.em.parameters import Tables, checked_shares, families_of, finite_array
 from suite.em.sequences import Sequences, long_table, read_steps
-from suite.em.survey import Survey
-from suite.prob import MarkovChain
-from suite.prob.chains.stepping import sample_paths
 
-FITTED: Any = ...  # As a default: the column that the fit used.
+Key: TypeAlias = str | EllipsisType | None  # A column's name. The dots stand for the one that the fit used.
 MOST_FORECASTS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class HMM(Components):
-    """``transitions[i, j]`` is the probability of going from state i to j.
+    """A hidden Markov model. Make one with ``HMM.of`` or ``fit_hmm``.
 
-    Its methods take data as ``fit_hmm`` does. For a table, ``sequence=`` and ``time=`` default to those of the fit.
+    Attributes:
+        columns: The modelled columns, in order.
+        families: The Gaussian, Poisson and categorical parts, which are independent within a state. Read them
+            through ``means``, ``covariances``, ``rates`` and ``probabilities``.
+        missing: The further spellings of an empty cell that the fit was given.
+        initial: The probability of starting in each state.
+        transitions: The probability of going from the row's state to the column's.
+        sequence: The column that told the fit's sequences apart.
+        time: The column that ordered their steps.
+        dayfirst: Whether its dates put the day first, if that was settled.
+
+    Examples:
+        >>> from suite import em
+        >>> model = em.HMM.of([1, 0], [[0.95, 0.05], [0.2, 0.8]], rates=[2, 9])
+        >>> model.viterbi([1, 3, 11, None, 8, 2, 0]).tolist()
+        [0, 0, 1, 1, 1, 0, 0]
     """
 
     kind: ClassVar[str] = "em.HMM"
@@ -50,11 +69,39 @@ class HMM(Components):
             object.__setattr__(self, name, frozen(getattr(self, name)))
 
     @classmethod
-    def of(cls, initial: Any, transitions: Any, *, columns: Any = None, **parameters: Any) -> HMM:
-        """An HMM with known ``means`` and ``covariances``, ``rates`` or ``probabilities``."""
-        k = given.numbers(initial, "initial").size
-        chain = given.chances(initial, "initial", k), given.chances(transitions, "transitions", k, k)
-        return cls(*given.written(k, columns, parameters), *chain)
+    def of(
+        cls,
+        initial: ArrayLike,
+        transitions: ArrayLike,
+        *,
+        columns: Names = None,
+        means: ArrayLike | None = None,
+        covariances: ArrayLike | None = None,
+        rates: ArrayLike | None = None,
+        probabilities: Tables | None = None,
+    ) -> HMM:
+        """An HMM with known parameters. Give ``means`` with ``covariances``, ``rates``, ``probabilities``, or several.
+
+        Args:
+            initial: The probability of starting in each of the k states.
+            transitions: The k x k probabilities of the next state, with a row for each present one.
+            columns: The names of the Gaussian columns, then the Poisson ones, then that of a lone table of
+                ``probabilities``. By default they are numbered from 0, and a single one is called "value".
+            means: The Gaussian columns' means: k x columns.
+            covariances: Their covariances: k x columns x columns, or k variances for one column.
+            rates: The Poisson columns' rates: k of them, or k x columns.
+            probabilities: A table of k x labels, or a dict of such tables by column. A DataFrame names the labels.
+
+        Returns:
+            The model, with k states.
+
+        Raises:
+            SuiteError: If a shape is wrong, a covariance is not positive definite, or probabilities are further than
+                0.0101 from summing to 1.
+        """
+        k = finite_array(initial, "initial").size
+        chain = checked_shares(initial, "initial", k), checked_shares(transitions, "transitions", k, k)
+        return cls(*families_of(k, columns, means, covariances, rates, probabilities), *chain)
 
     @property
     def k(self) -> int:
@@ -68,94 +115,165 @@ class HMM(Components):
         return int(chain + sum(family.parameter_count for family in self.families))
 
     @property
-    def chain(self) -> MarkovChain:
+    def chain(self) -> prob.MarkovChain:
         """The hidden states as a Markov chain, for their long-run shares and the like."""
-        return MarkovChain(self.transitions)
+        return prob.MarkovChain(self.transitions)
 
     def log_likelihood(
-        self,
-        series: Any,
-        *,
-        sequence: str | None = FITTED,
-        time: str | None = FITTED,
-        encoding: str | None = None,
-        sheet: Sheet = None,
+        self, series: Data, *, sequence: Key = ..., time: Key = ..., encoding: str | None = None, sheet: Sheet = None
     ) -> float:
-        """The log probability or density of all the observations."""
-        return self._forward(self._read(file_of(series, encoding, sheet), sequence, time)[0])[0]
+        """The log probability or density of all the observations.
+
+        Args:
+            series: One sequence, a list of sequences or a long table, as ``fit_hmm`` takes them.
+            sequence: A table's column that tells sequences apart. By default it is the fit's, and None means none.
+            time: A table's column that orders the steps, likewise.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            The total over sequences, which is minus infinity for impossible data.
+
+        Raises:
+            SuiteError: If a column is absent, a cell doesn't suit its column, or two steps share a time.
+            TooLarge: If steps x states is above 250 million.
+        """
+        return self._forward(self._read(series, sequence, time, encoding, sheet))[0]
 
     def filter(
-        self,
-        series: Any,
-        *,
-        sequence: str | None = FITTED,
-        time: str | None = FITTED,
-        encoding: str | None = None,
-        sheet: Sheet = None,
+        self, series: Data, *, sequence: Key = ..., time: Key = ..., encoding: str | None = None, sheet: Sheet = None
     ) -> pd.DataFrame:
-        """The probability of each state at each row, given its sequence up to that row."""
-        data = self._read(file_of(series, encoding, sheet), sequence, time)[0]
+        """The probability of each state at each row, given its sequence up to that row.
+
+        Args:
+            series: One sequence, a list of sequences or a long table, as ``fit_hmm`` takes them.
+            sequence: A table's column that tells sequences apart. By default it is the fit's, and None means none.
+            time: A table's column that orders the steps, likewise.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            A column for each state, with the table's own index and order.
+
+        Raises:
+            SuiteError: If a column is absent, a cell doesn't suit its column, or two steps share a time.
+            ImpossibleEvidence: If a row can't follow those before it.
+            TooLarge: If steps x states is above 250 million.
+        """
+        data = self._read(series, sequence, time, encoding, sheet)
         return pd.DataFrame(data.restored(self._filtered(data)), data.table.rows, self._index, copy=False)
 
     def smooth(
-        self,
-        series: Any,
-        *,
-        sequence: str | None = FITTED,
-        time: str | None = FITTED,
-        encoding: str | None = None,
-        sheet: Sheet = None,
+        self, series: Data, *, sequence: Key = ..., time: Key = ..., encoding: str | None = None, sheet: Sheet = None
     ) -> pd.DataFrame:
-        """The probability of each state at each row, given its whole sequence."""
-        data = self._read(file_of(series, encoding, sheet), sequence, time)[0]
+        """The probability of each state at each row, given its whole sequence.
+
+        Args:
+            series: One sequence, a list of sequences or a long table, as ``fit_hmm`` takes them.
+            sequence: A table's column that tells sequences apart. By default it is the fit's, and None means none.
+            time: A table's column that orders the steps, likewise.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            A column for each state, with the table's own index and order.
+
+        Raises:
+            SuiteError: If a column is absent, a cell doesn't suit its column, or two steps share a time.
+            ImpossibleEvidence: If a row can't follow those before it.
+            TooLarge: If steps x states is above 250 million.
+        """
+        data = self._read(series, sequence, time, encoding, sheet)
         return pd.DataFrame(data.restored(self._smoothed(data)[1]), data.table.rows, self._index, copy=False)
 
     def viterbi(
-        self,
-        series: Any,
-        *,
-        sequence: str | None = FITTED,
-        time: str | None = FITTED,
-        encoding: str | None = None,
-        sheet: Sheet = None,
+        self, series: Data, *, sequence: Key = ..., time: Key = ..., encoding: str | None = None, sheet: Sheet = None
     ) -> pd.Series:
-        """Each row's state on the most probable path."""
-        data = self._read(file_of(series, encoding, sheet), sequence, time)[0]
+        """The most probable path of states.
+
+        Args:
+            series: One sequence, a list of sequences or a long table, as ``fit_hmm`` takes them.
+            sequence: A table's column that tells sequences apart. By default it is the fit's, and None means none.
+            time: A table's column that orders the steps, likewise.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            Each row's state on that path, with the table's own index and order.
+
+        Raises:
+            SuiteError: If a column is absent, a cell doesn't suit its column, or two steps share a time.
+            ImpossibleEvidence: If a row can't follow those before it.
+            TooLarge: If steps x states is above 250 million.
+        """
+        data = self._read(series, sequence, time, encoding, sheet)
         return pd.Series(data.restored(self._path(data)), data.table.rows, name=self.noun)
 
     def forecast(
         self,
-        series: Any,
+        series: Data,
         steps: int = 1,
         *,
         level: float = 0.95,
-        sequence: str | None = FITTED,
-        time: str | None = FITTED,
+        sequence: Key = ...,
+        time: Key = ...,
         encoding: str | None = None,
         sheet: Sheet = None,
     ) -> pd.DataFrame:
-        """For each step after each sequence: the observations' means and intervals, and the states' probabilities."""
+        """Predict the steps after each sequence, taking the parameters as known.
+
+        Args:
+            series: One sequence, a list of sequences or a long table, as ``fit_hmm`` takes them.
+            steps: How far ahead to look.
+            level: The probability inside each equal-tailed interval.
+            sequence: A table's column that tells sequences apart. By default it is the fit's, and None means none.
+            time: A table's column that orders the steps, likewise.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            For each step ahead: each numeric column's mean, low and high, and the probability of each label and state.
+
+        Raises:
+            SuiteError: If a column is absent, a cell doesn't suit its column, or two steps share a time.
+            ImpossibleEvidence: If a row can't follow those before it.
+            TooLarge: If steps x states is above 250 million, or sequences x ``steps`` above a million.
+        """
         steps, ends = whole(steps, "steps", 1), tails(level)
-        data, sequence = self._read(file_of(series, encoding, sheet), sequence, time)
+        data = self._read(series, sequence, time, encoding, sheet)
         last = np.flatnonzero(np.append(data.first[1:], True))
         whole(len(last) * steps, "sequences x steps", 1, MOST_FORECASTS)
         refuse_size(len(last) * steps, self.k + sum(map(len, self._layout.states.values())), "The forecast")
         beliefs, now = np.empty((len(last), steps, self.k)), self._filtered(data)[last]
         for step in range(steps):
             beliefs[:, step] = now = now @ self.transitions
-        flat, index = beliefs.reshape(-1, self.k), pd.RangeIndex(1, steps + 1, name="ahead")
-        if sequence is not None:
-            names = data.table.labels[sequence].texts()[data.order][last].tolist()
-            index = pd.MultiIndex.from_product([names, index], names=[sequence, "ahead"])
+        flat, index = beliefs.reshape(-1, self.k), pd.Index(range(1, steps + 1), name="ahead")
+        if data.key is not None:
+            names = data.table.labels[data.key].texts()[data.order][last].tolist()
+            index = pd.MultiIndex.from_product([names, index], names=[data.key, "ahead"])
         found = {name: x for family in self.families for name, x in family.predicted(flat, ends).items()}
         return pd.DataFrame(found | {f"state {j}": x for j, x in enumerate(flat.T)}, index)
 
     def sample(self, steps: int, *, sequences: int = 1, rng: Seed = None) -> pd.DataFrame:
-        """A simulated long table: the observations, and each one's sequence, step and state."""
+        """Simulate sequences.
+
+        Args:
+            steps: The length of each.
+            sequences: How many.
+            rng: A seed or a NumPy Generator.
+
+        Returns:
+            A long table of the observations, with each one's sequence, step and state.
+
+        Raises:
+            TooLarge: If it would hold over 250 million numbers.
+        """
+        from suite.prob.chains.stepping import sample_paths
+
         steps, sequences, stream = whole(steps, "steps", 1), whole(sequences, "sequences", 1), generator(rng)
         refuse_size(steps * sequences, len(self.columns) + 3, "The sample")
         firsts = stream.choice(self.k, sequences, p=self.initial)
-        paths = sample_paths(sparse.csr_array(self.transitions), firsts, steps - 1, stream)
+        paths = sample_paths(scipy.sparse.csr_array(self.transitions), firsts, steps - 1, stream)
         number, step = np.indices(paths.shape).reshape(2, -1)
         keys = {self.sequence or "sequence": number, self.time or "step": step}
         return self._drawn(paths.ravel().astype(int), stream, **keys)
@@ -168,35 +286,28 @@ class HMM(Components):
     def _headline(self) -> str:
         return f"A hidden Markov model with {counted(self.k, self.noun)} ({self._kinds()})."
 
-    @property
-    def _fixed(self) -> tuple[int, ...]:
-        return recursions.unrolled(self.k)
-
-    def _read(self, series: Any, sequence: str | None, time: str | None) -> tuple[Sequences, str | None]:
-        bare = isinstance(series, np.ndarray | pd.Series | list | tuple | range)
-        if sequence is FITTED:
-            sequence = None if bare else self.sequence
-        if time is FITTED:
-            time = None if bare else self.time
-        table, sequence = long_table(series, sequence, self.columns)
+    def _read(self, series: Data, sequence: Key, time: Key, encoding: str | None, sheet: Sheet) -> Sequences:
+        fitted = (None, None) if isinstance(series, BARE) else (self.sequence, self.time)
+        sequence, time = fitted[0] if sequence is ... else sequence, fitted[1] if time is ... else time
+        table, sequence = long_table(file_of(series, encoding, sheet), sequence, self.columns)
         found = read_steps(table, self._layout, sequence, time)
-        return Sequences.of(found, self._layout, sequence, time, self.dayfirst), sequence
+        return Sequences.of(found, self._layout, sequence, time, self.dayfirst)
 
     def _forward(self, data: Sequences) -> tuple[float, Array, bool]:
         """The log likelihood, the filtered beliefs, and whether those had to be kept as logarithms."""
         refuse_size(len(data.rows), self.k, "The states' probabilities")
-        beliefs, total = np.empty((len(data.rows), self.k)), 0.0
+        beliefs, total, fixed = np.empty((len(data.rows), self.k)), 0.0, unrolled(self.k)
         for begin, batch in data.rows.batches():
             scores = self._scores(batch)
             total += normalise(scores).sum()
-            total += recursions.forward(scores, self.initial, self.transitions, data.first, begin, beliefs, self._fixed)
+            total += forward(scores, self.initial, self.transitions, data.first, begin, beliefs, fixed)
             if math.isnan(total):
                 break
         else:
             return float(total), beliefs, False
         total, chain = 0.0, (logs_of(self.initial), logs_of(self.transitions))
         for begin, batch in data.rows.batches():
-            total += recursions.log_forward(self._scores(batch), *chain, data.first, begin, beliefs)
+            total += log_forward(self._scores(batch), *chain, data.first, begin, beliefs)
             if total == -math.inf:
                 break
         return total, beliefs, True
@@ -209,7 +320,7 @@ class HMM(Components):
 
     def _filtered(self, data: Sequences) -> Array:
         _, beliefs, logs = self._possible(data)
-        return np.exp(beliefs, out=beliefs) if logs else beliefs  # type: ignore[no-any-return, unused-ignore]
+        return np.exp(beliefs, out=beliefs) if logs else beliefs
 
     def _smoothed(self, data: Sequences) -> tuple[float, Array, list[Array]]:
         """The log likelihood, the smoothed beliefs and the statistics, which end with the starts and the moves."""
@@ -218,10 +329,10 @@ class HMM(Components):
         for begin, batch in data.rows.batches(backwards=True):
             here = beliefs[begin : begin + len(batch)]
             if logs:
-                moves += recursions.log_backward(len(batch), logs_of(self.transitions), data.first, begin, beliefs)
+                moves += log_backward(len(batch), logs_of(self.transitions), data.first, begin, beliefs)
             else:
                 filtered, ratios = here.copy(), here @ self.transitions
-                recursions.backward(ratios, self.transitions, data.first, begin, beliefs, self._fixed)
+                backward(ratios, self.transitions, data.first, begin, beliefs, unrolled(self.k))
                 moves += (filtered.T @ ratios) * self.transitions
             self._add_statistics(totals, batch, np.ascontiguousarray(here.T))
         return total, beliefs, [*totals, beliefs[data.first].sum(axis=0), moves]
@@ -231,18 +342,18 @@ class HMM(Components):
         best, back = np.zeros(self.k), np.empty((len(data.rows), self.k), dtype=np.int32)
         chain = logs_of(self.initial), logs_of(self.transitions)
         for begin, batch in data.rows.batches():
-            if (step := recursions.best_moves(self._scores(batch), *chain, data.first, begin, best, back)) >= 0:
+            if (step := best_moves(self._scores(batch), *chain, data.first, begin, best, back)) >= 0:
                 raise _impossible(data, step)
-        return recursions.trace(back, int(best.argmax()))
+        return trace(back, int(best.argmax()))
 
-    def _maximised(self, statistics: Sequence[Array], survey: Survey) -> Self:
+    def _maximised(self, statistics: Sequence[Array], data: DataSummary) -> Self:
         initial, transitions = shares_of(statistics[-2], self.initial), shares_of(statistics[-1], self.transitions)
-        return replace(super()._maximised(statistics, survey), initial=initial, transitions=transitions)
+        return replace(super()._maximised(statistics, data), initial=initial, transitions=transitions)
 
     def _reordered(self, order: Array) -> Self:
         moves = self.transitions[np.ix_(order, order)]
         return replace(super()._reordered(order), initial=self.initial[order], transitions=moves)
 
 
-def _impossible(data: Sequences, step: int) -> SuiteError:
-    return SuiteError(f"Row {shown(data.name(step))} is impossible under the model, given the rows before it.")
+def _impossible(data: Sequences, step: int) -> ImpossibleEvidence:
+    return ImpossibleEvidence(f"Row {shown(data.name(step))} is impossible under the model, given the rows before it.")

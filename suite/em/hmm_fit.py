@@ -2,71 +2,47 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.em import MAX_ITER, TOL
-from suite.core.errors import SuiteError, shown
+from suite.core.errors import NotApplicable, SuiteError, shown
 from suite.core.files import Sheet, file_of
-from suite.core.names import option
+from suite.core.names import Names, option
 from suite.core.parts import Parts
 from suite.core.random import Seed, seed_of
-from suite.em import given, plots, starts
+from suite.core.saving import State
+from suite.em import plots, starts
+from suite.em.columns import Data, discover, with_states
+from suite.em.data_summary import SAMPLE, summarise
 from suite.em.hmm import HMM
-from suite.em.reading import discover, with_states
-from suite.em.result import ComponentFit
-from suite.em.rows import refuse_size
-from suite.em.search import RESTARTS, Search, form_of, sizes
+from suite.em.observations import refuse_size
+from suite.em.parameters import checked_shares
+from suite.em.results import HMMFit, fit_fields
+from suite.em.selection import RESTARTS, Selection, form_of, sizes
 from suite.em.sequences import Sequences, long_table, read_steps
-from suite.em.survey import SAMPLE, survey
-from suite.report import Page, Section
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 EMISSIONS = ("auto", "gaussian", "poisson", "categorical")
 SHOWN = 3000
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class HMMFit(ComponentFit):
-    """``excerpt`` holds the first 3,000 steps, for the plot."""
-
-    kind: ClassVar[str] = "em.HMMFit"
-    model: HMM
-    excerpt: dict[str, Any]
-
-    def plot(self) -> Figure:
-        """The observations coloured by the most probable path, above the states' probabilities."""
-        return plots.regimes(self.model, **self.excerpt)
-
-    def _page(self, title: str = "Regimes", model: str = "") -> Page:
-        return super()._page(title, self.model._headline())
-
-    def _sections(self) -> list[Section]:
-        caption = "Colour marks the most probable path. Below it is each state's probability, given the whole sequence."
-        text = "The 'to' columns are the probabilities of the next state."
-        return [Section("The states", text, self.summary(), {caption: self.plot()}), *super()._sections()]
-
-
 def fit_hmm(
-    series: Any,
+    series: Data,
     k: int | Iterable[int] | None = None,
-    emission: str = "auto",
     *,
-    columns: Any = None,
+    emission: str = "auto",
+    columns: Names = None,
     sequence: str | None = None,
     time: str | None = None,
     dayfirst: bool | None = None,
-    missing: Any = (),
+    missing: Names = (),
     covariance: str = "full",
-    start: Any = None,
+    start: HMM | HMMFit | Mapping[str, object] | None = None,
     restarts: int = RESTARTS,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
@@ -74,49 +50,79 @@ def fit_hmm(
     encoding: str | None = None,
     sheet: Sheet = None,
 ) -> HMMFit:
-    """Fit ``k`` hidden states to a Series, an array, a list of sequences or a long table. Several ``k`` choose by BIC.
+    """Find the regimes behind one sequence or many. Each row is one step, and an empty cell is a missing observation.
 
-    In a table, ``columns`` names the observed columns, ``sequence`` tells sequences apart and ``time`` orders them.
-    Each row is one step, and an empty cell is a missing observation. ``start`` is an ``HMM`` or a dict of its
-    parameters. ``dayfirst`` settles dates such as 01/02/2024, and ``missing`` lists more spellings of an empty cell.
+    Args:
+        series: A Series, a list or an array for one sequence, a list of those for several, or a long table as a frame
+            or a file.
+        k: The number of states, or several to choose from by BIC. It may be left out with a ``start``.
+        emission: "gaussian", "poisson" or "categorical" for every column. With "auto", numbers are Gaussian, and text
+            and 0/1 columns are categorical.
+        columns: The observed columns. By default, all but ``sequence``, ``time``, identifiers and dates.
+        sequence: The column that tells sequences apart. Without it, a table is one sequence.
+        time: The column of numbers or dates that orders the steps. Without it, they follow the rows.
+        dayfirst: Whether 01/02/2024 is in February, where the dates don't show it.
+        missing: One or more further spellings of an empty cell.
+        covariance: The form of the Gaussian covariances: "full", "diagonal", "tied" or "spherical".
+        start: An ``HMM``, or a dict of some of its parameters. It replaces the restarts, and its zeros stay zero.
+        restarts: The starts to try for each k. Above 10,000 rows they run on a sample of about that size.
+        max_iter: The most iterations. Reaching it leaves ``converged`` false.
+        tol: The fit stops when the gain in log likelihood still to come is below this for each row.
+        rng: A seed or a NumPy Generator, for the starts.
+        encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+        sheet: A workbook's sheet, by name or by position from 0.
+
+    Returns:
+        The fit, with its ``model``, its checks and a row for each k in ``candidates``.
+
+    Raises:
+        SuiteError: If a column is constant, empty or badly formed, or two steps of a sequence share a time.
+        ImpossibleEvidence: If the ``start`` rules out a row.
+        NotApplicable: If every sequence has one step, or no start gives a usable fit.
+        TooLarge: If there are over 200 states or 500 columns, or steps x states is above 250 million.
+
+    Examples:
+        >>> from suite import em
+        >>> faults = [1, 2, 0, 1, 2, 1, 11, 9, 12, 10, 8, 10] * 5
+        >>> em.fit_hmm(faults, k=2, emission="poisson", rng=0).model.rates.round().tolist()
+        [1.0, 10.0]
     """
     emission, form, seed = option(emission, EMISSIONS, "emission"), form_of(covariance), seed_of(rng)
     table, grouping = long_table(file_of(series, encoding, sheet), sequence)
     keys = [key for key in (grouping, time) if key is not None]
     if len(set(keys)) < len(keys):
         raise SuiteError(f"sequence= and time= must be different columns, but both are {shown(time)}.")
-    columns = list(table.columns) if columns is None and grouping != sequence else columns
+    columns = list(table) if columns is None and grouping != sequence and isinstance(table, pd.DataFrame) else columns
     layout, notes = discover(table, columns, keys, None if emission == "auto" else emission, missing)
     frame, names = read_steps(table, layout, grouping, time), list(layout.columns)
     layout, doubts = with_states(layout, Parts([frame]))
     data = Sequences.of(frame, layout, grouping, time, dayfirst)
     if data.first.all():
-        raise SuiteError("Every sequence has one step, so there are no transitions to learn. Use fit_mixture.")
+        raise NotApplicable("Every sequence has one step, so there are no transitions to learn. Use fit_mixture.")
     parameters = None if start is None else starts.parameters_of(start, HMM, ["initial", "transitions"], names)
     tried = sizes(k, None if parameters is None else starts.size_of(parameters))
     refuse_size(len(frame), tried[-1], "The states' probabilities")
-    found = survey(Parts([data.rows]), layout, tried[-1] if layout.numbers else 1, HMM.noun, seed)
+    found = summarise(Parts([data.rows]), layout, tried[-1] if layout.numbers else 1, HMM.noun, seed)
 
     def begin(k: int, number: int, stream: np.random.Generator) -> HMM:
         even = np.full(k, 1 / k)
         sticky = 0.8 * np.eye(k) + 0.2 * even
         if parameters is not None:
-            initial = given.chances(parameters.get("initial", even), "initial", k)
-            moves = given.chances(parameters.get("transitions", sticky), "transitions", k, k)
-            return HMM(
-                layout.columns, starts.from_parameters(found, parameters, k, form), initial, moves, sequence, time
-            )
+            initial = checked_shares(parameters.get("initial", even), "initial", k)
+            moves = checked_shares(parameters.get("transitions", sticky), "transitions", k, k)
+            return HMM(layout.columns, starts.from_parameters(found, parameters, k, form), initial, moves)
         # Regimes usually last, but some chains alternate or cycle.
         moves = (sticky, sticky, sticky, np.tile(even, (k, 1)), stream.dirichlet(np.ones(k), k))[number % 5]
-        return HMM(layout.columns, starts.guess(found, k, form, number, stream).families, even, moves, sequence, time)
+        return HMM(layout.columns, starts.guess(found, k, form, number, stream).families, even, moves)
 
     trial = data if found.whole else data.excerpts(SAMPLE)
     steps = partial(_expect, data), partial(_expect, trial)
-    search = Search(found, *steps, trial.rows.weighting().sum(), max_iter, tol, seed)
-    climb, checks, candidates = search.best(tried, begin, restarts, start is not None)
-    decided = {"missing": layout.missing, "dayfirst": data.timing.dayfirst if data.timing else dayfirst}
-    climb, checks = replace(climb, model=replace(climb.model, **decided)), [*checks, *notes, *doubts]
-    return HMMFit.of(climb, found.weight, seed, checks, candidates=candidates, excerpt=_excerpt(climb.model, data))
+    selection = Selection(found, *steps, trial.rows.weighting().sum(), max_iter, tol, seed)
+    climb, checks, candidates = selection.best(tried, begin, restarts, start is not None)
+    dayfirst = data.timing.dayfirst if data.timing else dayfirst
+    model = replace(climb.model, sequence=sequence, time=time, dayfirst=dayfirst)
+    fields = fit_fields(replace(climb, model=model), found.weight, seed, [*checks, *notes, *doubts])
+    return HMMFit(**fields, candidates=candidates, excerpt=_excerpt(model, data))
 
 
 def _expect(data: Sequences, model: HMM) -> tuple[float, list[Array]]:
@@ -124,7 +130,7 @@ def _expect(data: Sequences, model: HMM) -> tuple[float, list[Array]]:
     return log_likelihood, statistics
 
 
-def _excerpt(model: HMM, data: Sequences) -> dict[str, Any]:
+def _excerpt(model: HMM, data: Sequences) -> State:
     """Smoothed on twice what is shown, so that the last steps shown have a future."""
     head = Sequences(data.rows[: 2 * SHOWN], data.first[: 2 * SHOWN], data.table, data.order)
     first, times = head.first[:SHOWN].copy(), data.table.rows[data.order][:SHOWN]

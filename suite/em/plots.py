@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.figures import COLOURS, GREY, WIDTH, canvas, colour, short
+from suite.core.figures import COLOURS, GREY, canvas, colour, short
 from suite.em.hmm import HMM
 from suite.em.mixture import Mixture
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 MOST_AXES, MOST_PANELS, MOST_BARS = 4, 9, 8
@@ -24,13 +26,14 @@ RADIUS = math.sqrt(-2 * math.log(0.05))  # The ellipse that holds 95%.
 
 def clusters(model: Mixture, points: pd.DataFrame, labels: Array) -> Figure:
     """A panel for each pair of the first numeric columns, then one for each of the first categorical ones."""
-    panels: list[tuple[Any, ...]] = [(_scatter, points, labels, *pair) for pair in combinations(points.columns, 2)]
-    panels += [(_histogram, points[name]) for name in points.columns if len(points.columns) == 1]
-    panels += [(_bars, name) for name in model._layout.states][: MOST_PANELS - len(panels)]
+    panels: list[Callable[[Axes], None]]
+    panels = [partial(_scatter, model, points, labels, *pair) for pair in combinations(points.columns, 2)]
+    panels += [partial(_histogram, model, points[name]) for name in points.columns if len(points.columns) == 1]
+    panels += [partial(_bars, model, name) for name in model._layout.states][: MOST_PANELS - len(panels)]
     across = 2 if len(panels) == 4 else min(3, len(panels))
     with canvas(math.ceil(len(panels) / across), across, height=4.4 if across == 1 else 3) as (figure, axes):
-        for axis, (draw, *arguments) in zip(axes, panels, strict=False):
-            draw(axis, model, *arguments)
+        for axis, draw in zip(axes, panels, strict=False):
+            draw(axis)
         for axis in axes[len(panels) :]:
             axis.remove()
         _legend(figure, [f"{j}: {weight:.0%}" for j, weight in enumerate(model.weights)], model.noun)
@@ -44,7 +47,7 @@ def regimes(
     from matplotlib.dates import ConciseDateFormatter
 
     colours, size = np.array([colour(j) for j in range(model.k)]), 14 if len(times) < 400 else 4
-    with canvas(len(values) + 1, height=2.1, width=WIDTH) as (figure, axes):
+    with canvas(len(values) + 1, height=2.1) as (figure, axes):
         for panel, (name, x) in zip(axes, values.items(), strict=False):
             if states := model._layout.states.get(name):
                 x = np.where(x < 0, np.nan, x)
@@ -59,7 +62,8 @@ def regimes(
         axes[-1].stackplot(times, beliefs.T, colors=colours, step="mid", linewidth=0, alpha=0.85)
         axes[-1].set(xlabel=axis, ylabel="probability", ylim=(0, 1))
         if times.dtype.kind == "M":
-            axes[-1].xaxis.set_major_formatter(ConciseDateFormatter(axes[-1].xaxis.get_major_locator()))
+            dates = axes[-1].xaxis
+            dates.set_major_formatter(ConciseDateFormatter(dates.get_major_locator()))  # type: ignore[no-untyped-call]
         elif times.dtype.kind != "f":
             axes[-1].locator_params(axis="x", integer=True)
         for panel in axes if 1 < first.sum() <= 60 else ():
@@ -69,16 +73,26 @@ def regimes(
     return figure
 
 
+def bics(candidates: pd.DataFrame, k: int, bic: float) -> Figure:
+    """Each candidate's BIC, with a ring round the chosen one."""
+    with canvas(height=2.6) as (figure, (axis,)):
+        axis.plot(candidates["k"], candidates["bic"], marker=".")
+        axis.plot(k, bic, "o", markersize=11, fillstyle="none", color=colour(1))
+        axis.set(xlabel="k", ylabel="BIC")
+        axis.locator_params(axis="x", integer=True)
+        axis.ticklabel_format(axis="y", useOffset=False)
+    return figure
+
+
 def _legend(figure: Figure, names: list[str], title: str) -> None:
     from matplotlib.patches import Patch
 
     handles = [Patch(color=colour(j), label=name) for j, name in enumerate(names[: len(COLOURS)])]
-    figure.legend(
-        handles=handles, title=title + ", colours repeat" * (len(names) > len(COLOURS)), loc="outside right upper"
-    )
+    title += ", colours repeat" * (len(names) > len(COLOURS))
+    figure.legend(handles=handles, title=title, loc="outside right upper")
 
 
-def _scatter(axis: Any, model: Mixture, points: pd.DataFrame, labels: Array, x: str, y: str) -> None:
+def _scatter(model: Mixture, points: pd.DataFrame, labels: Array, x: str, y: str, axis: Axes) -> None:
     size = 14 if len(points) < 500 else 6
     axis.scatter(points[x], points[y], c=[colour(j) for j in labels], s=size, alpha=0.55, linewidths=0)
     axis.set(xlabel=short(x), ylabel=short(y))
@@ -90,7 +104,7 @@ def _scatter(axis: Any, model: Mixture, points: pd.DataFrame, labels: Array, x: 
             axis.plot(*(model.means[j, at, None] + RADIUS * ring), color=colour(j), linewidth=1.4)
 
 
-def _histogram(axis: Any, model: Mixture, column: pd.Series) -> None:
+def _histogram(model: Mixture, column: pd.Series, axis: Axes) -> None:
     from scipy import stats
 
     x, counts = column.dropna().to_numpy(), bool(model._layout.counts)
@@ -98,7 +112,7 @@ def _histogram(axis: Any, model: Mixture, column: pd.Series) -> None:
     # Bins that are a whole number of rounding steps wide show no false stripes.
     step = 1 if counts else max(np.diff(np.unique(x)).min(initial=high - low), (high - low) / 1e6) or 1
     width = step * max(1, round((high - low) / step / 35))
-    axis.hist(x, np.arange(low - step / 2, high + width, width), density=True, color=GREY, alpha=0.3)
+    axis.hist(x, np.arange(low - step / 2, high + width, width).tolist(), density=True, color=GREY, alpha=0.3)
     grid = np.linspace(low - width, high + width, 500)
     if counts:
         grid = np.unique(np.maximum(grid.round(), 0))
@@ -111,7 +125,7 @@ def _histogram(axis: Any, model: Mixture, column: pd.Series) -> None:
     axis.set(xlabel=short(column.name), ylabel="density")
 
 
-def _bars(axis: Any, model: Mixture, name: str) -> None:
+def _bars(model: Mixture, name: str, axis: Axes) -> None:
     table = model.probabilities[name]
     table = table.iloc[:, np.sort(np.argsort(-model.weights @ table.to_numpy())[:MOST_BARS])]
     places, height = np.arange(table.shape[1]), 0.8 / model.k

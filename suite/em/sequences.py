@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError
+from suite.data import TableLike
 from suite.data.encoding.order import Order, in_time
 from suite.data.sources.frames import in_pandas
 from suite.data.table.columns import Columns
 from suite.data.table.reading import read
-from suite.em.reading import as_table
-from suite.em.rows import Layout, Rows
+from suite.em.columns import as_table
+from suite.em.observations import Layout, Observations
 
 WINDOW = 250
 
@@ -25,11 +25,12 @@ WINDOW = 250
 class Sequences:
     """``rows`` are in time order, ``first`` marks each sequence's start, and ``order`` finds each step in ``table``."""
 
-    rows: Rows
+    rows: Observations
     first: Array
     table: Columns
     order: Array | slice
     timing: Order | None = None
+    key: str | None = None  # The column that tells sequences apart.
 
     @classmethod
     def of(
@@ -37,9 +38,9 @@ class Sequences:
     ) -> Sequences:
         """Order a table that has been read."""
         if sequence is None and time is None:
-            return cls(Rows.of(table, layout), np.arange(len(table)) == 0, table, slice(None))
+            return cls(Observations.of(table, layout), np.arange(len(table)) == 0, table, slice(None))
         timing = in_time(table, sequence, time, dayfirst)
-        return cls(Rows.of(table, layout)[timing.rows], timing.first, table, timing.rows, timing)
+        return cls(Observations.of(table, layout)[timing.rows], timing.first, table, timing.rows, timing, sequence)
 
     def restored(self, values: Array) -> Array:
         """Values for the steps, in the order of the table's rows."""
@@ -49,7 +50,7 @@ class Sequences:
         restored[self.order] = values
         return restored
 
-    def name(self, step: int) -> Any:
+    def name(self, step: int) -> object:
         """The label of a step's row."""
         return self.table.rows[self.order][step]
 
@@ -61,21 +62,20 @@ class Sequences:
         return replace(self, rows=self.rows[kept], first=self.first[kept] | (np.diff(kept, prepend=-2) > 1))
 
 
-def long_table(series: Any, sequence: str | None, columns: Sequence[str] = ()) -> tuple[Any, str | None]:
+def long_table(series: object, sequence: str | None, columns: Sequence[str] = ()) -> tuple[TableLike, str | None]:
     """Any form of sequences as a table, and the column that tells them apart."""
-    if not isinstance(series, list | tuple) or not any(
-        hasattr(x, "__len__") and not isinstance(x, str) for x in series
-    ):
+    items = series if isinstance(series, list | tuple) else ()
+    if not any(hasattr(x, "__len__") and not isinstance(x, str) for x in items):
         return as_table(series, columns), sequence
-    tables = [in_pandas(as_table(item, columns)) for item in series]
-    if not all(isinstance(table, pd.DataFrame) and table.columns.equals(tables[0].columns) for table in tables):
+    tables = [table for item in items if isinstance(table := in_pandas(as_table(item, columns)), pd.DataFrame)]
+    if len(tables) < len(items) or not all(table.columns.equals(tables[0].columns) for table in tables):
         raise SuiteError("A list must hold the values of one sequence, or sequences with the same columns.")
     if sequence is not None:
         raise SuiteError("sequence= names a column of one long table. A list of sequences needs none.")
     return pd.concat(tables, keys=range(len(tables)), names=["sequence", "step"]), "sequence"
 
 
-def read_steps(table: Any, layout: Layout, sequence: str | None, time: str | None) -> Columns:
+def read_steps(table: TableLike, layout: Layout, sequence: str | None, time: str | None) -> Columns:
     """The whole table, since a sequence can't be cut into parts. Where rows need no key, an empty one is a step."""
     keys = [key for key in (sequence, time) if key is not None]
     return read(table, layout.wanted(keys, steps=not keys))

@@ -4,28 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing
 from suite.core.names import match
-from suite.em import given
 from suite.em.components import Components, Family
+from suite.em.data_summary import DataSummary
 from suite.em.discrete import Categorical, Poisson
 from suite.em.gaussian import Gaussian
 from suite.em.mixture import Mixture
-from suite.em.survey import Survey
+from suite.em.parameters import PARAMETERS, finite_array, overridden
 
 AXES = 12  # A column with more labels is projected onto this many.
 ROUNDS = 10
 
 
-def guess(survey: Survey, k: int, form: str, number: int, stream: np.random.Generator) -> Mixture:
+def guess(data: DataSummary, k: int, form: str, number: int, stream: np.random.Generator) -> Mixture:
     """Most starts come from k-means. The rest slice the rows along their main axis or by distance from the middle."""
-    points, weights = _points(survey, stream), survey.sample.weighting()
-    if survey.sample.layout.numbers and number in (1, 2):
+    points, weights = _points(data, stream), data.sample.weighting()
+    if data.sample.layout.numbers and number in (1, 2):
         points = points - np.average(points, axis=0, weights=weights)
         axis = np.linalg.eigh((points.T * weights) @ points)[1][:, -1]
         order = np.argsort(points @ axis if number == 1 else (points**2).sum(axis=1), kind="stable")
@@ -33,22 +32,22 @@ def guess(survey: Survey, k: int, form: str, number: int, stream: np.random.Gene
         labels[order] = np.minimum(k * (weights[order].cumsum() - weights[order] / 2) // weights.sum(), k - 1)
     else:
         labels = _k_means(points, weights, k, stream, ROUNDS if number % 4 != 3 else 1)
-    return from_labels(survey, labels, k, form, stream)
+    return from_labels(data, labels, k, form, stream)
 
 
-def from_labels(survey: Survey, labels: Array, k: int, form: str, stream: np.random.Generator) -> Mixture:
+def from_labels(data: DataSummary, labels: Array, k: int, form: str, stream: np.random.Generator) -> Mixture:
     """The M-step for these labels of the sample's rows, softened so that nothing starts out impossible."""
-    layout, families = survey.sample.layout, list[Family]()
+    layout, families = data.sample.layout, list[Family]()
     if measures := tuple(layout.measures):
-        at = survey.at(measures)
-        spreads = np.tile(np.diag(survey.deviations[at] ** 2), (k, 1, 1))
-        families.append(Gaussian(measures, np.tile(survey.centres[at], (k, 1)), spreads, form))
+        at = data.at(measures)
+        spreads = np.tile(np.diag(data.deviations[at] ** 2), (k, 1, 1))
+        families.append(Gaussian(measures, np.tile(data.centres[at], (k, 1)), spreads, form))
     families += [Poisson(name, np.ones(k)) for name in layout.counts]
     families += [Categorical(name, x, np.full((k, len(x)), 1 / len(x))) for name, x in layout.states.items()]
     model = Mixture(layout.columns, tuple(families), np.full(k, 1 / k))
     totals = model._no_statistics()
-    model._add_statistics(totals, survey.sample, (labels == np.arange(k)[:, None]).astype(float))
-    model = model._maximised(totals, survey)
+    model._add_statistics(totals, data.sample, (labels == np.arange(k)[:, None]).astype(float))
+    model = model._maximised(totals, data)
 
     def softened(family: Family) -> Family:
         if isinstance(family, Categorical):
@@ -61,49 +60,51 @@ def from_labels(survey: Survey, labels: Array, k: int, form: str, stream: np.ran
     return replace(model, families=tuple(map(softened, model.families)), weights=0.99 * model.weights + 0.01 / k)
 
 
-def parameters_of(start: Any, kind: type[Components], own: Sequence[str], columns: Sequence[str]) -> dict[str, Any]:
+def parameters_of(
+    start: object, kind: type[Components], own: Sequence[str], columns: Sequence[str]
+) -> dict[str, object]:
     """``start=`` as a dict of parameters. ``own`` names those that are not a family's."""
     if isinstance(model := getattr(start, "model", start), kind):
         if len(model.columns) > 1 and model.columns != tuple(columns):
             raise SuiteError(f"start has the columns {listing(model.columns)}, but the data has {listing(columns)}.")
-        found = {name: getattr(model, name) for name in (*own, *given.PARAMETERS) if hasattr(model, name)}
+        found = {name: getattr(model, name) for name in (*own, *PARAMETERS) if hasattr(model, name)}
         if len(model.columns) == 1 and "probabilities" in found:
             (found["probabilities"],) = found["probabilities"].values()
         return found
     if not isinstance(start, Mapping) or not start:
-        raise SuiteError(f"start must be a {kind.__name__} or a dict with any of {listing([*own, *given.PARAMETERS])}.")
-    return {match(name, [*own, *given.PARAMETERS], "parameter", "in start"): value for name, value in start.items()}
+        raise SuiteError(f"start must be a {kind.__name__} or a dict with any of {listing([*own, *PARAMETERS])}.")
+    return {match(name, [*own, *PARAMETERS], "parameter", "in start"): value for name, value in start.items()}
 
 
-def size_of(parameters: Mapping[str, Any]) -> int:
+def size_of(parameters: Mapping[str, object]) -> int:
     """The number of components in a start."""
     name, value = next(iter(parameters.items()))
-    return len(given.numbers(next(iter(value.values()), None) if isinstance(value, Mapping) else value, name))
+    return len(finite_array(next(iter(value.values()), None) if isinstance(value, Mapping) else value, name))
 
 
-def from_parameters(survey: Survey, parameters: Mapping[str, Any], k: int, form: str) -> tuple[Family, ...]:
+def from_parameters(data: DataSummary, parameters: Mapping[str, object], k: int, form: str) -> tuple[Family, ...]:
     """The given parameters. Any others come from the rows that lie nearest to the given means, or from k-means."""
     stream = np.random.default_rng(0)
-    model = guess(survey, k, form, 0, stream)
-    families = given.overridden(model.families, k, parameters)
+    model = guess(data, k, form, 0, stream)
+    families = overridden(model.families, k, parameters)
     if "means" in parameters and "covariances" not in parameters:
-        measures = tuple(survey.sample.layout.measures)
-        units, x = survey.deviations[survey.at(measures)], survey.sample.matrix(measures).T
+        measures = tuple(data.sample.layout.measures)
+        units, x = data.deviations[data.at(measures)], data.sample.matrix(measures).T
         means = replace(model, families=families).means
         labels = np.argmin([np.nansum(((x - mean) / units) ** 2, axis=1) for mean in means], axis=0)
-        families = given.overridden(from_labels(survey, labels, k, form, stream).families, k, parameters)
+        families = overridden(from_labels(data, labels, k, form, stream).families, k, parameters)
     if isinstance(first := families[0], Gaussian):
         # A start outside the form or below the floor would make the first step look like a fall.
         moments = np.zeros((k, len(first.columns) + 1, len(first.columns) + 1))
         moments[:, 0, 0], moments[:, 1:, 1:] = 1, np.tril(first.covariances)
-        families = (first.maximised(moments, survey), *families[1:])
+        families = (first.maximised(moments, data), *families[1:])
     return families
 
 
-def _points(survey: Survey, stream: np.random.Generator) -> Array:
-    sample, layout = survey.sample, survey.sample.layout
+def _points(data: DataSummary, stream: np.random.Generator) -> Array:
+    sample, layout = data.sample, data.sample.layout
     # Rounded, so that a tie between two distances stays one after a change of unit.
-    axes = [np.nan_to_num((sample.matrix(layout.numbers).T - survey.centres) / survey.deviations).round(7)]
+    axes = [np.nan_to_num((sample.matrix(layout.numbers).T - data.centres) / data.deviations).round(7)]
     for name, states in layout.states.items():
         size = len(states)
         places = np.eye(size) if size <= AXES else stream.standard_normal((size, AXES)) / AXES**0.5

@@ -87,7 +87,7 @@ AREAS = {
         em.fit_mixture(table, 1, columns="state", categorical="state", restarts=1, rng=0, **file)
     ),
     "hmm": lambda table, **file: _classes(
-        em.fit_hmm(table, 1, "categorical", columns="state", restarts=1, rng=0, **file)
+        em.fit_hmm(table, 1, emission="categorical", columns="state", restarts=1, rng=0, **file)
     ),
     "chain": _chain,
     "log": _log,

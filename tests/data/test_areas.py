@@ -206,7 +206,7 @@ def test_times_order_steps_and_fall_on_their_own_day_in_every_format(spell, tmp_
     frame = clean.assign(at=spell(times)).sample(frac=1, random_state=0)
     for rows in (frame, saved(frame, tmp_path), saved(frame, tmp_path, "t.parquet")):
         assert prob.MarkovChain.fit(rows, "arm", time="at").matrix.toarray().tolist() == [[0, 1], [1, 0]]
-        fits = [em.fit_hmm(x, 2, "poisson", columns="y", time="at", restarts=1, rng=0) for x in (rows, clean)]
+        fits = [em.fit_hmm(x, 2, emission="poisson", columns="y", time="at", restarts=1, rng=0) for x in (rows, clean)]
         assert fits[0].log_likelihood == pytest.approx(fits[1].log_likelihood)
         histories = [ab.analyze(x, "arm", "y", time="at").history for x in (rows, clean)]
         pd.testing.assert_frame_equal(*histories)

@@ -24,7 +24,7 @@ def test_earthquakes_from_the_given_start(quakes, em_reference, k):
     start = {
         name: expected["init"][key] for name, key in (("rates", "lambda"), ("transitions", "A"), ("initial", "delta"))
     }
-    fit = em.fit_hmm(quakes, k, "poisson", start=start, tol=1e-13)
+    fit = em.fit_hmm(quakes, k, emission="poisson", start=start, tol=1e-13)
     assert fit.history[:3] == pytest.approx(expected["loglik_iter0_1_2"], abs=1e-5)
     assert fit.converged and fit.log_likelihood == pytest.approx(expected["loglik"], abs=1e-7)
     assert fit.model.rates == pytest.approx(expected["lambda"], abs=1e-4)
@@ -32,12 +32,12 @@ def test_earthquakes_from_the_given_start(quakes, em_reference, k):
 
 
 def test_earthquakes_from_the_defaults(shared, quakes, em_reference):
-    fit = em.fit_hmm(shared / "data/em/earthquakes.csv", range(1, 4), "poisson", time="year", rng=0)
+    fit = em.fit_hmm(shared / "data/em/earthquakes.csv", range(1, 4), emission="poisson", time="year", rng=0)
     expected = [em_reference["earthquakes_poisson_hmm"][k]["loglik"] for k in "123"]
     assert fit.candidates["log_likelihood"].tolist() == pytest.approx(expected, abs=1e-4)
     found = [round(em.fit_hmm(quakes, k=3, emission="poisson", rng=seed).log_likelihood, 3) for seed in range(20)]
     assert found.count(-328.527) >= 19
-    assert not em.fit_hmm(quakes, 3, "poisson", max_iter=1, rng=0).converged
+    assert not em.fit_hmm(quakes, 3, emission="poisson", max_iter=1, rng=0).converged
 
 
 def test_waiting_times_in_days(faithful):
@@ -116,7 +116,7 @@ def test_steps_equal_hmmlearns(kind):
     peer.fit(x, lengths)
     table = table.sample(frac=1, random_state=0)
     emission, keys = kind.replace("one way", "poisson"), {"sequence": "sequence", "time": "step"}
-    fit = em.fit_hmm(table, 2, emission, columns=model.columns, start=model, max_iter=3, **keys)
+    fit = em.fit_hmm(table, 2, emission=emission, columns=model.columns, start=model, max_iter=3, **keys)
     assert fit.log_likelihood == pytest.approx(peer.score(x, lengths), rel=1e-9)
     assert np.allclose(fit.model.transitions, peer.transmat_) and np.allclose(fit.model.initial, peer.startprob_)
     assert np.allclose(fit.model.smooth(table).sort_index(), peer.predict_proba(x, lengths))
@@ -158,7 +158,7 @@ def test_samples_follow_the_transitions():
 def test_a_saved_fit_with_dates_reports(tmp_path):
     x = em.HMM.of([0, 1], MOVES, rates=[1, 9]).sample(80, rng=0)["value"]
     x.index = pd.date_range("2024-01-01", periods=80, tz="Europe/Oslo")
-    em.fit_hmm(x, 2, "poisson", rng=0).save(tmp_path / "fit")
+    em.fit_hmm(x, 2, emission="poisson", rng=0).save(tmp_path / "fit")
     fit = suite.load(tmp_path / "fit")
     assert fit.model.viterbi(x).index.equals(x.index) and fit.model.log_likelihood(x) == pytest.approx(
         fit.log_likelihood

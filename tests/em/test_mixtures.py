@@ -8,7 +8,7 @@ from suite import SuiteError, em
 from suite.core.em import PLAIN_ITER
 from suite.core.parts import Parts
 from suite.data.table.reading import read
-from suite.em import kernels, mixture_fit, survey
+from suite.em import data_summary, densities, mixture_fit
 from tests.commands import data, run
 from tests.em.test_properties import FORMS, table_of
 
@@ -160,7 +160,7 @@ def test_bic_finds_k_and_says_when_the_range_is_too_short():
 def test_leaps_reach_the_same_maximum_sooner(monkeypatch):
     x = em.Mixture.of([0.3, 0.7], means=[0, 1.5], covariances=[1, 1]).sample(2000, rng=0)["value"]
     fast = em.fit_mixture(x, start={"means": [-1, 3]})
-    monkeypatch.setattr("suite.em.search.leap", None)
+    monkeypatch.setattr("suite.em.selection.leap", None)
     plain = em.fit_mixture(x, start={"means": [-1, 3]}, max_iter=20_000)
     assert fast.converged and plain.converged and 3 * (len(fast.history) - PLAIN_ITER) < len(plain.history) - PLAIN_ITER
     assert np.diff(fast.history).min() >= 0 and fast.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
@@ -193,7 +193,7 @@ def test_samples_follow_the_model():
 def test_the_exponential_and_large_counts_are_accurate():
     logs = np.array([np.zeros(999), np.linspace(-499, 0, 999)])
     shares = logs.copy()
-    assert np.allclose(kernels.normalise(shares), special.logsumexp(logs, axis=0), rtol=0, atol=1e-15)
+    assert np.allclose(densities.normalise(shares), special.logsumexp(logs, axis=0), rtol=0, atol=1e-15)
     assert np.allclose(shares, special.softmax(logs, axis=0), rtol=1e-12, atol=0)
     counts = [0, 5, 1023, 1024, 3000, 10**6]
     assert np.allclose(
@@ -211,7 +211,7 @@ def test_parts_and_a_sample_for_the_starts_leave_the_fit_as_it_was(monkeypatch, 
         return Parts([read(table.iloc[at : at + 200], wanted) for at in (0, 200, 400)])
 
     monkeypatch.setattr(mixture_fit, "read_parts", in_parts)
-    monkeypatch.setattr(survey, "SAMPLE", sample)
+    monkeypatch.setattr(data_summary, "SAMPLE", sample)
     split = em.fit_mixture(table, **options)
     assert split.log_likelihood == pytest.approx(whole.log_likelihood, abs=1e-3)
     assert np.allclose(split.model.responsibilities(table), whole.model.responsibilities(table), atol=5e-3)

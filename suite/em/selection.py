@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Generic, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,13 +15,13 @@ from suite.core.arguments import whole
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.em import Climb, Degenerate, Steps
-from suite.core.errors import SuiteError, counted, listing
+from suite.core.errors import NotApplicable, SuiteError, counted, listing
 from suite.core.names import as_list, option
-from suite.em.components import Components
+from suite.em.components import Components, Model
+from suite.em.data_summary import DataSummary
 from suite.em.gaussian import COVARIANCES
-from suite.em.leaping import leap
-from suite.em.rows import refuse_size
-from suite.em.survey import Survey
+from suite.em.observations import refuse_size
+from suite.em.squarem import leap
 
 RESTARTS = 10
 MOST_COMPONENTS = 200
@@ -28,11 +29,12 @@ MERGED = 0.005  # Bhattacharyya's distance: equal spreads with means 0.2 standar
 FEW = 3  # Rows per Gaussian column, plus one. Resting on the floor with fewer is an accident, not a pattern.
 ROUGH_TOL, ROUGH_ITER = 1e-6, 300
 
-Expect = Callable[[Any], tuple[float, Sequence[Array]]]
-Start = Callable[[int, int, np.random.Generator], Components]
+Expect: TypeAlias = Callable[[Model], tuple[float, Sequence[Array]]]
+Start: TypeAlias = Callable[[int, int, np.random.Generator], Model]  # Of k, the start's number and its stream.
+Fitted: TypeAlias = Climb[Model, Sequence[Array]]
 
 
-def sizes(k: Any, given: int | None) -> list[int]:
+def sizes(k: int | Iterable[int] | None, given: int | None) -> list[int]:
     """The values of k to try. ``given`` is that of the start, if there is one."""
     if k is None and given is None:
         raise SuiteError("Give k=, such as k=3, or k=range(1, 7) to choose by BIC.")
@@ -52,12 +54,12 @@ def form_of(covariance: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Search:
+class Selection(Generic[Model]):
     """``expect`` is the E-step on all the data, and ``trial`` that on a sample of weight ``tried``."""
 
-    survey: Survey
-    expect: Expect
-    trial: Expect
+    data: DataSummary
+    expect: Expect[Model]
+    trial: Expect[Model]
     tried: float
     max_iter: int
     tol: float
@@ -65,23 +67,24 @@ class Search:
     here: bool = False
 
     def best(
-        self, sizes: Sequence[int], start: Start, restarts: int, given: bool
-    ) -> tuple[Climb, list[Check], pd.DataFrame]:
+        self, sizes: Sequence[int], start: Start[Model], restarts: int, given: bool
+    ) -> tuple[Fitted[Model], list[Check], pd.DataFrame]:
         """The sound fit with the lowest BIC, its checks, and a row for each k.
 
         A ``given`` start keeps its numbering.
         """
-        refuse_size(20 * sizes[-1], len(self.survey.sample.layout.measures) ** 2, "Fitting the covariances")
-        if len(sizes) > 1 and self.survey.unit < 0.5:
+        refuse_size(20 * sizes[-1], len(self.data.sample.layout.measures) ** 2, "Fitting the covariances")
+        if len(sizes) > 1 and self.data.unit < 0.5:
             raise SuiteError(
-                f"BIC takes weights as numbers of rows, but these average {self.survey.unit:.3g}. Scale them up to sum "
+                f"BIC takes weights as numbers of rows, but these average {self.data.unit:.3g}. Scale them up to sum "
                 "to the size of the sample, or give one k."
             )
         found, rows = [], []
         for k in sizes:
-            climb = self._given(k, start) if given else self._ordered(self._climb(k, start, restarts))
+            begin = partial(start, k)
+            climb = self._run(begin, 1) if given else self._ordered(self._climb(begin, k, restarts))
             checks, count = self._checks(climb), climb.model.parameter_count
-            bic = -2 * climb.log_likelihood + count * math.log(self.survey.weight)
+            bic = -2 * climb.log_likelihood + count * math.log(self.data.weight)
             found.append((climb, checks))
             rows.append((k, climb.log_likelihood, count, bic, climb.converged, not any(x.invalidates for x in checks)))
         table = pd.DataFrame(rows, columns=["k", "log_likelihood", "parameters", "bic", "converged", "sound"])
@@ -91,56 +94,53 @@ class Search:
             edge, among = at == len(sizes) - 1 or (at == 0 and sizes[0] > 1), "" if table.sound.all() else " sound"
             text = f"k={sizes[at]} has the lowest BIC of the{among} fits with k={listing(sizes)}."
             checks.append(Check("choice of k", not edge, text + " That is the end of the range: widen it." * edge))
-        return climb, checks, table
+        return replace(climb, model=replace(climb.model, missing=self.data.sample.layout.missing)), checks, table
 
-    def _run(self, start: Callable[..., Any], restarts: int, *, sample: bool, strict: bool) -> Climb:
-        def maximise(statistics: Sequence[Array], model: Components) -> Components:
-            model = model._maximised(statistics, self.survey)
+    def _run(
+        self, start: Callable[..., Model], restarts: int, *, sample: bool = False, strict: bool = False
+    ) -> Fitted[Model]:
+        def maximise(statistics: Sequence[Array], model: Model) -> Model:
+            model = model._maximised(statistics, self.data)
             if strict and self._accidents(model, statistics[0] * scale):
                 raise Degenerate(f"a {model.noun} collapsed.")
             return model
 
-        scale = self.survey.weight / self.tried if sample else 1
+        scale = self.data.weight / self.tried if sample else 1
         if sample:
             steps, ending = Steps(self.trial, maximise, self.tried, leap=leap), (ROUGH_ITER, ROUGH_TOL)
         else:
-            steps, ending = Steps(self.expect, maximise, self.survey.weight, leap=leap), (self.max_iter, self.tol)
+            steps, ending = Steps(self.expect, maximise, self.data.weight, leap=leap), (self.max_iter, self.tol)
         return steps.run(start, restarts, *ending, self.seed, here=self.here)
 
-    def _given(self, k: int, start: Start) -> Climb:
-        return self._run(lambda number, stream: start(k, number, stream), 1, sample=False, strict=False)
-
-    def _climb(self, k: int, start: Start, restarts: int) -> Climb:
+    def _climb(self, start: Callable[..., Model], k: int, restarts: int) -> Fitted[Model]:
         """Starts that collapse are set aside. Only if all do is the floor left to hold them."""
-        restarts, sample = min(whole(restarts, "restarts", 1, 10_000), 1 if k == 1 else 10_000), not self.survey.whole
+        restarts, sample = min(whole(restarts, "restarts", 1, 10_000), 1 if k == 1 else 10_000), not self.data.whole
         whole(self.max_iter, "max_iter", 1)
         try:
-            climb = self._run(lambda number, stream: start(k, number, stream), restarts, sample=sample, strict=True)
-        except SuiteError:
-            climb = self._run(lambda number, stream: start(k, number, stream), restarts, sample=sample, strict=False)
-        if not sample:
-            return climb
-        return replace(self._run(lambda *_: climb.model, 1, sample=False, strict=False), rivals=climb.rivals)
+            climb = self._run(start, restarts, sample=sample, strict=True)
+        except NotApplicable:
+            climb = self._run(start, restarts, sample=sample)
+        return replace(self._run(lambda *_: climb.model, 1), rivals=climb.rivals) if sample else climb
 
     def _accidents(self, model: Components, counts: Array) -> list[int]:
         """The components that are empty, or that have closed in on a few rows."""
-        rows = counts / self.survey.unit
+        rows = counts / self.data.unit
         few = rows < FEW * (len(model._layout.measures) + 1)
-        collapsed = model._collapsed(self.survey) if few.any() else {}
+        collapsed = model._collapsed(self.data) if few.any() else {}
         return [j for j in range(model.k) if rows[j] < 0.5 or (few[j] and j in collapsed)]
 
-    def _ordered(self, climb: Climb) -> Climb:
+    def _ordered(self, climb: Fitted[Model]) -> Fitted[Model]:
         """Number the components by their first numeric column, or else from the largest down."""
-        model, counts = climb.model, climb.statistics[0]
+        model, (counts, *_) = climb.model, climb.statistics or ()
         key = model.means if model._layout.measures else model.rates if model._layout.counts else -counts
         order = np.argsort(key.reshape(model.k, -1)[:, 0], kind="stable")
         return replace(climb, model=model._reordered(order), statistics=[counts[order]])
 
-    def _checks(self, climb: Climb) -> list[Check]:
-        model, counts = climb.model, climb.statistics[0]
-        noun, collapsed, accidents = model.noun, model._collapsed(self.survey), self._accidents(model, counts)
+    def _checks(self, climb: Fitted[Model]) -> list[Check]:
+        model, (counts, *_) = climb.model, climb.statistics or ()
+        noun, collapsed, accidents = model.noun, model._collapsed(self.data), self._accidents(model, counts)
         flat = [
-            f"{noun.title()} {j} has collapsed: it holds {counted(round(counts[j] / self.survey.unit), 'row')} with "
+            f"{noun.title()} {j} has collapsed: it holds {counted(round(counts[j] / self.data.unit), 'row')} with "
             "almost no spread in "
             f"{'a combination of ' * (len(names) > 1)}{listing(names, 5)}, so its variance is held at a floor."
             for j, names in collapsed.items()
@@ -160,6 +160,5 @@ class Search:
         ]
 
 
-def _first(findings: Iterable[str], advice: str) -> str:
-    found = list(findings)
+def _first(found: Sequence[str], advice: str) -> str:
     return " ".join([*found[:2], *[f"Findings not shown: {len(found) - 2}."] * (len(found) > 2), advice]) * bool(found)

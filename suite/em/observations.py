@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError
+from suite.core.errors import TooLarge
+from suite.core.names import Label
 from suite.data import Wanted
 from suite.data.encoding.labels import encode
 from suite.data.table.columns import Columns
@@ -25,13 +25,12 @@ class Layout:
     columns: tuple[str, ...]
     counts: tuple[str, ...]
     states: Mapping[str, tuple[str, ...]]
-    missing: tuple[Any, ...] = ()
+    missing: tuple[Label, ...] = ()
 
     def wanted(self, keys: Sequence[str] = (), weights: Sequence[str] = (), steps: bool = False) -> Wanted:
         """What to read from a table, with any further columns, which may have no empty cell."""
-        return Wanted(
-            [*self.states, *keys], [*self.numbers, *weights], (), [*keys, *weights], self.missing, steps=steps
-        )
+        labels, numbers = [*self.states, *keys], [*self.numbers, *weights]
+        return Wanted(labels, numbers, complete=[*keys, *weights], missing=self.missing, steps=steps)
 
     @property
     def numbers(self) -> list[str]:
@@ -45,7 +44,7 @@ class Layout:
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class Observations:
     """Numbers with NaN for an empty cell, and labels as codes with -1. ``holes`` names the columns that have any."""
 
     layout: Layout
@@ -55,7 +54,7 @@ class Rows:
     _matrices: dict[tuple[str, ...], Array] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, part: Columns, layout: Layout, weights: str | None = None) -> Rows:
+    def of(cls, part: Columns, layout: Layout, weights: str | None = None) -> Observations:
         """Check a part of a table. Its numbers are not copied."""
         cells = {name: encode(part.labels[name], states) for name, states in layout.states.items()}
         holes = {name for name, codes in cells.items() if (codes < 0).any()}
@@ -69,7 +68,7 @@ class Rows:
         return cls(layout, cells, frozenset(holes), None if weights is None else part.numbers[weights])
 
     @classmethod
-    def joined(cls, parts: Sequence[Rows]) -> Rows:
+    def joined(cls, parts: Sequence[Observations]) -> Observations:
         """The parts end to end."""
         cells = {name: np.concatenate([part.cells[name] for part in parts]) for name in parts[0].cells}
         holes = frozenset().union(*(part.holes for part in parts))
@@ -78,11 +77,11 @@ class Rows:
     def __len__(self) -> int:
         return len(next(iter(self.cells.values())))
 
-    def __getitem__(self, which: Any) -> Rows:
+    def __getitem__(self, which: slice | Array) -> Observations:
         cells = {name: values[which] for name, values in self.cells.items()}
-        return Rows(self.layout, cells, self.holes, None if self.weights is None else self.weights[which])
+        return Observations(self.layout, cells, self.holes, None if self.weights is None else self.weights[which])
 
-    def batches(self, size: int = BATCH, backwards: bool = False) -> Iterator[tuple[int, Rows]]:
+    def batches(self, size: int = BATCH, backwards: bool = False) -> Iterator[tuple[int, Observations]]:
         """Each batch, with the position of its first row."""
         for begin in range(0, len(self), size)[:: -1 if backwards else 1]:
             yield begin, self[begin : begin + size]
@@ -113,7 +112,4 @@ class Rows:
 def refuse_size(rows: int, width: int, what: str) -> None:
     """Refuse an answer that would not fit in memory."""
     if rows * width > MOST_CELLS:
-        raise SuiteError(
-            f"{what} would hold {rows:,} x {width:,} numbers, and the limit is {MOST_CELLS:,}. Use fewer rows at a "
-            f"time."
-        )
+        raise TooLarge(f"{what} would hold {rows:,} x {width:,} numbers. The limit is {MOST_CELLS:,}: use fewer rows.")

@@ -10,7 +10,7 @@ import pandas as pd
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.parts import Parts
-from suite.em.rows import Layout, Rows
+from suite.em.observations import Layout, Observations
 
 SAMPLE = 10_000
 STRIDE = 2**16
@@ -18,7 +18,7 @@ NARROWEST = 1e-4  # Of a column's local spread.
 
 
 @dataclass(frozen=True, eq=False)
-class Survey:
+class DataSummary:
     """``count`` rows tell something, and ``weight`` is their total. The arrays follow the layout's numeric columns.
 
     ``floors`` are the least standard deviations that a component may have.
@@ -26,7 +26,7 @@ class Survey:
 
     count: int
     weight: float
-    sample: Rows
+    sample: Observations
     centres: Array
     deviations: Array
     floors: Array
@@ -47,7 +47,7 @@ class Survey:
         return [numbers.index(name) for name in columns]
 
 
-def survey(parts: Parts[Rows], layout: Layout, k: int, noun: str, seed: int) -> Survey:
+def summarise(parts: Parts[Observations], layout: Layout, k: int, noun: str, seed: int) -> DataSummary:
     """Refuse data that can't carry ``k`` components."""
     sizes, ranges = zip(*parts.gather(_extent), strict=True)
     count, weight = np.sum(sizes, axis=0)
@@ -62,15 +62,15 @@ def survey(parts: Parts[Rows], layout: Layout, k: int, noun: str, seed: int) -> 
             raise SuiteError(f"Column {shown(name)} is constant: every value is {value}. Leave it out.")
         if high - low < 1e-100:
             raise SuiteError(f"Column {shown(name)} spans only {high - low:g}. Use a smaller unit.")
-    sample = Rows.joined(parts.gather(_sample, SAMPLE / count, SAMPLE / weight, seed))
+    sample = Observations.joined(parts.gather(_sample, SAMPLE / count, SAMPLE / weight, seed))
     if len(_distinct(sample, k)) < k:
-        rare = _distinct(Rows.joined(parts.gather(_distinct, k)), k)
+        rare = _distinct(Observations.joined(parts.gather(_distinct, k)), k)
         if len(rare) < k:
             raise SuiteError(
                 f"k={k} asks for more {noun}s than the {counted(len(rare), 'distinct row')} in column"
                 f"{'s' * (len(layout.columns) > 1)} {', '.join(map(shown, layout.columns[:10]))}. Lower k."
             )
-        sample = Rows.joined([sample, rare])
+        sample = Observations.joined([sample, rare])
     at = [layout.columns.index(name) for name in layout.numbers]
     lows, highs = lows[at], highs[at]
     seen = [values[~np.isnan(values)] for values in sample.matrix(layout.numbers)]
@@ -79,7 +79,7 @@ def survey(parts: Parts[Rows], layout: Layout, k: int, noun: str, seed: int) -> 
     present, first, second = parts.total(_moments, centres)[0]
     deviations = np.sqrt(np.maximum(second / present - (first / present) ** 2, 0))
     floors = np.array([_floor(x, deviation) for x, deviation in zip(seen, deviations, strict=True)])
-    return Survey(int(count), float(weight), sample, centres, deviations, floors)
+    return DataSummary(int(count), float(weight), sample, centres, deviations, floors)
 
 
 def _floor(values: Array, deviation: float) -> float:
@@ -90,7 +90,7 @@ def _floor(values: Array, deviation: float) -> float:
     return float(max(NARROWEST * spread, min(gaps.min() / 12**0.5, deviation / 3) if len(gaps) else 0))
 
 
-def _extent(rows: Rows) -> tuple[Array, Array]:
+def _extent(rows: Observations) -> tuple[Array, Array]:
     sizes, ranges = np.zeros(2), np.full((2, len(rows.layout.columns)), np.nan)
     for _, batch in rows.batches(STRIDE):
         weights = batch.weighting()
@@ -101,7 +101,7 @@ def _extent(rows: Rows) -> tuple[Array, Array]:
     return sizes, ranges
 
 
-def _moments(rows: Rows, centres: Array) -> list[Array]:
+def _moments(rows: Observations, centres: Array) -> list[Array]:
     sums = np.zeros((3, len(centres)))
     for _, batch in rows.batches(STRIDE):
         weights = batch.weighting()
@@ -112,20 +112,20 @@ def _moments(rows: Rows, centres: Array) -> list[Array]:
     return [sums]
 
 
-def _sample(rows: Rows, per_row: float, per_weight: float, seed: int) -> Rows:
+def _sample(rows: Observations, per_row: float, per_weight: float, seed: int) -> Observations:
     """Heavy rows are likelier to be kept, and a kept row stands for those like it that were not."""
     stream, kept = np.random.default_rng(seed), [rows[:0]]
     for _, batch in rows.batches(STRIDE):
         weights = batch.weighting()
         chances = np.clip(weights * per_weight, min(per_row, 1), 1)
         kept.append(replace(batch, weights=weights / chances)[(stream.random(len(batch)) < chances) & (weights > 0)])
-    return Rows.joined(kept)
+    return Observations.joined(kept)
 
 
-def _distinct(rows: Rows, most: int) -> Rows:
+def _distinct(rows: Observations, most: int) -> Observations:
     found = rows[:0]
     for _, batch in rows.batches():
-        found = Rows.joined([found, batch[batch.weighting() > 0]])
+        found = Observations.joined([found, batch[batch.weighting() > 0]])
         found = found[~pd.DataFrame(found.matrix(rows.layout.columns).T).duplicated().to_numpy()][:most]
         if len(found) == most:
             break

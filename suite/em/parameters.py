@@ -4,23 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
+from suite.core.arguments import not_one
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.names import label, match
+from suite.core.names import Names, label, match
+from suite.em.columns import names_of
 from suite.em.components import Family
 from suite.em.discrete import LEAST, Categorical, Poisson
 from suite.em.gaussian import Gaussian
-from suite.em.reading import names_of
 
+Tables: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike | pd.DataFrame]
 PARAMETERS = {"means": Gaussian, "covariances": Gaussian, "rates": Poisson, "probabilities": Categorical}
 
 
-def numbers(value: Any, name: str, *shape: int) -> Array:
+def finite_array(value: object, name: str, *shape: int) -> Array:
     """A finite array of this shape, if one is given. Axes of length one may be left out."""
     try:
         array = np.array(value, dtype=float)
@@ -33,33 +36,34 @@ def numbers(value: Any, name: str, *shape: int) -> Array:
     return array.reshape(shape) if shape else np.atleast_1d(array)
 
 
-def chances(value: Any, name: str, *shape: int) -> Array:
+def checked_shares(value: object, name: str, *shape: int) -> Array:
     """Probabilities that sum to 1 along the last axis."""
-    array = numbers(value, name, *shape)
+    array = finite_array(value, name, *shape)
     totals = array.sum(axis=-1, keepdims=True)
-    if len(bad := np.flatnonzero((array < 0).any(axis=-1) | (abs(totals[..., 0] - 1) > 1e-4))):
+    if len(bad := np.flatnonzero((array < 0).any(axis=-1) | not_one(totals[..., 0]))):
         where, row = (f"Row {bad[0]} of {name}", array[bad[0]]) if array.ndim > 1 else (name, array)
         raise SuiteError(f"{where} must be probabilities that sum to 1, not {listing(row.tolist())}.")
     return np.asarray(array / totals)
 
 
-def written(k: int, columns: Any, parameters: Mapping[str, Any]) -> tuple[tuple[str, ...], tuple[Family, ...]]:
-    """The columns and families that these parameters describe."""
-    given = {match(name, PARAMETERS, "parameter"): value for name, value in parameters.items()}
+def families_of(k: int, columns: Names, *values: object) -> tuple[tuple[str, ...], tuple[Family, ...]]:
+    """The columns and families of these values of the ``PARAMETERS``, of which None is not given."""
+    given = {name: value for name, value in zip(PARAMETERS, values, strict=True) if value is not None}
     if not given or ("means" in given) != ("covariances" in given):
         raise SuiteError("Give means= with covariances=, or rates=, or probabilities=.")
-    d, c = (max(1, numbers(given[x], x).size // k) if x in given else 0 for x in ("means", "rates"))
+    d, c = (max(1, finite_array(given[x], x).size // k) if x in given else 0 for x in ("means", "rates"))
     tables = given.get("probabilities", {})
-    single = not isinstance(tables, Mapping)
-    count = d + c + single
+    count = d + c + (not isinstance(tables, Mapping))
     names = names_of(columns) or (["value"] if count == 1 else [str(at) for at in range(count)])
     if len(names) != count:
         raise SuiteError(f"columns= must name {count} columns for these parameters, not {listing(names)}.")
     families: list[Family] = [Poisson(name, np.ones(k)) for name in names[d : d + c]]
     if d:
         families.insert(0, Gaussian(tuple(names[:d]), np.zeros((k, d)), np.zeros((k, d, d)), "full"))
-    for name, table in ({names.pop(): tables} if single else tables).items():
-        states = table.columns if isinstance(table, pd.DataFrame) else range(numbers(table, "probabilities").shape[-1])
+    for name, table in (tables if isinstance(tables, Mapping) else {names.pop(): tables}).items():
+        states = (
+            table.columns if isinstance(table, pd.DataFrame) else range(finite_array(table, "probabilities").shape[-1])
+        )
         families.append(Categorical(label(name), tuple(map(label, states)), np.zeros((k, len(states)))))
         names.append(label(name))
     if len(set(names)) < len(names):
@@ -67,7 +71,7 @@ def written(k: int, columns: Any, parameters: Mapping[str, Any]) -> tuple[tuple[
     return tuple(names), overridden(tuple(families), k, given)
 
 
-def overridden(families: tuple[Family, ...], k: int, given: Mapping[str, Any]) -> tuple[Family, ...]:
+def overridden(families: tuple[Family, ...], k: int, given: Mapping[str, object]) -> tuple[Family, ...]:
     """The families, with these parameters in place of their own."""
     for name, kind in PARAMETERS.items():
         if name in given and not any(isinstance(family, kind) for family in families):
@@ -84,11 +88,11 @@ def overridden(families: tuple[Family, ...], k: int, given: Mapping[str, Any]) -
     def changed(family: Family) -> Family:
         if isinstance(family, Gaussian):
             d = len(family.columns)
-            means = numbers(given.get("means", family.means), "means", k, d)
+            means = finite_array(given.get("means", family.means), "means", k, d)
             spreads = _covariances(given["covariances"], k, d) if "covariances" in given else family.covariances
             return replace(family, means=means, covariances=spreads)
         if isinstance(family, Poisson) and "rates" in given:
-            if ((rates := numbers(given["rates"], "rates", k, len(counts))) < 0).any():
+            if ((rates := finite_array(given["rates"], "rates", k, len(counts))) < 0).any():
                 raise SuiteError(f"rates must be 0 or more, not {rates.min():g}.")
             return replace(family, rates=np.maximum(rates[:, counts.index(family.column)], LEAST))
         if isinstance(family, Categorical) and family.column in tables:
@@ -97,19 +101,18 @@ def overridden(families: tuple[Family, ...], k: int, given: Mapping[str, Any]) -
                 states = tuple(map(label, table.columns))
                 for state in family.states:
                     match(state, states, "label", f"in the probabilities of {shown(family.column)}")
-            table = chances(table, f"the probabilities of {shown(family.column)}", k, len(states))
+            table = checked_shares(table, f"the probabilities of {shown(family.column)}", k, len(states))
             if len(states) > len(family.states):
                 raise SuiteError(f"Column {shown(family.column)} holds only {listing(family.states)}, not more labels.")
-            return replace(
-                family, probabilities=table[:, [states.index(match(x, states, "label")) for x in family.states]]
-            )
+            order = [states.index(match(x, states, "label")) for x in family.states]
+            return replace(family, probabilities=table[:, order])
         return family
 
     return tuple(map(changed, families))
 
 
-def _covariances(value: Any, k: int, d: int) -> Array:
-    spreads = numbers(value, "covariances", k, d, d)
+def _covariances(value: object, k: int, d: int) -> Array:
+    spreads = finite_array(value, "covariances", k, d, d)
     for j, spread in enumerate(spreads):
         units = np.sqrt(abs(np.diag(spread)))
         scaled = spread / np.outer(units, units) if units.all() else np.zeros((d, d))
