@@ -2,17 +2,24 @@
 
 import ast
 import json
+from inspect import signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from typer import Argument, Option
 
 import suite
 from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, pairs, protect
 from suite.core.errors import SuiteError, shown, unknown
-from suite.core.files import file_of
+from suite.core.files import FilePath, file_of
 from suite.core.names import match
 
+if TYPE_CHECKING:
+    from suite.mdp import MDP, PolicyImprovement, Solution
+    from suite.rl import Run
+    from suite.rl.learners.base import Trainable
+
+Options = TypeVar("Options")
 Problem = Annotated[
     str,
     Argument(
@@ -32,37 +39,34 @@ FEATURES = {
 }
 
 
-def open_problem(text: str, table: Any, discount: float | None, start: str | None, tabulate: bool) -> Any:
-    """An MDP, a saved run or episodes, or a gymnasium id that is left for training to open.
+def _opened(text: str, table: FilePath, discount: float | None, tabulate: bool) -> object:
+    """A model, whatever a saved file holds, or a gymnasium id that is left for training to open.
 
     ``table`` is the text as a file to read.
     """
     mdp, path = suite.mdp, Path(text)
-    if (name := text.replace("-", "_")) in mdp.problems.__all__ and name != "grid_world":
-        model = getattr(mdp.problems, name)()
-    elif not (path.suffix or path.exists()) and text.islower() and "-v" not in text:
-        raise unknown("problem", text, [name for name in mdp.problems.__all__ if name != "grid_world"])
-    elif path.suffix.lower() == ".suite":
-        saved = suite.load(path)
-        if not tabulate and isinstance(saved, suite.rl.Run | mdp.Episodes):
-            return saved
-        if not isinstance(model := getattr(saved, "model", saved), mdp.MDP):
-            raise SuiteError(f"{text} holds a saved {type(saved).__name__}, which has no MDP.")
-    elif not (path.suffix or path.exists() or tabulate or start):
+    textbook, file = [name for name in mdp.problems.__all__ if name != "grid_world"], path.suffix or path.exists()
+    if (name := text.replace("-", "_")) in textbook:
+        return getattr(mdp.problems, name)()
+    if not file and text.islower() and "-v" not in text:
+        raise unknown("problem", text, textbook)
+    if path.suffix.lower() == ".suite":
+        return suite.load(path)
+    if not (file or tabulate):
         return text
-    elif discount is None:
+    if discount is None:
         raise SuiteError(f"Pass --discount for {text}, such as 0.99.")
-    else:
-        model = (
-            mdp.MDP.from_table(table, discount)
-            if path.suffix or path.exists()
-            else mdp.MDP.from_gymnasium(text, discount)
-        )
+    return mdp.MDP.from_table(table, discount) if file else mdp.MDP.from_gymnasium(text, discount)
+
+
+def _model(opened: object, text: str, discount: float | None, start: str | None) -> "MDP":
+    if not isinstance(model := getattr(opened, "model", opened), suite.mdp.MDP):
+        raise SuiteError(f"{text} holds a saved {type(opened).__name__}, which has no MDP.")
     model = model if discount is None else model.with_discount(discount)
     return model if start is None else model.with_start(start)
 
 
-def write_out(result: Any, out: Path | None) -> None:
+def write_out(result: "Solution | PolicyImprovement | Run", out: Path | None) -> None:
     from suite.data.writing import write_table
 
     if out and out.suffix.lower() == ".suite":
@@ -89,22 +93,12 @@ def solve(
 ) -> None:
     """Find an MDP's best policy, with a bound on the error."""
     protect([Path(problem)], out, report)
-    solution = suite.mdp.solve(
-        open_problem(problem, file_of(problem, encoding, sheet), discount, start, True),
-        method=method,
-        tol=tol,
-        horizon=horizon,
-        objective=objective,
-    )
+    model = _model(_opened(problem, file_of(problem, encoding, sheet), discount, True), problem, discount, start)
+    solution = suite.mdp.solve(model, method=method, tol=tol, horizon=horizon, objective=objective)
     write_out(solution, out)
-    data = {name: getattr(solution, name) for name in ("error_bound", "converged", "iterations")}
-    value = "average_reward" if objective != "value" else "start_value" if solution.model.start is not None else None
-    finish(
-        solution,
-        {"summary": solution.summary(), **data, **({value: getattr(solution, value)} if value else {})},
-        as_json,
-        report,
-    )
+    value = ["average_reward"] if objective != "value" else ["start_value"] if model.start is not None else []
+    data = {name: getattr(solution, name) for name in ("error_bound", "converged", "iterations", *value)}
+    finish(solution, {"summary": solution.summary(), **data}, as_json, report)
 
 
 def train(
@@ -140,17 +134,13 @@ def train(
     if log and start is not None:
         raise SuiteError("A log has its own starts, so --start doesn't go with --log.")
     table = file_of(problem, encoding, sheet)
-    source = suite.mdp.Episodes.from_frame(table) if log else open_problem(problem, table, discount, start, False)
+    opened = rl.Episodes.from_frame(table) if log else _opened(problem, table, discount, bool(start))
+    source = opened if isinstance(opened, rl.Run | rl.Episodes | str) else _model(opened, problem, discount, start)
     options = _settings(setting, "--set")
     if features:
-        options["features"] = _made(
-            getattr(rl, FEATURES[match(features, FEATURES, "features")]), _settings(feature_setting, "--feature")
-        )
-    kinds = {name.lower(): kind for name in rl.__all__ if hasattr(kind := getattr(rl, name), "_train") and kind.kind}
-    learners = [
-        _made(kinds[match(name.replace("-", "").replace("_", ""), kinds, "learner")], options)
-        for name in learner or ["qlearning"]
-    ]
+        kind = getattr(rl, FEATURES[match(features, FEATURES, "features")])
+        options["features"] = _made(kind, _settings(feature_setting, "--feature"))
+    learners = [_made(_learner(name), options) for name in learner or ["qlearning"]]
     if isinstance(source, rl.Run):
         if learner or options or (seeds, discount, start) != (None, None, None):
             raise SuiteError("A saved run goes on with its own learner, settings, discount and start.")
@@ -158,16 +148,10 @@ def train(
     elif seeds is not None or len(learners) > 1:
         if out and out.suffix.lower() != ".suite":
             raise SuiteError("A comparison has no one policy, so --out must end in .suite.")
-        found = rl.compare(
-            learners,
-            source,
-            steps=100_000 if steps is None else steps,
-            seeds=10 if seeds is None else seeds,
-            discount=discount,
-            mask=mask,
-            rng=seed,
-        )
-        write_out(found, out)
+        steps, seeds = 100_000 if steps is None else steps, 10 if seeds is None else seeds
+        found = rl.compare(learners, source, steps=steps, seeds=seeds, discount=discount, mask=mask, rng=seed)
+        if out:
+            found.save(out)
         return finish(found, {"summary": found.summary(), "scores": found.scores}, as_json, report)
     else:
         run = rl.train(learners[0], source, steps=steps, discount=discount, mask=mask, rng=seed)
@@ -176,8 +160,8 @@ def train(
     return finish(run, {"summary": run.summary(), "steps": run.steps, "checks": run.checks, **exact}, as_json, report)
 
 
-def _settings(items: list[str] | None, flag: str) -> dict[str, Any]:
-    def value(text: str) -> Any:
+def _settings(items: list[str] | None, flag: str) -> dict[str, object]:
+    def value(text: str) -> object:
         try:
             return json.loads(text.lower()) if text.lower() in ("true", "false") else ast.literal_eval(text)
         except (ValueError, SyntaxError):
@@ -186,10 +170,14 @@ def _settings(items: list[str] | None, flag: str) -> dict[str, Any]:
     return {name.replace("-", "_"): value(text) for name, text in pairs(items, flag).items()}
 
 
-def _made(kind: Any, options: dict[str, Any]) -> Any:
-    from dataclasses import fields
+def _learner(name: str) -> "type[Trainable]":
+    from suite.rl.learners.base import Trainable
 
-    names = [field.name for field in fields(kind)]
-    return kind(
-        **{match(name, names, "option", f"of {shown(kind.__name__)}"): value for name, value in options.items()}
-    )
+    exported = (value for value in vars(suite.rl).values() if isinstance(value, type))
+    kinds = {kind.__name__.lower(): kind for kind in exported if issubclass(kind, Trainable) and kind.kind}
+    return kinds[match(name.replace("-", "").replace("_", ""), sorted(kinds), "learner")]
+
+
+def _made(kind: type[Options], options: dict[str, object]) -> Options:
+    names, where = list(signature(kind).parameters), f"of {shown(kind.__name__)}"
+    return kind(**{match(name, names, "option", where): value for name, value in options.items()})

@@ -9,7 +9,6 @@ import suite
 from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, protect
 from suite.cli.control import Out, write_out
 from suite.core.errors import SuiteError
-from suite.core.files import file_of
 
 
 def advise(
@@ -30,19 +29,13 @@ def advise(
 ) -> None:
     """Find a safe policy from logged episodes, with an honest value."""
     protect([log, policy], out, report)
-    log = file_of(log, encoding, sheet)
     if policy:
-        policy = file_of(policy, policy_encoding, policy_sheet)
         if out:
             raise SuiteError("--out writes a new policy, so it doesn't go with --policy.")
-        estimate = suite.mdp.evaluate_from_log(log, suite.mdp.Policy.from_table(policy), discount)
+        given = suite.mdp.Policy.from_table(policy, encoding=policy_encoding, sheet=policy_sheet)
+        estimate = suite.mdp.evaluate_from_log(log, given, discount, encoding=encoding, sheet=sheet)
         return finish(estimate, {"summary": estimate.summary(), "checks": estimate.checks}, as_json, report)
-    advice = suite.mdp.from_log(log, discount, support=support, rng=seed)
-    write_out(advice, out)
-    data = {
-        "summary": advice.summary(),
-        "p_beats": advice.p_beats(),
-        "changes": advice.changes,
-        "checks": advice.checks,
-    }
-    return finish(advice, data, as_json, report)
+    found = suite.mdp.from_log(log, discount, support=support, rng=seed, encoding=encoding, sheet=sheet)
+    write_out(found, out)
+    data = {"summary": found.summary(), "p_beats": found.p_beats(), "changes": found.changes, "checks": found.checks}
+    return finish(found, data, as_json, report)

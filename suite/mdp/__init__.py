@@ -2,18 +2,18 @@
 
 from suite.mdp import problems
 from suite.mdp.episodes import Episodes
-from suite.mdp.model import MDP
-from suite.mdp.offline.advice import from_log
-from suite.mdp.offline.weighting import evaluate_from_log
-from suite.mdp.planning import evaluate, solve
+from suite.mdp.logs import LogEstimate, PolicyImprovement, evaluate_from_log, from_log
 from suite.mdp.policy import Policy
+from suite.mdp.process import MDP
 from suite.mdp.simulation import simulate
-from suite.mdp.solution import Solution
+from suite.mdp.solution import Solution, evaluate, solve
 
 __all__ = [
     "MDP",
     "Episodes",
+    "LogEstimate",
     "Policy",
+    "PolicyImprovement",
     "Solution",
     "evaluate",
     "evaluate_from_log",

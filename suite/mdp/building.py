@@ -2,39 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import sparse
 
-from suite.core.arguments import finite
+from suite.core.arguments import ROUNDING, finite, not_one
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.names import label
+from suite.core.names import Label, Names, label
 from suite.data import TableLike, Wanted
 from suite.data.table.reading import read
 from suite.mdp.labels import as_index, coded, flags, position, positions, spelling_checks
-from suite.mdp.model import MDP
+from suite.mdp.model import Model
 
-ROUNDING = 1.001e-3  # Thirds typed as 0.333 sum to 0.999.
 LARGEST_REWARD = 1e100
+Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
+Start: TypeAlias = Label | Mapping[Label, float] | pd.Series | Sequence[float] | Array
+
+
+class Outcomes(NamedTuple):
+    """Arrays with an entry per outcome, in any order. ``pair`` is state x number of actions + action."""
+
+    pair: Array
+    target: Array
+    chance: Array
+    rewards: Array
+    ends: Array
 
 
 def from_table(
-    table: TableLike, discount: float, start: Any, terminal: Any, state_rewards: Mapping[Any, float] | None
-) -> MDP:
+    table: TableLike, discount: float, start: Start, terminal: Names, state_rewards: Mapping[Label, float] | None
+) -> Model:
     optional = ["terminal", "reward"] if state_rewards is not None else ["terminal"]
     names, numbers = ["state", "action", "next_state"], ["probability", "reward", "terminal"]
     frame = read(table, Wanted(names, numbers, optional, ["probability", "reward"]))
-    (states, (source, target)), (actions, (action,)) = (
-        coded(frame, ["state", "next_state"], "state"),
-        coded(frame, ["action"], "action"),
-    )
+    states, (source, target) = coded(frame, ["state", "next_state"], "state")
+    actions, (action,) = coded(frame, ["action"], "action")
     ends = flags(frame, "terminal")
     if (blank := (target < 0) & ~ends).any():
-        raise SuiteError(f"Row {shown(frame.rows[blank.argmax()])} has no next_state, and isn't terminal.")
+        raise SuiteError(f"Row {shown(frame.rows[int(blank.argmax())])} has no next_state, and isn't terminal.")
     states, source, target = _respelled(states, source, np.where(target < 0, source, target), ends, terminal)
     paid = None
     if state_rewards is not None:
@@ -42,18 +52,14 @@ def from_table(
         for state, reward in state_rewards.items():
             paid[position(states, state)] = finite(reward, f"The reward of {shown(state)}")
     rewards = frame.numbers.get("reward", np.zeros(len(frame))).astype(float)
-    outcomes = (
-        source * len(actions) + action,
-        target,
-        frame.numbers["probability"].astype(float),
-        rewards,
-        ends,
+    outcomes = Outcomes(
+        source * len(actions) + action, target, frame.numbers["probability"].astype(float), rewards, ends
     )
-    return assemble(states, actions, discount, *outcomes, terminal=terminal, paid=paid).with_start(start)
+    return assemble(states, actions, discount, outcomes, start, terminal, paid)
 
 
 def _respelled(
-    states: pd.Index, source: Array, target: Array, ends: Array, terminal: Any
+    states: pd.Index, source: Array, target: Array, ends: Array, terminal: Names
 ) -> tuple[pd.Index, Array, Array]:
     """A next state that would be a dead end is taken for the one state that differs only in letter case or spaces."""
     acting = np.bincount(source, minlength=len(states)) > 0
@@ -65,35 +71,58 @@ def _respelled(
     return states[kept], code[source], code[target]
 
 
-def _terminal_positions(states: pd.Index, terminal: Any) -> list[int]:
-    several = isinstance(terminal, list | set | range | np.ndarray) or (
+def _terminal_positions(states: pd.Index, terminal: Names) -> list[int]:
+    if isinstance(terminal, list | set | range | np.ndarray) or (
         isinstance(terminal, tuple) and terminal not in states and label(terminal) not in states
-    )
-    return [position(states, state) for state in (terminal if several else [terminal])]
+    ):
+        return [position(states, state) for state in terminal]
+    return [position(states, terminal)]
 
 
-def from_arrays(P: Any, R: Any, discount: float, start: Any, terminal: Any, states: Any, actions: Any) -> MDP:
+def start_shares(states: pd.Index, start: Start) -> Array | None:
+    """The chance of starting in each state."""
+    if start is None:
+        return None
+    if isinstance(start, list | np.ndarray) and np.ndim(start):
+        start = dict(zip(states, start, strict=True)) if len(start) == len(states) else {}
+    shares = np.zeros(len(states))
+    for state, share in start.items() if isinstance(start, Mapping | pd.Series) else [(start, 1)]:
+        shares[position(states, state)] += finite(share, "A start probability")
+    if shares.min() < 0 or not_one(shares.sum()):
+        raise SuiteError(f"start needs a probability for each state, and they must sum to 1, not {shares.sum():.6g}.")
+    return np.asarray(shares / shares.sum())
+
+
+def with_one_action(P: Matrix, R: ArrayLike) -> tuple[Matrix, Array]:
+    """A reward process's arrays, with an axis for its action."""
+    rewards = np.asarray(R)
+    if not sparse.issparse(P):
+        if np.ndim(P := np.asarray(P)) != 2:
+            raise SuiteError(f"P needs the shape (S, S), not {P.shape}.")
+        P = P[:, None]
+    return P, rewards[:, None] if rewards.ndim == 2 else rewards
+
+
+def from_arrays(
+    P: Matrix,
+    R: ArrayLike,
+    discount: float,
+    start: Start,
+    terminal: Names,
+    states: Iterable[Label] | None,
+    actions: Iterable[Label] | None,
+) -> Model:
     try:
-        shape, rewards = np.shape(P), np.asarray(R, dtype=float)
-        square = (
-            len(shape) == 2 and shape[0] % shape[1] == 0
-            if sparse.issparse(P)
-            else len(shape) == 3 and shape[0] == shape[2]
-        )
-        matrix = (
-            sparse.csr_array(P if sparse.issparse(P) else np.reshape(P, (-1, shape[-1])), dtype=float)
-            if square
-            else None
-        )
-    except (TypeError, ValueError, ZeroDivisionError) as error:
+        given, rewards = P if sparse.issparse(P) else np.asarray(P, dtype=float), np.asarray(R, dtype=float)
+    except (TypeError, ValueError) as error:
         raise SuiteError("P and R must be regular arrays of numbers.") from error
-    if matrix is None or not matrix.shape[0]:
+    shape, dense = given.shape, isinstance(given, np.ndarray)
+    if len(shape) != 2 + dense or not all(shape) or (shape[0] != shape[2] if dense else shape[0] % shape[1]):
         raise SuiteError(f"P needs the shape (S, A, S), or (S * A, S) if it is sparse, not {shape}.")
+    matrix = sparse.csr_array(given.reshape(-1, shape[-1]) if dense else given, dtype=float)
     size, width = shape[-1], matrix.shape[0] // shape[-1]
-    names, moves = (
-        as_index(size if states is None else states, "state"),
-        as_index(width if actions is None else actions, "action"),
-    )
+    names = as_index(size if states is None else states, "state")
+    moves = as_index(width if actions is None else actions, "action")
     if (len(names), len(moves)) != (size, width):
         raise SuiteError(
             f"P has {size:,} states and {width:,} actions, but {len(names):,} and {len(moves):,} are named."
@@ -101,45 +130,26 @@ def from_arrays(P: Any, R: Any, discount: float, start: Any, terminal: Any, stat
     if rewards.shape not in ((size,), (size, width), (size, width, size)):
         raise SuiteError(f"R needs the shape {(size, width)}, {(size, width, size)} or {(size,)}, not {rewards.shape}.")
     pair, target = np.repeat(np.arange(size * width), np.diff(matrix.indptr)), matrix.indices
-    each = (
-        np.zeros(len(pair))
-        if rewards.ndim == 1
-        else rewards.ravel()[pair]
-        if rewards.ndim == 2
-        else rewards.reshape(-1, size)[pair, target]
-    )
-    chance = np.where(each == -np.inf, 0, matrix.data)
-    paid = rewards if rewards.ndim == 1 else None
-    return assemble(
-        names,
-        moves,
-        discount,
-        pair,
-        target,
-        chance,
-        each,
-        np.zeros(len(pair), bool),
-        terminal=terminal,
-        paid=paid,
-        drop_empty=True,
-    ).with_start(start)
+    if rewards.ndim == 1:
+        each, paid = np.zeros(len(pair)), rewards
+    else:
+        each, paid = rewards.ravel()[pair if rewards.ndim == 2 else pair * size + target], None
+    outcomes = Outcomes(pair, target, np.where(each == -np.inf, 0, matrix.data), each, np.zeros(len(pair), bool))
+    return assemble(names, moves, discount, outcomes, start, terminal, paid, drop_empty=True)
 
 
 def assemble(
     states: pd.Index,
     actions: pd.Index,
     discount: float,
-    pair: Array,
-    target: Array,
-    chance: Array,
-    rewards: Array,
-    ends: Array,
-    *,
-    terminal: Any = (),
+    outcomes: Outcomes,
+    start: Start = None,
+    terminal: Names = (),
     paid: Array | None = None,
     drop_empty: bool = False,
-) -> MDP:
-    """From outcomes in any order. ``pair`` is state x number of actions + action, and ``paid`` has state rewards."""
+) -> Model:
+    """``paid`` has state rewards. With ``drop_empty``, a state lacks an action whose probabilities are all 0."""
+    pair, target, chance, rewards, ends = outcomes
     width, stops = len(actions), np.zeros(len(states), bool)
 
     def named(code: int) -> str:
@@ -154,10 +164,10 @@ def assemble(
     if not drop_empty and len(unlisted := np.setdiff1d(pair[chance == 0], pair[chance > 0])):
         raise SuiteError(f"The probabilities of {named(unlisted[0])} sum to 0, not 1.")
     kept = (chance > 0) & ~stops[pair // width] if stops.any() else chance > 0
-    order: Any = slice(None) if kept.all() else np.flatnonzero(kept)
+    order = slice(None) if kept.all() else np.flatnonzero(kept)
     if (pair[1:] < pair[:-1]).any():
         order = np.flatnonzero(kept)[np.argsort(pair[kept], kind="stable")]
-    pair, target, chance, rewards, ends = (x[order] for x in (pair, target, chance, rewards, ends))
+    pair, target, chance, rewards, ends = (x[order] for x in outcomes)
     if not len(pair):
         raise SuiteError("The model has no transitions.")
     if paid is not None:
@@ -166,7 +176,7 @@ def assemble(
         raise SuiteError(f"A reward of {named(pair[odd.argmax()])} is {rewards[odd][0]:g}. Rewards are finite.")
     starts = np.flatnonzero(np.concatenate([[True], pair[1:] != pair[:-1], [True]]))
     pairs, totals = pair[starts[:-1]], np.add.reduceat(chance, starts[:-1])
-    if (odd := np.abs(totals - 1) > ROUNDING).any():
+    if (odd := not_one(totals)).any():
         hints = "".join(f" {check.message}" for check in spelling_checks(states, actions))
         raise SuiteError(
             f"The probabilities of {named(pairs[odd.argmax()])} sum to {totals[odd][0]:.6g}, not 1.{hints}"
@@ -177,27 +187,22 @@ def assemble(
     if not counts.all() and (stuck := (counts[target] == 0) & ~ends).any():
         raise SuiteError(
             f"State {listing(states[np.unique(target[stuck])], 5)} has no actions and isn't terminal, but "
-            f"{named(pair[stuck.argmax()])} "
-            "leads there. Give it an action, or mark it as terminal."
+            f"{named(pair[stuck.argmax()])} leads there. Give it an action, or mark it as terminal."
         )
     final = np.zeros(len(states)) if paid is None else np.where(counts == 0, paid, 0.0)
     finite(final.sum(), "The reward of a terminal state")
-    return MDP(
-        states,
-        actions,
-        discount,
-        np.concatenate([[0], np.cumsum(counts)]),
-        (pairs % width).astype(np.int32),
-        starts,
-        target.astype(np.int32),
-        chance / np.repeat(totals, np.diff(starts)),
-        rewards.astype(float),
-        ends.copy(),
-        final,
-    )
+    pair_arrays = np.concatenate([[0], np.cumsum(counts)]), (pairs % width).astype(np.int32), starts
+    chance = chance / np.repeat(totals, np.diff(starts))
+    outcome_arrays = target.astype(np.int32), chance, rewards.astype(float), ends.copy()
+    return Model(states, actions, discount, *pair_arrays, *outcome_arrays, final, start_shares(states, start))
 
 
-def from_outcomes(rows: Any, discount: float, start: Any, **options: Any) -> MDP:
-    """From (state, action, next_state, probability, reward, terminal) tuples."""
-    frame = pd.DataFrame(list(rows), columns=["state", "action", "next_state", "probability", "reward", "terminal"])
-    return MDP.from_table(frame, discount, start=start, **options)
+def check_structure(model: Model) -> None:
+    """Kernels check no bounds, so a damaged file must not reach them."""
+    for starts, columns, width in (
+        (model.first_outcome, model.targets, len(model.states)),
+        (model.first_pair, model.pair_action, len(model.actions)),
+    ):
+        sparse.csr_array((np.ones(len(columns)), columns, starts), (len(starts) - 1, width)).check_format()
+    if (len(model.first_pair), len(model.first_outcome)) != (len(model.states) + 1, len(model.pair_action) + 1):
+        raise ValueError("The arrays don't fit together.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -17,18 +17,33 @@ from suite.core.files import Sheet, file_of
 from suite.core.saving import Saveable
 from suite.data import TableLike, Wanted
 from suite.data.table.reading import read
-from suite.mdp.labels import as_index, coded, flags, stored
-from suite.mdp.model import checked_discount
+from suite.mdp.labels import Labelled, coded, flags
+from suite.mdp.model import proportion
 
 _STEP_FIELDS = ("state", "action", "reward", "next_state", "terminated", "truncated", "propensity")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Episodes(Shown, Saveable):
-    """Arrays with an entry per step, episode after episode. States and actions are positions among the names.
+class Episodes(Labelled, Shown, Saveable):
+    """Logged or simulated steps, episode after episode. Each array has an entry per step.
 
-    An episode's last step is ``terminated`` (nothing follows) or ``truncated`` (the record stops), never both.
-    ``propensity`` is the probability with which the action was taken, if that is known.
+    Attributes:
+        states: The names of the states.
+        actions: The names of the actions.
+        state: The position of each step's state among the names.
+        action: The position of each step's action.
+        reward: What each step paid.
+        next_state: The position of the state that followed.
+        terminated: Whether nothing follows the step.
+        truncated: Whether the record stops at the step, though more could follow.
+        propensity: The probability with which each action was taken, or None if that isn't known.
+        checks: Cautions about spellings that were merged.
+
+    Examples:
+        >>> from suite import mdp
+        >>> log = mdp.simulate(mdp.problems.grid_world("S.G"), lambda state: "right", 3, rng=0)
+        >>> len(log), log.returns(0.5).tolist()
+        (3, [-1.5, -1.5, -1.5])
     """
 
     kind: ClassVar[str] = "mdp.Episodes"
@@ -45,9 +60,20 @@ class Episodes(Shown, Saveable):
 
     @staticmethod
     def from_frame(table: TableLike | Episodes, *, encoding: str | None = None, sheet: Sheet = None) -> Episodes:
-        """From rows of episode, state, action, reward, next_state, terminal and, optionally, truncated and propensity.
+        """Read episodes from a table with a row for each step.
 
-        An episode's rows are taken in the table's order, or in that of a column named step.
+        Args:
+            table: A frame or a file with episode, state, action, reward, next_state, terminal and, optionally,
+                truncated and propensity. An episode's rows come in the table's order, or that of a column named step.
+            encoding: A text file's encoding. The default is UTF-8.
+            sheet: A workbook's sheet.
+
+        Returns:
+            The episodes.
+
+        Raises:
+            SuiteError: A column is missing, the steps don't chain, or an episode's last step is neither terminal nor
+                truncated.
         """
         table = file_of(table, encoding, sheet)
         if isinstance(table, Episodes):
@@ -61,34 +87,21 @@ class Episodes(Shown, Saveable):
         episode, terminated = episode[order], flags(frame, "terminal")[order]
         truncated, last = flags(frame, "truncated")[order] & ~terminated, np.append(episode[1:] != episode[:-1], True)
         propensity = frame.numbers["propensity"][order].astype(float) if "propensity" in frame.numbers else None
+        broken, unmarked = ~last & (after != np.roll(state, -1)), last & ~terminated & ~truncated
+        chances = np.ones(1) if propensity is None else propensity
         faults = {
             "has no next_state, and isn't terminal.": (after < 0) & ~terminated,
             "ends the episode, but more steps follow.": (terminated | truncated) & ~last,
-            "doesn't chain: its next_state isn't the state of the step after it.": ~last
-            & (after != np.roll(state, -1)),
-            "is its last, but is neither terminal nor truncated. Mark it in a column named truncated.": last
-            & ~terminated
-            & ~truncated,
-            "has a propensity that isn't above 0 and at most 1.": np.zeros(1, bool)
-            if propensity is None
-            else (propensity <= 0) | (propensity > 1 + 1e-9),
+            "doesn't chain: its next_state isn't the state of the step after it.": broken,
+            "is its last, but is neither terminal nor truncated. Mark it in a column named truncated.": unmarked,
+            "has a propensity that isn't above 0 and at most 1.": (chances <= 0) | (chances > 1 + 1e-9),
         }
         for fault, rows in faults.items():
             if rows.any():
                 at = rows.argmax()
                 raise SuiteError(f"Row {shown(frame.rows[order[at]])}, in episode {shown(names[episode[at]])}, {fault}")
-        return Episodes(
-            states,
-            actions,
-            state,
-            action,
-            frame.numbers["reward"][order].astype(float),
-            np.where(after < 0, state, after),
-            terminated,
-            truncated,
-            propensity,
-            tuple(checks),
-        )
+        reward, after = frame.numbers["reward"][order].astype(float), np.where(after < 0, state, after)
+        return Episodes(states, actions, state, action, reward, after, terminated, truncated, propensity, tuple(checks))
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -109,49 +122,54 @@ class Episodes(Shown, Saveable):
         return np.asarray(np.arange(len(self.state)) - self.starts[self.episode])
 
     def returns(self, discount: float = 1.0) -> Array:
-        """Each episode's total or discounted reward."""
-        return np.add.reduceat(self.reward * checked_discount(discount) ** self.step, self.starts)
+        """Add up each episode's rewards.
+
+        Args:
+            discount: What a reward one step later is worth now. The default gives the plain total.
+
+        Returns:
+            A return for each episode.
+
+        Raises:
+            SuiteError: The discount isn't from 0 to 1.
+        """
+        return np.add.reduceat(self.reward * proportion(discount, "discount") ** self.step, self.starts)
 
     def select(self, chosen: Array) -> Episodes:
-        """The episodes for which ``chosen`` is true."""
+        """Keep some of the episodes.
+
+        Args:
+            chosen: True or false for each episode.
+
+        Returns:
+            The chosen episodes, with the same names of states and actions.
+        """
         steps = np.asarray(chosen, dtype=bool)[self.episode]
         return replace(self, **{name: x[steps] for name in _STEP_FIELDS if (x := getattr(self, name)) is not None})
 
     def to_frame(self) -> pd.DataFrame:
         """One row per step, as ``from_frame`` takes it."""
-        frame = pd.DataFrame(
-            {
-                "episode": self.episode,
-                "state": self.states[self.state],
-                "action": self.actions[self.action],
-                "reward": self.reward,
-                "next_state": self.states[self.next_state],
-                "terminal": self.terminated,
-                "truncated": self.truncated,
-            }
-        )
-        return frame if self.propensity is None else frame.assign(propensity=self.propensity)
+        columns = {
+            "episode": self.episode,
+            "state": self.states[self.state],
+            "action": self.actions[self.action],
+            "reward": self.reward,
+            "next_state": self.states[self.next_state],
+            "terminal": self.terminated,
+            "truncated": self.truncated,
+        }
+        return pd.DataFrame(columns if self.propensity is None else columns | {"propensity": self.propensity})
 
     def summary(self) -> pd.DataFrame:
         """One row per episode."""
-        table = {
-            "steps": np.bincount(self.episode),
-            "return": self.returns(),
-            "truncated": np.add.reduceat(self.truncated, self.starts) > 0,
-        }
+        cut = np.add.reduceat(self.truncated, self.starts) > 0
+        table = {"steps": np.bincount(self.episode), "return": self.returns(), "truncated": cut}
         return pd.DataFrame(table).rename_axis("episode")
 
     def _headline(self) -> str:
         steps = counted(len(self.state), "step")
         return f"{counted(len(self), 'episode')} of {steps} in all; {self.truncated.sum():,} were cut short."
 
-    def _state(self) -> dict[str, Any]:
-        return super()._state() | {"states": stored(self.states), "actions": stored(self.actions)}
-
-    @classmethod
-    def _restore(cls, state: dict[str, Any]) -> Any:
-        loaded = cls(
-            **state | {"states": as_index(state["states"], "state"), "actions": as_index(state["actions"], "action")}
-        )
-        loaded.to_frame()  # This fails on arrays that don't fit together.
-        return loaded
+    def _checked(self) -> Self:
+        self.to_frame()
+        return self

@@ -1,10 +1,8 @@
 """The names of states and actions, and reading them from a table."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,49 +10,66 @@ import pandas as pd
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.names import fold, label, match
+from suite.core.names import Label, fold, label, match
+from suite.core.saving import State, Stored
 from suite.data.encoding.labels import ANSWERS, factorize, merged
 from suite.data.sources.source import FRAME
 from suite.data.table.columns import Columns
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
+_ALL = slice(None)
 
 
-def as_index(names: int | Iterable[Any], what: str) -> pd.Index:
+def as_index(names: int | Iterable[Label], what: str) -> pd.Index:
     """Distinct names. A count n stands for 0 to n - 1, and a tuple is one name."""
     if isinstance(names, int | np.integer):
         return pd.RangeIndex(names, name=what)
-    index = pd.Index(
-        names if isinstance(names, pd.Index | np.ndarray | range) else list(names), tupleize_cols=False, name=what
-    )
+    listed = names if isinstance(names, pd.Index | np.ndarray | range) else list(names)
+    index: pd.Index = pd.Index(listed, tupleize_cols=False, name=what)
     if not index.is_unique:
         raise SuiteError(f"The {what} {shown(index[index.duplicated()][0])} is listed twice.")
     return index
 
 
-def stored(index: pd.Index) -> Any:
-    """An index as a saved file holds it, which ``as_index`` reads."""
+class Labelled(Stored):
+    """A value with ``states`` and ``actions``. A saved file holds each as a count, or as an array of names."""
+
+    def _state(self) -> State:
+        return {name: stored(x) if isinstance(x, pd.Index) else x for name, x in super()._state().items()}
+
+    @classmethod
+    def _restore(cls, state: State) -> Self:
+        names = {f"{what}s": as_index(x, what) for what in ("state", "action") if (x := state[f"{what}s"]) is not None}
+        return cls(**state | names)._checked()
+
+    def _checked(self) -> Self:
+        """This, once it is known that a damaged file didn't leave arrays that don't fit together."""
+        return self
+
+
+def stored(index: pd.Index) -> int | Array:
     return len(index) if index.equals(pd.RangeIndex(len(index))) else index.to_numpy()
 
 
-def plain(name: Any) -> Any:
+def plain(name: object) -> Label:
     """A NumPy scalar or array as the Python number or tuple that names a state."""
     if isinstance(name, np.ndarray | np.generic):
         name = name.tolist()
     return tuple(map(plain, name)) if isinstance(name, list | tuple) else name
 
 
-def position(index: pd.Index, name: Any) -> int:
+def position(index: pd.Index, name: object) -> int:
     """Where a name is, as a user would type it."""
     try:
-        return int(index.get_loc(name := plain(name)))
+        return int(index.get_loc(name := plain(name)))  # type: ignore[arg-type]  # Names are unique, so it is one number.
     except (KeyError, TypeError, pd.errors.InvalidIndexError):
         if len(found := _by_key(index).get(_key(name), [])) == 1:
             return found[0]
-        return int(index.get_loc(match(name, index.tolist(), str(index.name))))
+        names = index.tolist()
+        return names.index(match(name, names, str(index.name)))
 
 
-def _key(name: Any) -> str:
+def _key(name: object) -> str:
     """A name without its letter case, its outer spaces, or the spaces after a tuple's commas."""
     return fold(name).replace(", ", ",")
 
@@ -82,11 +97,11 @@ def positions(index: pd.Index, names: pd.Index, strict: bool = True) -> Array:
     found = np.array(index.get_indexer(names))
     if (found < 0).any():
         by_text = {label(name): at for at, name in enumerate(index)}
-        for at in np.flatnonzero(found < 0):
+        for at in np.flatnonzero(found < 0).tolist():
             found[at] = by_text.get(label(names[at]), -1)
     if (found < 0).any():
         by_key, rivals = _by_key(index), _by_key(names)
-        for at in np.flatnonzero(found < 0):
+        for at in np.flatnonzero(found < 0).tolist():
             key = _key(names[at])
             if len(by_key.get(key, ())) == len(rivals[key]) == 1:  # 'Aa' never stands in for 'AA' beside it.
                 found[at] = by_key[key][0]
@@ -96,7 +111,7 @@ def positions(index: pd.Index, names: pd.Index, strict: bool = True) -> Array:
 
 
 def coded(
-    table: Columns, columns: Sequence[str], what: str, order: Any = slice(None), logged: list[Check] | None = None
+    table: Columns, columns: Sequence[str], what: str, order: Array | slice = _ALL, logged: list[Check] | None = None
 ) -> tuple[pd.Index, list[Array]]:
     """The names that these columns share as they first appear, and each one's codes. Whole numbers are sorted.
 
@@ -107,9 +122,9 @@ def coded(
     if logged is not None and (message := merged(spellings, ANSWERS)):
         logged.append(Check("spelling", False, message))
     if table.source != FRAME:  # A file's names are text, or else integers.
-        labels = [label(name).strip() for name in labels]
-        if all(_INTEGER.fullmatch(name.removesuffix(".0")) for name in labels):
-            labels = [int(name.removesuffix(".0")) for name in labels]
+        texts = [label(name).strip() for name in labels]
+        whole = all(_INTEGER.fullmatch(text.removesuffix(".0")) for text in texts)
+        labels = [int(text.removesuffix(".0")) if whole else text for text in texts]
     seen = pd.unique(np.concatenate([x[order] for x in codes]))
     names, position = pd.Index(labels, tupleize_cols=False)[(seen := seen[seen >= 0])], np.full(len(labels) + 1, -1)
     position[seen], index = pd.factorize(names, sort=names.dtype.kind == "i")

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from suite.core.arrays import Array
 from suite.core.figures import GREY, canvas, colour, short
+from suite.mdp.model import Layout
 from suite.mdp.policy import Policy
 
 if TYPE_CHECKING:
@@ -17,23 +18,14 @@ if TYPE_CHECKING:
 MOST_ARROWS, MOST_NUMBERS, MOST_BARS, MOST_POINTS, MOST_COLOURS = 1000, 110, 30, 20_000, 9
 
 
-def plot_values(values: pd.Series, policy: Policy | None, layout: Mapping[str, Any] | None) -> Figure:
+def plot_values(values: pd.Series, policy: Policy, layout: Layout | None) -> Figure:
     finite = np.where(np.isfinite(values), values, np.nan)
-    best = (
-        np.full(len(values), -1)
-        if policy is None
-        else np.where(np.diff(policy.matrix.indptr) > 0, policy.matrix.argmax(axis=1), -1)
-    )
+    best = np.where(np.diff(policy.matrix.indptr) > 0, policy.matrix.argmax(axis=1), -1)
     if layout is not None:
-        return _map(finite, best, policy, layout)
-    if (
-        policy is not None
-        and len(np.unique(best)) > MOST_COLOURS
-        and _numeric(policy.actions)
-        and _numeric(values.index)
-    ):
+        return _map(finite, best, layout)
+    if len(np.unique(best)) > MOST_COLOURS and _numeric(policy.actions) and _numeric(values.index):
         with canvas(2, height=2.2) as (figure, axes):
-            for axis, name, y in zip(axes, ("value", "action"), (finite, policy.actions[best]), strict=True):
+            for axis, name, y in zip(axes, ("value", "action"), (finite, policy.actions.to_numpy()[best]), strict=True):
                 axis.scatter(values.index[best >= 0], y[best >= 0], s=10)
                 axis.set(xlabel="state", ylabel=name)
         return figure
@@ -48,13 +40,8 @@ def plot_values(values: pd.Series, policy: Policy | None, layout: Mapping[str, A
                 shade = colour(number) if number >= 0 else GREY
                 x, y = places[chosen][::every], finite[chosen][::every]
                 marks.append(axis.barh(x, y, color=shade) if few else axis.scatter(x, y, s=10, color=shade))
-                names.append(
-                    short(policy.actions[common[number]])
-                    if policy and number >= 0
-                    else "other"
-                    if (best[chosen] >= 0).any()
-                    else "none"
-                )
+                rest = "other" if (best[chosen] >= 0).any() else "none"
+                names.append(short(policy.actions[common[number]]) if number >= 0 else rest)
         if few:
             axis.set_yticks(places, [short(state) for state in values.index])
             axis.set(xlabel="value", ylabel="state", ylim=(len(values) - 0.4, -0.6))
@@ -69,11 +56,12 @@ def _numeric(names: pd.Index) -> bool:
     return bool(pd.api.types.is_numeric_dtype(names))
 
 
-def _map(values: Any, best: Any, policy: Policy | None, layout: Mapping[str, Any]) -> Figure:
+def _map(values: Array, best: Array, layout: Layout) -> Figure:
     on_map = layout["cells"][:, 0] >= 0
     cells, values, best = layout["cells"][on_map], values[on_map], best[on_map]
     image = np.full(cells.max(axis=0) + 1, np.nan)
     image[tuple(cells.T)] = values
+    size = min(13, 1 + 110 / max(image.shape))
     with canvas(height=float(np.clip(7.2 * image.shape[0] / image.shape[1] + 0.4, 1.8, 6.5))) as (figure, (axis,)):
         picture = axis.imshow(image, cmap="Blues")
         figure.colorbar(picture, label="value", shrink=0.8)
@@ -83,14 +71,29 @@ def _map(values: Any, best: Any, policy: Policy | None, layout: Mapping[str, Any
             getattr(axis, f"set_{name}ticks")(range(len(ticks)), ticks, fontsize=8)
             getattr(axis, f"set_{name}label")(label)
         for (row, column), value, action in zip(cells, values, best, strict=True) if image.size <= MOST_ARROWS else ():
-            arrow = layout["arrows"][action] if policy and action >= 0 else ""
-            text = (
-                f"{arrow}\n{round(value, 4) + 0:.3g}".strip()
-                if image.size <= MOST_NUMBERS and np.isfinite(value)
-                else arrow
-            )
-            shade = "white" if picture.norm(value) > 0.55 else "black"
-            axis.text(
-                column, row, text, ha="center", va="center", color=shade, fontsize=min(13, 1 + 110 / max(image.shape))
-            )
+            text = layout["arrows"][action] if action >= 0 else ""
+            shade = "white" if np.asarray(picture.norm(value)) > 0.55 else "black"
+            if image.size <= MOST_NUMBERS and np.isfinite(value):
+                text = f"{text}\n{round(value, 4) + 0:.3g}".strip()
+            axis.text(column, row, text, ha="center", va="center", color=shade, fontsize=size)
+    return figure
+
+
+def plot_two_values(draws: Array) -> Figure:
+    """Draws of the value of a new policy and of the logged behaviour, in two columns."""
+    with canvas() as (figure, (axis,)):
+        edges = np.histogram_bin_edges(draws, 50).tolist()
+        for at, name in enumerate(("policy", "logged behaviour")):
+            axis.hist(draws[:, at], edges, density=True, alpha=0.55, color=colour(at), label=name)
+        axis.set(xlabel="expected return from the start", yticks=[])
+        axis.legend()
+    return figure
+
+
+def plot_estimates(table: pd.DataFrame) -> Figure:
+    """Each row's mean, with its interval from low to high."""
+    with canvas(height=2.4) as (figure, (axis,)):
+        margins = [table["mean"] - table["low"], table["high"] - table["mean"]]
+        axis.errorbar(table["mean"], table.index.tolist(), xerr=margins, fmt="o", capsize=3)
+        axis.set(xlabel="expected return from the start", ylim=(3.5, -0.5))
     return figure

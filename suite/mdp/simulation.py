@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from suite.core.arguments import whole
 from suite.core.arrays import Array
-from suite.core.compiled import jitted, kernel
-from suite.core.errors import SuiteError, shown
+from suite.core.compiled import kernel
+from suite.core.errors import SuiteError, TooLarge, shown
 from suite.core.progress import progress
 from suite.core.random import Seed, generator
 from suite.mdp.episodes import Episodes
-from suite.mdp.model import MDP, MOST_EPISODE_STEPS
-from suite.mdp.policy import pair_shares
+from suite.mdp.model import MOST_EPISODE_STEPS, Model, checked_model, start_of
+from suite.mdp.policy import PolicyLike, pair_shares
 
 EPISODE_CAP = 10_000  # For a problem with no time limit of its own.
 MOST_STEPS = 100_000_000
@@ -34,23 +34,14 @@ class Dynamics(NamedTuple):
     start: Array
 
     @classmethod
-    def of(cls, model: MDP, anywhere: bool = False) -> Dynamics:
+    def of(cls, model: Model, anywhere: bool = False) -> Dynamics:
         """With ``anywhere``, episodes start evenly over the states that have actions."""
-        start = (~model.is_terminal).astype(float) if anywhere else model.require_start()
+        start = (~model.is_terminal).astype(float) if anywhere else start_of(model)
         if (idle := model.is_terminal & (start > 0)).any():
-            raise SuiteError(f"An episode can't start in the terminal state {shown(model.states[idle.argmax()])}.")
+            raise SuiteError(f"An episode can't start in the terminal state {shown(model.states[int(idle.argmax())])}.")
         sums = running(np.array(model.probabilities), np.array(model.first_outcome))
-        parts = (
-            model.first_pair,
-            model.pair_action,
-            model.first_outcome,
-            sums,
-            model.targets,
-            model.payoffs,
-            model.ends,
-            start.cumsum(),
-        )
-        return cls(*map(np.array, parts))
+        parts = model.first_pair, model.pair_action, model.first_outcome, sums, model.targets, model.payoffs, model.ends
+        return cls._make(map(np.array, (*parts, start.cumsum())))
 
 
 @kernel
@@ -63,7 +54,7 @@ def running(shares: Array, starts: Array) -> Array:
     return sums
 
 
-def _pick(cumulative: Array, low: int, end: int, uniform: float) -> int:
+def pick(cumulative: Array, low: int, end: int, uniform: float) -> int:
     """The position from ``low`` up to ``end`` at which a uniform number falls."""
     high, threshold = end - 1, uniform * cumulative[end - 1]
     while low < high:
@@ -75,7 +66,7 @@ def _pick(cumulative: Array, low: int, end: int, uniform: float) -> int:
     return low
 
 
-pick = jitted(_pick, forceinline=True, _nrt=False)
+_pick = kernel(pick, forceinline=True, _nrt=False)
 
 
 @kernel
@@ -83,10 +74,10 @@ def _walk(world: Dynamics, choices: Array, episodes: int, limit: int, rng: np.ra
     """Whole episodes, as rows of pair, outcome and whether the step is the last, until a slice is full."""
     steps, count, done = np.empty((SLICE_STEPS + limit, 3), np.int64), 0, 0
     while done < episodes and count < SLICE_STEPS:
-        state = pick(world.start, 0, len(world.start), rng.random())
+        state = _pick(world.start, 0, len(world.start), rng.random())
         for _ in range(limit):
-            pair = pick(choices, world.first_pair[state], world.first_pair[state + 1], rng.random())
-            outcome = pick(world.cumulative, world.first_outcome[pair], world.first_outcome[pair + 1], rng.random())
+            pair = _pick(choices, world.first_pair[state], world.first_pair[state + 1], rng.random())
+            outcome = _pick(world.cumulative, world.first_outcome[pair], world.first_outcome[pair + 1], rng.random())
             steps[count, 0], steps[count, 1], steps[count, 2] = pair, outcome, 0
             state, count = world.targets[outcome], count + 1
             if world.ends[outcome]:
@@ -97,24 +88,39 @@ def _walk(world: Dynamics, choices: Array, episodes: int, limit: int, rng: np.ra
 
 def episode_limit(max_steps: int | None, own: int | None) -> int:
     """The steps after which an episode is cut."""
-    return (
-        min(own or EPISODE_CAP, MOST_EPISODE_STEPS)
-        if max_steps is None
-        else whole(max_steps, "max_steps", 1, MOST_EPISODE_STEPS)
-    )
+    if max_steps is None:
+        return min(own or EPISODE_CAP, MOST_EPISODE_STEPS)
+    return whole(max_steps, "max_steps", 1, MOST_EPISODE_STEPS)
 
 
 def simulate(
-    model: MDP, policy: Any = None, episodes: int = 1, *, max_steps: int | None = None, rng: Seed = None
+    model: Model, policy: PolicyLike | None = None, episodes: int = 1, *, max_steps: int | None = None, rng: Seed = None
 ) -> Episodes:
-    """Follow a policy. An episode is truncated at ``max_steps``: by default the model's time limit, or 10,000."""
+    """Draw episodes by following a policy from the model's start.
+
+    Args:
+        model: The MDP.
+        policy: A ``Policy``, a dict or a function of the state. None will do where no state has a choice.
+        episodes: How many to draw.
+        max_steps: The steps after which an episode is truncated. The default is the model's time limit, or 10,000.
+        rng: A seed or a generator.
+
+    Returns:
+        The steps, with the probability that each action had.
+
+    Raises:
+        TooLarge: The episodes would have more than 100 million steps.
+        SuiteError: The model has no start, or the policy lacks a state or takes an action that its state lacks.
+
+    Examples:
+        >>> from suite import mdp
+        >>> mdp.simulate(mdp.problems.grid_world("S..G"), lambda state: "right", 2, rng=0).returns().tolist()
+        [-3.0, -3.0]
+    """
+    checked_model(model)
     world, shares, source = Dynamics.of(model), pair_shares(policy, model), generator(rng)
-    left, limit, parts = (
-        whole(episodes, "episodes", 1, MOST_STEPS),
-        episode_limit(max_steps, model.time_limit),
-        list[Array](),
-    )
-    choices = running(shares, world.first_pair)
+    left, limit = whole(episodes, "episodes", 1, MOST_STEPS), episode_limit(max_steps, model.time_limit)
+    choices, parts = running(shares, world.first_pair), []
     with progress("Simulating", left) as advance:
         while left:
             steps, done = _walk(world, choices, left, limit, source)
@@ -122,19 +128,10 @@ def simulate(
             left -= done
             advance(done)
             if len(steps) / done * episodes > MOST_STEPS:
-                raise SuiteError(
+                raise TooLarge(
                     f"That would be more than {MOST_STEPS:,} steps. Ask for fewer episodes, or set max_steps."
                 )
     pair, outcome, last = np.concatenate(parts).T
-    ended = model.ends[outcome]
-    return Episodes(
-        model.states,
-        model.actions,
-        model.pair_state[pair],
-        model.pair_action[pair],
-        model.payoffs[outcome],
-        model.targets[outcome],
-        ended,
-        (last == 1) & ~ended,
-        shares[pair],
-    )
+    taken, ended = (model.pair_state[pair], model.pair_action[pair]), model.ends[outcome]
+    followed = model.payoffs[outcome], model.targets[outcome], ended, (last == 1) & ~ended
+    return Episodes(model.states, model.actions, *taken, *followed, shares[pair])

@@ -2,9 +2,7 @@
 
 from suite.mdp import Episodes, Policy
 from suite.rl.comparison import Comparison, compare
-from suite.rl.deep import network  # noqa: F401  Saved files name its class.
-from suite.rl.deep.learners import A2C, DQN, PPO
-from suite.rl.evaluation import evaluate
+from suite.rl.evaluation import Evaluation, evaluate
 from suite.rl.features import Aggregation, Fourier, Network, OneHot, Radial, TileCoding
 from suite.rl.learners.control import (
     SARSA,
@@ -16,13 +14,13 @@ from suite.rl.learners.control import (
     SARSALambda,
 )
 from suite.rl.learners.custom import Learner
+from suite.rl.learners.deep import A2C, DQN, PPO
 from suite.rl.learners.gradients import REINFORCE, ActorCritic
-from suite.rl.learners.planning import ADP, DynaQ, PassiveADP, PrioritizedSweeping
+from suite.rl.learners.models import ADP, DynaQ, PassiveADP, PosteriorSampling, PrioritizedSweeping
 from suite.rl.learners.prediction import TD, LambdaReturn, MonteCarloPrediction, TDLambda
-from suite.rl.learners.sampling import PosteriorSampling
-from suite.rl.run import Run
+from suite.rl.policies import FunctionPolicy
+from suite.rl.run import Run, train
 from suite.rl.schedules import Decay, Ramp
-from suite.rl.training import train
 
 __all__ = [
     "A2C",
@@ -39,8 +37,10 @@ __all__ = [
     "DoubleQLearning",
     "DynaQ",
     "Episodes",
+    "Evaluation",
     "ExpectedSARSA",
     "Fourier",
+    "FunctionPolicy",
     "LambdaReturn",
     "Learner",
     "MonteCarloControl",

@@ -1,139 +1,115 @@
-"""Trying a policy on fresh episodes."""
+"""``rl.evaluate`` and its result."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
 import pandas as pd
 
-from suite import mdp
-from suite.core.arguments import fraction, whole
-from suite.core.arrays import Array
-from suite.core.checks import Check
-from suite.core.display import number
-from suite.core.errors import SuiteError, counted
-from suite.core.figures import canvas
-from suite.core.progress import tracked
-from suite.core.random import Seed, generator
-from suite.mdp.labels import plain, position
-from suite.mdp.policy import choices_of
-from suite.report import Page, Result, Section
-from suite.rl.approximation import FunctionPolicy
-from suite.rl.curves import mean_and_margin
-from suite.rl.driving import checked_mask, masked_shares
-from suite.rl.task import Source
+from suite.core.random import Seed
+from suite.mdp.policy import PolicyLike
+from suite.report import Page, Result
+from suite.rl import pages
+from suite.rl.plots import plot_returns
+from suite.rl.source import World
+from suite.rl.trials import Trial, trial_table, tried
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Evaluation(Result):
-    """Each episode's total reward and length. ``capped`` counts those that were cut short."""
+class Evaluation(Trial, Result):
+    """A policy's returns on fresh episodes, from ``evaluate``.
 
-    returns: Array
-    lengths: Array
-    capped: int
+    Attributes:
+        returns: Each episode's total reward, not discounted.
+        lengths: Each episode's number of steps.
+        capped: How many episodes were cut short at the step limit.
+    """
+
+    kind: ClassVar[str] = "rl.Evaluation"
 
     @property
-    def mean(self) -> float:
-        return float(self.returns.mean())
+    def value(self) -> float:
+        """The estimate of the expected total reward, which is ``mean``."""
+        return self.mean
+
+    @property
+    def reliable(self) -> bool:
+        """Whether no episode was capped. Otherwise ``value`` counts only the rewards up to the step limit."""
+        return not self.capped
+
+    def interval(self, level: float = 0.95) -> tuple[float, float]:
+        """Give Student's interval for ``value``.
+
+        Args:
+            level: The share of evaluations whose interval should hold the truth.
+
+        Returns:
+            Its two ends.
+
+        Raises:
+            SuiteError: The level isn't between 0 and 1.
+        """
+        row = self.summary(level).iloc[0]
+        return float(row["low"]), float(row["high"])
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """The mean return, with its interval."""
-        margin = float(mean_and_margin(self.returns, fraction(level, "level"))[1])
-        return pd.DataFrame(
-            [
-                {
-                    "mean": self.mean,
-                    "low": self.mean - margin,
-                    "high": self.mean + margin,
-                    "length": self.lengths.mean(),
-                    "episodes": len(self.returns),
-                    "capped": self.capped,
-                }
-            ]
-        )
+        """Tabulate the mean return.
+
+        Args:
+            level: The share of evaluations whose interval should hold the truth.
+
+        Returns:
+            One row, with ``mean``, ``low``, ``high``, the mean ``length``, ``episodes`` and ``capped``.
+
+        Raises:
+            SuiteError: The level isn't between 0 and 1.
+        """
+        return trial_table(self, level)
 
     def plot(self) -> Figure:
         """How the returns are spread."""
-        with canvas() as (figure, (axis,)):
-            axis.hist(self.returns, 30)
-            axis.set(xlabel="return", ylabel="episodes")
-        return figure
+        return plot_returns(self.returns)
 
     def _headline(self) -> str:
-        capped = f" {self.capped:,} of them were capped at the step limit." if self.capped else ""
-        episodes = counted(len(self.returns), "fresh episode")
-        return f"The policy earns {number(self.mean)} on average over {episodes}.{capped}"
+        return pages.trial_headline(self)
 
     def _page(self) -> Page:
-        section = Section("Returns", table=self.summary(), figures={"Each episode's total reward.": self.plot()})
-        return Page(
-            "Evaluation",
-            self._headline(),
-            [section],
-            [Check("episodes", not self.capped, f"{self.capped:,} were capped.")],
-        )
+        return pages.trial_page(self)
 
 
 def evaluate(
-    policy: Any, problem: Any, *, episodes: int = 100, max_steps: int | None = None, mask: bool = True, rng: Seed = None
+    policy: PolicyLike,
+    problem: World,
+    *,
+    episodes: int = 100,
+    max_steps: int | None = None,
+    mask: bool = True,
+    rng: Seed = None,
 ) -> Evaluation:
-    """Follow a ``Policy``, a dict or a function on an MDP or an environment. Returns are not discounted."""
-    source, random = Source.of(problem, 1.0, max_steps, not isinstance(problem, mdp.MDP), mask), generator(rng)
-    if source.log is not None:
-        raise SuiteError("A log can't be acted on. Use mdp.evaluate_from_log.")
-    episodes = whole(episodes, "episodes", 2)
-    if source.model is not None:
-        log = mdp.simulate(source.model, policy, episodes, max_steps=source.task.limit, rng=random)
-        return Evaluation(log.returns(), np.bincount(log.episode), int(log.truncated.sum()))
-    policy = policy if callable(policy) else mdp.Policy(policy)
-    returns, lengths, terminated = np.array(
-        [_episode(policy, source, random) for _ in tracked(range(episodes), "Evaluating")]
-    ).T
-    return Evaluation(returns, lengths, int((terminated == 0).sum()))
+    """Follow a policy for some fresh episodes.
 
+    Args:
+        policy: A ``Policy``, a dict or a function of the state.
+        problem: An MDP, a gymnasium environment or its id.
+        episodes: How many to run, at least 2.
+        max_steps: The steps after which an episode is cut. The default is the problem's time limit, or 10,000.
+        mask: Whether to obey an environment's ``info["action_mask"]``.
+        rng: A seed or a generator, for the episodes and the policy's choices.
 
-def _episode(policy: Any, source: Source, rng: np.random.Generator) -> tuple[float, int, bool]:
-    (observation, info), actions, total, length, terminated, truncated = (
-        source.env.reset(seed=int(rng.integers(2**31))),
-        source.task.actions,
-        0.0,
-        0,
-        False,
-        False,
-    )
-    while not (terminated or truncated or length >= source.task.limit):
-        state = observation if source.task.states is None else plain(observation)
-        if actions is None:
-            move = policy(state)
-        else:
-            legal = (
-                checked_mask(info["action_mask"], len(actions), state)
-                if source.mask and "action_mask" in info
-                else np.ones(len(actions), bool)
-            )
-            shares = np.zeros(len(actions))
-            for action, share in (
-                policy.probabilities(state, legal.tolist())
-                if isinstance(policy, FunctionPolicy)
-                else choices_of(policy, state)
-            ).items():
-                shares[position(actions, action)] = share
-            # A table has never seen the mask of a state that training didn't reach.
-            unseen = isinstance(policy, mdp.Policy) and not (shares * legal).any()
-            move = plain(
-                actions[
-                    np.searchsorted(
-                        masked_shares(legal / legal.sum() if unseen else shares, legal, state).cumsum(),
-                        rng.random() * (1 - 1e-12),
-                        "right",
-                    )
-                ]
-            )
-        observation, reward, terminated, truncated, info = source.env.step(move)
-        total, length = total + float(reward), length + 1
-    return total, length, bool(terminated)
+    Returns:
+        Each episode's total reward, not discounted, and their mean with an interval.
+
+    Raises:
+        NotApplicable: The problem is a log, or its spaces aren't supported.
+        SuiteError: The id is unknown, the model has no start, or the policy gives no valid action in some state.
+
+    Examples:
+        >>> from suite import mdp, rl
+        >>> rl.evaluate(lambda state: "right", mdp.problems.grid_world("S..G"), rng=0).interval()
+        (-3.0, -3.0)
+    """
+    return Evaluation(**vars(tried(policy, problem, episodes, max_steps, mask, rng)))

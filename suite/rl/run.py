@@ -1,157 +1,140 @@
-"""The result of training."""
+"""``rl.train`` and its result."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
 
 from suite import mdp
 from suite.core.arrays import Array
-from suite.core.checks import Check
-from suite.core.display import number
-from suite.core.errors import SuiteError, counted
+from suite.core.errors import NotApplicable, SuiteError, shown
 from suite.core.files import Sheet, file_of
-from suite.core.random import Seed
-from suite.mdp.labels import position
-from suite.mdp.plots import plot_values
-from suite.report import Page, Result, Section
-from suite.rl.curves import binned, plot_curves
+from suite.core.random import Seed, seed_of
+from suite.core.saving import State
+from suite.report import Page, Result
+from suite.rl import pages, training
+from suite.rl.deep.training import exported
 from suite.rl.evaluation import Evaluation, evaluate
-from suite.rl.learners.base import Trainable, Trained
-from suite.rl.task import Task
+from suite.rl.learners.base import Trainable
+from suite.rl.plots import plot_learning, plot_policy
+from suite.rl.record import RunRecord, by_tenth, estimate
+from suite.rl.source import Problem, Source, World
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+    from stable_baselines3.common.base_class import BaseAlgorithm
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Run(Result):
-    """A trained learner. ``model`` is the MDP, where there was one."""
+class Run(RunRecord, Result):
+    """A trained learner, from ``train``.
+
+    Attributes:
+        learner: The learner's options.
+        task: The ``states`` and ``actions``, or their bounds, with the ``discount`` and an episode's step ``limit``.
+        model: The MDP, where there was one.
+        name: The gymnasium id, where one was given.
+        mask: Whether an environment's action mask is obeyed.
+        trained: The estimates, and whatever else ``resume`` needs.
+        seed: The ``rng`` that repeats this run.
+        env: The live environment, where there was one. It is not saved.
+
+    Examples:
+        >>> from suite import mdp, rl
+        >>> run = rl.train(rl.QLearning(), mdp.problems.grid_world("S..G"), steps=1000, rng=0)
+        >>> run.resume(steps=500).steps, run.evaluate(rng=0).mean
+        (1500, -3.0)
+    """
 
     kind: ClassVar[str] = "rl.Run"
-    learner: Trainable
-    task: Task
-    model: mdp.MDP | None
-    name: str | None
-    mask: bool
-    trained: Trained
-    seed: int
-    _env: Any = field(default=None)
-
-    @property
-    def policy(self) -> mdp.Policy:
-        """The learned policy, without exploration. For a learner of a fixed policy's values, it is that policy."""
-        if self.trained.policy is None:
-            raise SuiteError("This learner estimated the values of the policy that you gave it, and learned no other.")
-        return self.trained.policy
-
-    @property
-    def steps(self) -> int:
-        return self.trained.steps
-
-    @property
-    def values(self) -> pd.Series:
-        """The learner's estimate of each state's value."""
-        if self.trained.values is None:
-            raise SuiteError("This run has no table of values. Use run.value(observation).")
-        values = (
-            self.trained.values
-            if self.model is None
-            else np.where(self.model.is_terminal, self.model.final, self.trained.values)
-        )
-        return pd.Series(values, self.task.states, name="value", copy=True)
 
     @property
     def q(self) -> pd.DataFrame:
-        """The estimate of each action's value. It is minus infinity where the state lacks the action."""
-        if (
-            (table := self.trained.table) is None
-            or self.task.actions is None
-            or table.shape[1] != len(self.task.actions)
-        ):
-            raise SuiteError("This run has no table of action values.")
-        return pd.DataFrame(table, self.task.states, self.task.actions, copy=True)
+        """The estimate of each action's value. It is minus infinity where the state lacks the action.
+
+        Raises:
+            NotApplicable: The states are continuous, or the learner estimates only the values of states.
+        """
+        table, actions = self.trained.table, self.task.actions
+        if table is None or actions is None or table.shape[1] != len(actions):
+            raise NotApplicable("This run has no table of action values.")
+        return pd.DataFrame(table, self.task.states, actions, copy=True)
 
     @property
     def weights(self) -> Array:
-        """The value function's weights, with a row per feature."""
+        """The value function's weights, with a row per feature.
+
+        Raises:
+            NotApplicable: The learner is a deep one.
+        """
         if "weights" not in self.trained.memory:
-            raise SuiteError("This learner's weights are in to_sb3().")
+            raise NotApplicable("This learner's weights are in to_sb3().")
         return np.array(self.trained.memory["weights"])
-
-    def value(self, state: Any) -> float:
-        """The learner's estimate for one state or observation."""
-        if self.trained.values is not None:
-            return float(self.values.iloc[position(self.task.states, state)])
-        if self.trained.function is None:
-            raise SuiteError("This learner keeps no estimate of values.")
-        outputs = self.trained.function(state)
-        return float(outputs.reshape(1 + getattr(self.learner, "doubled", False), -1).mean(axis=0).max())
-
-    @property
-    def history(self) -> pd.DataFrame:
-        """One row per training episode: its total ``return``, its ``length``, and the ``step`` at which it ended."""
-        table = pd.DataFrame(self.trained.ended, columns=["return", "length", "terminated", "step"], copy=True)
-        return table.astype({"length": int, "terminated": bool, "step": int}).rename_axis("episode")
 
     @property
     def log(self) -> mdp.Episodes:
-        """The steps of the latest training, if it had ``record=True``."""
+        """The steps of the latest training.
+
+        Raises:
+            SuiteError: It didn't have ``record=True``.
+        """
         if self.trained.log is None:
             raise SuiteError("Train with record=True to keep the steps.")
         return self.trained.log
 
-    @cached_property
-    def start_value(self) -> float:
-        """The learned policy's exact value, where the model is known. It is minus infinity if it may never end."""
-        if self.model is None:
-            raise SuiteError("The exact value needs an MDP. Estimate it with run.evaluate().")
-        self.model.require_start()
-        try:
-            return mdp.evaluate(self.model, self.policy).start_value
-        except SuiteError:
-            if mdp.evaluate(self.model, self.policy, horizon=self.task.limit).start_value < 0:
-                return -np.inf
-            raise
-
-    @property
-    def checks(self) -> tuple[Check, ...]:
-        ended = self.trained.ended
-        endless = self.task.discount == 1 and not ended[:, 2].any()
-        message = "No episode terminated, and with a discount of 1 the values of an endless task mean nothing."
-        return (*self.trained.checks, *([Check("episodes", False, message, invalidates=True)] if endless else []))
-
-    def evaluate(
-        self, problem: Any = None, *, episodes: int = 100, max_steps: int | None = None, rng: Seed = None
-    ) -> Evaluation:
-        """The policy's total reward on fresh episodes."""
-        problem = (self.model or self._env or self.name) if problem is None else problem
-        if problem is None:
-            raise SuiteError("Pass the environment or the MDP to evaluate on.")
-        return evaluate(
-            self.policy, problem, episodes=episodes, max_steps=max_steps or self.task.limit, mask=self.mask, rng=rng
-        )
-
     @property
     def evaluation(self) -> Evaluation:
-        """For a deep learner, the kept checkpoint's returns on fresh episodes that played no part in choosing it."""
+        """For a deep learner, the kept checkpoint's returns on fresh episodes that played no part in choosing it.
+
+        Raises:
+            NotApplicable: The learner is not a deep one, or its evaluation was interrupted.
+        """
         if "evaluation" not in self.trained.memory:
-            raise SuiteError("This run wasn't evaluated as it trained. Use run.evaluate().")
+            raise NotApplicable("This run wasn't evaluated as it trained. Use run.evaluate().")
         return Evaluation(**self.trained.memory["evaluation"])
 
-    def to_sb3(self) -> Any:
-        """A deep learner's Stable-Baselines3 model."""
-        if not hasattr(self.learner, "_to_sb3"):
-            raise SuiteError(f"{type(self.learner).__name__} doesn't use Stable-Baselines3. DQN, A2C and PPO do.")
-        return self.learner._to_sb3(self)
+    def value(self, state: object) -> float:
+        """Give the learner's estimate for one state.
+
+        Args:
+            state: A state's name, or a continuous observation.
+
+        Returns:
+            The estimate of the discounted return from there.
+
+        Raises:
+            SuiteError: The state is unknown, or the observation has the wrong size.
+        """
+        return estimate(self, state)
+
+    def evaluate(
+        self, problem: World | None = None, *, episodes: int = 100, max_steps: int | None = None, rng: Seed = None
+    ) -> Evaluation:
+        """Follow the learned policy for some fresh episodes.
+
+        Args:
+            problem: An MDP, a gymnasium environment or its id. The default is the one that was trained on.
+            episodes: How many to run, at least 2.
+            max_steps: The steps after which an episode is cut. The default is the limit in training.
+            rng: A seed or a generator.
+
+        Returns:
+            Each episode's total reward, not discounted, and their mean with an interval.
+
+        Raises:
+            SuiteError: The problem doesn't fit the policy, or none is given and the run has none, as after a log.
+        """
+        if problem is None and (problem := self.model or self.env or self.name) is None:
+            raise SuiteError("Pass the environment or the MDP to evaluate on.")
+        limit = max_steps or self.task.limit
+        return evaluate(self.policy, problem, episodes=episodes, max_steps=limit, mask=self.mask, rng=rng)
 
     def resume(
         self,
-        problem: Any = None,
+        problem: Problem | None = None,
         *,
         steps: int | None = None,
         episodes: int | None = None,
@@ -159,68 +142,106 @@ class Run(Result):
         encoding: str | None = None,
         sheet: Sheet = None,
     ) -> Run:
-        """A new run that goes on from this one, starting with a new episode."""
-        from suite.rl.training import resume
+        """Go on training, from the start of a new episode.
 
-        return resume(self, file_of(problem, encoding, sheet), steps, episodes, record)
+        Args:
+            problem: Anything that ``train`` takes, with the same states and actions. The default is the same one.
+            steps: How many more steps to take. With no ``episodes`` either, it is 100,000.
+            episodes: How many more episodes to run. Training stops at whichever limit comes first.
+            record: Whether to keep the new steps as ``log``.
+            encoding: The encoding of a log's text file. The default is UTF-8.
+            sheet: The sheet of a log's workbook.
+
+        Returns:
+            A new run. This one is unchanged.
+
+        Raises:
+            TooLarge: More than 100 million steps would be recorded.
+            SuiteError: The problem has other spaces, none is given and the run has none, or the weights diverge.
+        """
+        source = training.same_source(self, file_of(problem, encoding, sheet))
+        trained = training.trained(self.learner, source, self.trained, self.seed, steps, episodes, record)
+        trained = replace(trained, ended=np.vstack([self.trained.ended, trained.ended]))
+        return replace(self, model=source.model, trained=trained, env=source.env)
+
+    def to_sb3(self) -> BaseAlgorithm:
+        """A deep learner's best checkpoint, as a Stable-Baselines3 model with no environment.
+
+        Raises:
+            NotApplicable: The learner is not a deep one.
+            SuiteError: The extra 'deep' isn't installed.
+        """
+        return exported(self.learner, self.task, self.trained)
 
     def summary(self) -> pd.DataFrame:
         """The episodes' mean return in each tenth of the training."""
-        history = self.history
-        tenth = np.ceil(np.ceil(10 * history["step"] / self.steps) * self.steps / 10).astype(int).rename("steps")
-        groups = history.groupby(tenth)
-        return pd.DataFrame(
-            {"episodes": groups.size(), "return": groups["return"].mean(), "length": groups["length"].mean()}
-        ).reset_index()
+        return by_tenth(self)
 
     def plot(self) -> Figure:
         """The learning curve."""
-        return plot_curves({type(self.learner).__name__: binned(self.trained.ended, self.steps)[None]}, self.steps)
+        return plot_learning(self)
 
     def plot_policy(self) -> Figure:
-        """The estimated values with the policy: a map with arrows, for a grid."""
-        return plot_values(self.values, self.policy, self.model.layout if self.model else None)
+        """The estimated values with the policy: a map with arrows, for a grid. It is refused where ``values`` is."""
+        return plot_policy(self)
 
     def _headline(self) -> str:
-        text = f"{self.learner!r} took {counted(self.steps, 'step')} and {counted(len(self.trained.ended), 'episode')}."
-        if self.model is not None and self.model.start is not None:
-            try:
-                text += (
-                    f" Its policy is worth exactly {self.start_value:.6g} from the start."
-                    if self.start_value > -np.inf
-                    else " Its policy may never end an episode."
-                )
-            except SuiteError as error:
-                text += f" {error}"
-        elif len(self.trained.ended):
-            text += f" Its latest training episodes averaged {number(self.summary()['return'].iloc[-1])}."
-        if self.model is not None and self.model.start is None:
-            text += " The model has no start, so episodes began in any state."
-        return " ".join(
-            [text, *(check.message for check in self.checks if not check.passed or check in self.trained.checks)]
-        )
+        return pages.run_headline(self)
 
     def _page(self) -> Page:
-        sections = [
-            Section(
-                "Learning",
-                "Returns are total rewards in training, so they include exploration.",
-                self.summary(),
-                {"The learning curve.": self.plot()},
-            )
-        ]
-        if self.trained.values is not None:
-            sections.append(
-                Section("Policy", figures={"The learner's own estimates, and its actions.": self.plot_policy()})
-            )
-        problem = self.name or (self.model._headline() if self.model else "An environment or a log")
-        method = {
-            "Learner": repr(self.learner),
-            "Problem": problem,
-            "Discount": self.task.discount,
-            "Seed": str(self.seed),
-        }
-        return Page("Training run", self._headline(), sections, self.checks, method)
+        return pages.run_page(self)
 
-    def _state(self) -> dict[str, Any]:
-        return {name: value for name, value in super()._state().items() if name != "_env"}
+    def _state(self) -> State:
+        return {name: value for name, value in super()._state().items() if name != "env"}
+
+
+def train(
+    learner: Trainable,
+    problem: Problem,
+    *,
+    steps: int | None = None,
+    episodes: int | None = None,
+    discount: float | None = None,
+    max_steps: int | None = None,
+    live: bool = False,
+    mask: bool = True,
+    record: bool = False,
+    rng: Seed = None,
+    encoding: str | None = None,
+    sheet: Sheet = None,
+) -> Run:
+    """Train a learner by acting, or by one pass over a log.
+
+    Args:
+        learner: Its options, such as ``rl.QLearning()``.
+        problem: An MDP, a gymnasium environment or its id, or logged ``Episodes`` or their table.
+        steps: How many steps to take. With no ``episodes`` either, it is 100,000. A log takes neither.
+        episodes: How many episodes to run. Training stops at whichever limit comes first.
+        discount: What a reward one step later is worth now, from 0 to 1. Only an MDP has a default, its own.
+        max_steps: The steps after which an episode is truncated. The default is the problem's time limit, or 10,000.
+        live: Whether to step one of gymnasium's own tabular environments, instead of running compiled from its table.
+        mask: Whether to obey an environment's ``info["action_mask"]``.
+        record: Whether to keep the steps as ``run.log``. States and actions must be discrete.
+        rng: A seed or a generator.
+        encoding: The encoding of a log's text file. The default is UTF-8.
+        sheet: The sheet of a log's workbook.
+
+    Returns:
+        The run, with its policy, its estimates and its history.
+
+    Raises:
+        NotApplicable: The learner doesn't suit the problem, as a table doesn't suit continuous states.
+        TooLarge: The table, the features, the network or the record would pass a limit.
+        SuiteError: An option is invalid, the environment misbehaves, or the weights diverge.
+
+    Examples:
+        >>> from suite import mdp, rl
+        >>> run = rl.train(rl.QLearning(), mdp.problems.cliff_walking(), steps=50_000, rng=0)
+        >>> run.start_value
+        -13.0
+    """
+    if not isinstance(learner, Trainable):
+        raise SuiteError(f"The first argument is a learner, such as rl.QLearning(), not {shown(learner)}.")
+    source, seed = Source.of(file_of(problem, encoding, sheet), discount, max_steps, live, mask), seed_of(rng)
+    trained = training.trained(learner, source, None, seed, steps, episodes, record)
+    return Run(learner, source.task, source.model, source.name, mask, trained, seed, source.env)

@@ -1,25 +1,32 @@
 """Step sizes and exploration rates that change."""
 
-from __future__ import annotations
-
-import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, TypeAlias
+from typing import ClassVar, TypeAlias
 
 from suite.core.arguments import non_negative, positive
 from suite.core.errors import SuiteError
 from suite.core.names import option
 from suite.core.saving import Stored
-from suite.rl.compiling import shared
 
 Encoded: TypeAlias = tuple[float, float, float, float, float]  # start, end, 1 / scale, power, and 1 if by visits
 
 
 @dataclass(frozen=True)
 class Decay(Stored):
-    """``end + (start - end) / (1 + n / scale) ** power``. ``Decay(1, 1)`` is a sample average.
+    """A step size or an exploration rate that falls as ``end + (start - end) / (1 + n / scale) ** power``.
 
-    With ``per='visit'``, n counts earlier visits to the state or pair in a table, and otherwise all earlier steps.
+    Args:
+        start: The first value.
+        scale: The count at which half of the fall is over, where the power is 1. ``Decay(1, 1)`` is a sample average.
+        end: The value that it tends to.
+        power: How fast it falls in the long run.
+        per: With 'visit', n counts earlier visits to the state or the pair in a table. With 'step', and with
+            features, it counts all earlier steps.
+
+    Examples:
+        >>> from suite import rl
+        >>> rl.QLearning(alpha=rl.Decay(1, 10))
+        QLearning(alpha=Decay(start=1, scale=10, end=0.0, power=1.0, per='visit'))
     """
 
     kind: ClassVar[str] = "rl.Decay"
@@ -32,7 +39,13 @@ class Decay(Stored):
 
 @dataclass(frozen=True)
 class Ramp(Stored):
-    """A straight line from ``start`` to ``end`` over so many steps, and level after that."""
+    """A step size or an exploration rate that changes in a straight line, and is level after that.
+
+    Args:
+        start: The first value.
+        end: The last value.
+        steps: How many steps the change takes.
+    """
 
     kind: ClassVar[str] = "rl.Ramp"
     start: float
@@ -43,7 +56,7 @@ class Ramp(Stored):
 Schedule: TypeAlias = float | Decay | Ramp
 
 
-def encoded(schedule: Any, name: str, most: float = 1.0) -> Encoded:
+def encoded(schedule: Schedule, name: str, most: float = 1.0) -> Encoded:
     """A checked schedule as rules read it."""
     if isinstance(schedule, Decay):
         by_visit = option(schedule.per, ("visit", "step"), "counter") == "visit"
@@ -54,12 +67,3 @@ def encoded(schedule: Any, name: str, most: float = 1.0) -> Encoded:
     if max(start, end) > most:
         raise SuiteError(f"{name} must lie from 0 to {most:g}, not {max(start, end):g}.")
     return start, end, *shape
-
-
-@shared
-def scheduled(schedule: Encoded, count: float) -> float:
-    start, end, speed, power, _ = schedule
-    if power == 0:
-        return end + (start - end) * max(1 - count * speed, 0.0)
-    left = 1 / (1 + count * speed)
-    return end + (start - end) * (left if power == 1 else math.sqrt(left) if power == 0.5 else math.pow(left, power))

@@ -3,6 +3,7 @@ from quantecon.markov import DiscreteDP
 from scipy import sparse
 
 from suite import mdp
+from suite.mdp.model import bellman_of
 from tests.benchmarks.measuring import peak_megabytes, race, ratio, seconds
 
 
@@ -21,7 +22,7 @@ def slippery_grid():
     size = len(model.states)
     P = sparse.csr_array((model.probabilities, model.targets, model.first_outcome), (4 * size - 4, size), copy=True)
     goal = sparse.csr_array((np.ones(4), (range(4), [size - 1] * 4)), (4, size))
-    return sparse.vstack([P, goal], format="csr"), np.append(model.problem.rewards, np.zeros(4)).reshape(size, 4)
+    return sparse.vstack([P, goal], format="csr"), np.append(bellman_of(model).rewards, np.zeros(4)).reshape(size, 4)
 
 
 def speed():

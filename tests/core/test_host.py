@@ -183,7 +183,7 @@ with files.atomic(sys.argv[1]), scratch.scratch_folder() as folder:
 
 @pytest.mark.parametrize("budget", [{"steps": 10**9}, {"episodes": 10**9}, {"steps": 10**9, "episodes": 10**8}])
 def test_too_long_a_record_is_refused_before_training(budget, monkeypatch):
-    monkeypatch.setattr(rl.QLearning, "_train", lambda *_: pytest.fail("It began to train."))
+    monkeypatch.setattr(training, "_train", lambda *_: pytest.fail("It began to train."))
     with pytest.raises(SuiteError, match="record=True keeps at most"):
         rl.train(rl.QLearning(), "FrozenLake-v1", discount=0.9, record=True, **budget)
 

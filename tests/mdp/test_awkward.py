@@ -5,7 +5,7 @@ import pytest
 
 from suite import SuiteError, mdp, rl
 from suite.mdp import MDP, Policy, problems
-from suite.mdp.building import from_outcomes
+from suite.mdp.process import from_outcomes
 from tests.commands import data, run
 from tests.mdp.test_offline import true_value
 

@@ -3,7 +3,7 @@ import pytest
 
 from suite import SuiteError, mdp, rl
 from suite.mdp import Policy, problems
-from suite.mdp.building import from_outcomes
+from suite.mdp.process import from_outcomes
 from tests.commands import data, run
 from tests.mdp.models import random_model, sepsis
 

@@ -12,8 +12,8 @@ from scipy import sparse
 
 from suite import SuiteError, mdp
 from suite.mdp import MDP, Policy, problems
-from suite.mdp.building import from_outcomes
-from suite.mdp.planning import METHODS
+from suite.mdp.planning.methods import METHODS
+from suite.mdp.process import from_outcomes
 from tests.mdp.models import best_values, linear_values, random_arrays, random_model, sepsis
 
 SEEDS = st.integers(0, 10**6)

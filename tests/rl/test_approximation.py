@@ -6,9 +6,10 @@ from scipy import special, stats
 import suite
 from suite import SuiteError, mdp, rl
 from suite.mdp import problems
-from suite.rl.rules.gradients import spread
-from suite.rl.task import Source
-from suite.rl.trainer import Trainer
+from suite.rl.loops.building import rule_for
+from suite.rl.loops.setup import Setup
+from suite.rl.policies import spread
+from suite.rl.source import Source
 from tests.optional import optional
 
 MONTE_CARLO = [-0.830053, -0.651636, -0.466144, -0.279073, -0.086689, 0.092824, 0.279102, 0.466143, 0.651636, 0.830053]
@@ -62,14 +63,13 @@ def test_reinforce_finds_the_short_corridor_s_stochastic_policy(baseline):
 def test_score_functions_match_finite_differences(problem, features):
     if isinstance(features, rl.Network):
         optional("torch")
-    trainer = Trainer(rl.REINFORCE(features=features), Source.of(problem, 0.9), None, 0)
-    actor, core, rng = trainer.rule.actor, trainer.rule.core, np.random.default_rng(0)
+    setup = Setup(learner := rl.REINFORCE(features=features), Source.of(problem, 0.9), {}, 0)
+    rule = rule_for(learner, setup)
+    actor, agent, rng = rule.actor, rule.agent, np.random.default_rng(0)
     weights, network = actor.h.weights, isinstance(features, rl.Network)
     weights[: len(weights) - network] = 0.2 * rng.normal(size=(len(weights) - network, weights.shape[1]))
-    trainer.slots[0][0], trainer.slots[1][0] = trainer.encoder.encode(
-        [trainer.task.observation_bounds.mean(axis=0) + 0.02]
-    )
-    action, start = actor.choose(core, 0)[0], weights.copy()
+    setup.slots[0][0], setup.slots[1][0] = setup.encoder.encode([setup.task.observation_bounds.mean(axis=0) + 0.02])
+    action, start = actor.choose(agent, 0)[0], weights.copy()
 
     def log_probability(change):
         weights[:] = start + change
@@ -88,7 +88,7 @@ def test_score_functions_match_finite_differences(problem, features):
         ]
     )
     log_probability(0)
-    actor.score(core, 0, action, 1.0)
+    actor.score(agent, 0, action, 1.0)
     actor.h.credit(1.0, 0.0)
     scale = 1 / weights[-1, 0] if network else actor.h.scale
     np.testing.assert_allclose(

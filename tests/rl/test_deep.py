@@ -13,10 +13,12 @@ from hypothesis import strategies as st
 
 import suite
 from suite import SuiteError, mdp, rl
-from suite.mdp.building import from_outcomes
-from suite.rl.deep.network import Inputs, Perceptron, in_own_units
-from suite.rl.task import Task
+from suite.mdp.labels import as_index
+from suite.mdp.process import from_outcomes
+from suite.rl.perceptron import Inputs, Perceptron, in_own_units
+from suite.rl.spaces import Task
 from tests.optional import optional
+from tests.saved import FOLDER
 
 needs_torch = pytest.mark.usefixtures("sb3")
 SMALL = {"hidden": 16, "checkpoint_every": 200, "checkpoint_episodes": 2, "evaluation_episodes": 10}
@@ -87,6 +89,32 @@ def test_it_finds_the_optimum_of_a_small_mdp_and_keeps_it_in_a_file(learner, tmp
     more = loaded.resume(steps=200)
     assert more.steps == 1200 and more.values.equals(run.resume(steps=200).values)
     assert more.value("a") == pytest.approx(8.1, abs=0.8) and more.history["step"].is_monotonic_increasing
+
+
+@needs_torch
+@pytest.mark.parametrize("name", ["deep_dqn", "deep_a2c", "deep_ppo"])
+def test_a_stored_run_goes_on_and_exports(name, sb3):
+    run = suite.load(FOLDER / f"{name}.suite")
+    more = run.resume(steps=128)
+    assert more.steps == run.steps + 128 and "learned nothing" not in str(more)
+    assert type(more.to_sb3()) is getattr(sb3, run.learner.algorithm)
+
+
+@needs_torch
+def test_dqn_takes_the_steps_and_makes_the_updates_that_sb3s_own_does(sb3):
+    """With no action held, our warm-up and our pauses for checkpoints change nothing."""
+    from suite.rl.deep import _sb3
+
+    task = Task(None, as_index(2, "action"), np.array([[-1.0] * 4, [1.0] * 4]), None, 0.9, 500)
+    with _sb3.isolated():
+        session = _sb3.Session(DQN, task, [gym.make("CartPole-v1")], 0, 300, 5)
+        pauses = [120, 200]
+        while session.learn(lambda: session.model.num_timesteps in pauses, lambda: True):
+            pauses.pop(0)
+        stock = sb3.DQN(env=gym.make("CartPole-v1"), seed=5, **_sb3.settings(DQN, 0.9, 0, 300))
+        stock.set_logger(_sb3.Logger(None, []))
+        theirs = stock.learn(300).policy.state_dict()
+    assert not pauses and all(np.array_equal(part, theirs[name]) for name, part in session.weights().items())
 
 
 @needs_torch

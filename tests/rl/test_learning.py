@@ -9,7 +9,7 @@ import pytest
 import suite
 from suite import SuiteError, mdp, rl
 from suite.mdp import problems
-from suite.mdp.building import from_outcomes
+from suite.mdp.process import from_outcomes
 from tests.commands import data, run
 from tests.mdp.models import random_model
 
@@ -45,7 +45,8 @@ CONTROLLERS = [
 @pytest.mark.parametrize("learner", CONTROLLERS, ids=repr)
 def test_a_controller_finds_the_best_policy_and_its_value(learner):
     """The second-best action at the start loses 0.035. A critic keeps a larger step size, so it is noisier."""
-    found, noise = rl.train(learner, WORLD, steps=1_000_000, rng=0), 0.08 if learner.predicts else 0.025
+    by_gradient = isinstance(learner, rl.REINFORCE | rl.ActorCritic)
+    found, noise = rl.train(learner, WORLD, steps=1_000_000, rng=0), 0.08 if by_gradient else 0.025
     assert found.start_value > BEST.start_value - 0.015
     assert found.value((1, 1)) == pytest.approx(BEST.start_value, abs=noise)
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from suite import mdp, rl
-from suite.mdp.building import from_outcomes
-from suite.rl import driving
+from suite.mdp.process import from_outcomes
+from suite.rl.loops import drivers
 from tests.mdp.models import random_model
 
 COLUMNS = ["episode", "state", "action", "reward", "next_state", "terminal", "propensity"]
@@ -148,7 +148,7 @@ def test_identities(one, other):
     ids=repr,
 )
 def test_a_replayed_log_gives_the_table_of_the_run_that_made_it(learner, monkeypatch):
-    monkeypatch.setattr(driving, "WORTH_COMPILING", 0 if isinstance(learner, rl.QLearning | rl.SARSA) else 10**9)
+    monkeypatch.setattr(drivers, "WORTH_COMPILING", 0 if isinstance(learner, rl.QLearning | rl.SARSA) else 10**9)
     for problem in (MODEL, MODEL.to_gymnasium()):
         run = rl.train(learner, problem, steps=1200, max_steps=4, record=True, rng=2)
         assert run.log.truncated.any() and run.log.terminated.any()

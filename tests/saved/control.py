@@ -4,6 +4,10 @@ WORLD = mdp.problems.four_by_three
 FEATURES = (rl.OneHot(), rl.Aggregation(2), rl.Radial(2), rl.Fourier(1), rl.Network((2,)))
 
 
+def uniform():
+    return mdp.Policy.uniform(WORLD())
+
+
 def learners():
     """Untrained learners, held in a run's memory so that one file has every kind."""
     names = (
@@ -20,8 +24,16 @@ def learners():
 
 SAMPLES = {
     "advice": (
-        lambda: mdp.from_log(mdp.simulate(WORLD(), mdp.Policy.uniform(WORLD()), 20, rng=0), 1, draws=20, rng=0),
+        lambda: mdp.from_log(mdp.simulate(WORLD(), uniform(), 20, rng=0), 1, draws=20, rng=0),
         lambda x: [*x.summary().to_numpy().ravel(), len(x.unsupported)],
+    ),
+    "log_estimate": (
+        lambda: mdp.evaluate_from_log(mdp.simulate(WORLD(), uniform(), 40, rng=0), uniform(), 0.9),
+        lambda x: [*x.summary().to_numpy().ravel(), x.value, x.reliable, *x.return_range],
+    ),
+    "evaluation": (
+        lambda: rl.evaluate(uniform(), WORLD(), episodes=5, max_steps=20, rng=0),
+        lambda x: [*x.summary().iloc[0], *x.interval(0.5)],
     ),
     "posterior_sampling": (lambda: rl.train(rl.PosteriorSampling(), WORLD(), steps=99, rng=0), lambda x: x.values),
     "solution": (lambda: mdp.solve(WORLD()), lambda x: [*x.values, mdp.evaluate(x.model, x.policy).start_value]),

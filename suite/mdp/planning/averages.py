@@ -4,40 +4,38 @@ import numpy as np
 from scipy import sparse
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError
+from suite.core.errors import NotApplicable
 from suite.core.progress import progress
-from suite.mdp.model import MDP
+from suite.mdp.backups import improve, rows_scaled
+from suite.mdp.model import Model, bellman_of, start_of
 from suite.mdp.planning import linear
-from suite.mdp.planning.backups import Problem, improve
-from suite.mdp.planning.outcome import Outcome
-from suite.prob.chains.long_run import stationary_distribution
-from suite.prob.chains.structure import communicating_classes, members
+from suite.mdp.planning.bounds import BoundedValues
 
 UNSETTLED = (
     "Raise max_iter or tol; but if states that can't reach each other differ in their best average, use a discount."
 )
 
 
-def occupancy(model: MDP, shares: Array) -> Array:
+def occupancy(model: Model, shares: Array) -> Array:
     """The share of its steps that a policy spends in each state."""
-    chain, size = model.problem.following(shares), len(model.states)
-    start = model.require_start() if chain.leaving.any() or model.start is not None else np.full(size, 1 / size)
+    from suite.prob.chains.long_run import stationary_distribution
+    from suite.prob.chains.structure import communicating_classes, members
+
+    chain, size = bellman_of(model).following(shares), len(model.states)
+    start = start_of(model) if chain.leaving.any() or model.start is not None else np.full(size, 1 / size)
     # One more state stands for starting again. It takes no time, so it is left out of the shares.
-    matrix = sparse.block_array(
-        [[chain.matrix, sparse.csr_array(chain.leaving[:, None])], [sparse.csr_array(start[None]), None]], format="csr"
-    )
+    moves = sparse.vstack([chain.matrix, sparse.csr_array(start[None])], format="csr")
+    matrix = sparse.hstack([moves, sparse.csr_array(np.append(chain.leaving, 0)[:, None])], format="csr")
     classes, closed = communicating_classes(matrix)
     if closed.sum() > 1:
-        model.require_start()
+        start_of(model)
     passing, origin = ~closed[classes], np.append(np.zeros(size), 1)
-    moves = sparse.csr_array(sparse.diags_array(passing * 1.0) @ matrix)
-    arrivals = (
-        origin
-        if closed[classes[size]]
-        else sparse.linalg.spsolve((sparse.eye_array(size + 1) - moves.T).tocsc(), origin)
-        if closed.sum() > 1
-        else ~passing / (~passing).sum()
-    )
+    if closed[classes[size]]:
+        arrivals = origin
+    elif closed.sum() > 1:
+        arrivals = sparse.linalg.spsolve((sparse.eye_array(size + 1) - rows_scaled(matrix, passing).T).tocsc(), origin)
+    else:
+        arrivals = ~passing / (~passing).sum()
     found = np.zeros(size + 1)
     for inside in (group for group, shut in zip(members(classes), closed, strict=True) if shut):
         if (weight := arrivals[inside].sum()) > 0:
@@ -46,28 +44,24 @@ def occupancy(model: MDP, shares: Array) -> Array:
     return found[:size]
 
 
-def solve(model: MDP, tol: float, max_iter: int) -> Outcome:
+def solve(model: Model, tol: float, max_iter: int) -> BoundedValues:
     """Relative value iteration. The best average reward lies between a backup's least and greatest change."""
-    problem: Problem = model.problem._replace(discount=1.0)
-    start = model.require_start() if problem.leaving.any() else np.zeros(problem.size)
-    values, out, chosen, active = (
-        np.zeros(problem.size),
-        np.empty(problem.size),
-        np.full(problem.size, -1),
-        ~model.is_terminal,
-    )
+    bellman = bellman_of(model)._replace(discount=1.0)
+    start = start_of(model) if bellman.leaving.any() else np.zeros(bellman.size)
+    values, out, chosen = np.zeros(bellman.size), np.empty(bellman.size), np.full(bellman.size, -1)
+    active = ~model.is_terminal
     if model.start is not None:
-        moves = problem.following(np.ones(len(problem.rewards))).matrix
-        active &= linear.reaching(moves.T, model.start > 0)
+        moves = bellman.following(np.ones(len(bellman.rewards))).matrix
+        active &= linear.reaching(moves.T.tocsr(), model.start > 0)
     if not active.any():
-        raise SuiteError("Every episode starts in a terminal state, so there is no reward per step.")
+        raise NotApplicable("Every episode starts in a terminal state, so there is no reward per step.")
     iteration, bound = 0, np.inf
     with progress("Solving") as advance:
         while iteration < max_iter and bound > tol:
-            restarting = problem._replace(rewards=problem.rewards + problem.leaving * (start @ values))
+            restarting = bellman._replace(rewards=bellman.rewards + bellman.leaving * (start @ values))
             improve(restarting, values, out, chosen, 0.0, False)
             change = out - values
-            iteration, bound = iteration + 1, float(np.ptp(change[active])) + 2 * problem.rounding(values)
+            iteration, bound = iteration + 1, float(np.ptp(change[active])) + 2 * bellman.rounding(values)
             values = values + (change - change[active].mean()) / 2  # Half a step, so that a periodic policy settles.
             advance(1)
-    return Outcome(values, chosen, bound, iteration, UNSETTLED)
+    return BoundedValues(values, chosen, bound, iteration, UNSETTLED)

@@ -1,1 +1,1 @@
-"""Deep learners. Only ``_sb3`` imports torch, so a trained run loads and acts without it."""
+"""Training a deep learner. Only ``_sb3`` imports torch, so a trained run loads and acts without it."""

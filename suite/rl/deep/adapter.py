@@ -1,8 +1,7 @@
-"""Any problem as an environment that SB3 can take, and the record of what happens in it."""
-
-from __future__ import annotations
+"""object problem as an environment that SB3 can take, and the record of what happens in it."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -11,10 +10,12 @@ import numpy as np
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError
 from suite.mdp import Episodes
-from suite.mdp.labels import plain
-from suite.rl.deep.network import Inputs
-from suite.rl.driving import checked_mask
-from suite.rl.task import Source, Task
+from suite.mdp.environment import Environment, Info
+from suite.mdp.labels import plain, position
+from suite.rl.learner_state import recorded
+from suite.rl.perceptron import Inputs
+from suite.rl.source import Source
+from suite.rl.spaces import Task
 
 FAR = 1e30  # SB3 refuses an action with no bounds.
 
@@ -22,12 +23,14 @@ FAR = 1e30  # SB3 refuses an action with no bounds.
 class Ledger:
     """What the copies of an environment share. Returns are recorded as the environment paid them."""
 
-    def __init__(self, source: Source, steps: int, clip: float | None, sizes: Any, record: bool) -> None:
+    def __init__(
+        self, source: Source, steps: int, clip: float | None, sizes: Sequence[float] | None, record: bool
+    ) -> None:
         self.source, self.steps, self.clip, self.record = source, steps, clip, record
         self.sizes: list[float] | None = None if sizes is None else list(sizes)  # Squared returns' sum and count.
         self.legal = None if source.task.states is None else source.legal
         self.ended: list[tuple[float, int, bool, int]] = []
-        self.logged: list[list[tuple[Any, ...]]] = []
+        self.logged: list[list[tuple[float, ...]]] = []
         self.largest_reward = 0.0
 
     @property
@@ -37,15 +40,11 @@ class Ledger:
 
     def log(self) -> Episodes | None:
         """Episode after episode. One that training cut off counts as truncated."""
-        rows = [(*row, at == len(steps)) for steps in self.logged for at, row in enumerate(steps, 1)]
-        if not rows:
-            return None
-        state, action, reward, after, terminated, last = map(np.array, zip(*rows, strict=True))
-        task = self.source.task
-        return Episodes(task.states, task.actions, state, action, reward, after, terminated, last & ~terminated)
+        rows = [(*row, at == len(steps), np.nan) for steps in self.logged for at, row in enumerate(steps, 1)]
+        return recorded(self.source.task, np.array(rows))
 
 
-def action_space(task: Task, own_units: bool = False) -> gym.Space[Any]:
+def action_space(task: Task, own_units: bool = False) -> gym.Space[object]:
     """Actions count from 0, or run from -1 to 1 unless they are in their ``own_units``."""
     if task.actions is not None:
         return gym.spaces.Discrete(len(task.actions))
@@ -56,28 +55,27 @@ def action_space(task: Task, own_units: bool = False) -> gym.Space[Any]:
     return gym.spaces.Box(low, high)
 
 
-class Adapter(gym.Env[Any, Any]):
+class Adapter(Environment):
     """A masked action is replaced by a random legal one. It is then never better than the best legal action."""
 
-    def __init__(self, env: Any, inputs: Inputs, ledger: Ledger) -> None:
+    def __init__(self, env: Environment, inputs: Inputs, ledger: Ledger) -> None:
         self.env, self.inputs, self.ledger, self.task = env, inputs, ledger, inputs.task
         self.observation_space, self.action_space = inputs.space(), action_space(self.task)
         self._live = ledger.source.model is None  # Otherwise, states and actions are positions already.
         names = () if self.task.actions is None else self.task.actions
         self._moves = [plain(name) for name in names] if self._live else range(len(names))
-        self._masked = self.task.actions is not None and (ledger.source.mask or not self._live)
         self._slot, self._length, self._gain, self._running = -1, 0, 0.0, 0.0
         self._legal: Array | None = None
-        self._rows: list[tuple[Any, ...]] = []
+        self._rows: list[tuple[float, ...]] = []
         self.observation: Any = None
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
         super().reset(seed=seed)
         self._length, self._gain, self._running, self._rows = 0, 0.0, 0.0, []
         observation, info = self.env.reset(seed=None if seed is None else int(self.np_random.integers(2**31)))
         return self._enter(observation, info, False), {}
 
-    def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Array) -> tuple[object, float, bool, bool, Info]:
         ledger, task, before = self.ledger, self.task, self._slot
         if self._legal is not None and not self._legal[action]:
             action = self.np_random.choice(np.flatnonzero(self._legal))
@@ -111,15 +109,12 @@ class Adapter(gym.Env[Any, Any]):
         ledger.sizes[1] += 1
         return reward / ledger.reward_unit
 
-    def _enter(self, observation: Any, info: dict[str, Any], terminated: bool) -> Any:
-        ledger, self._legal = self.ledger, None
-        if self._masked and not terminated and "action_mask" in info:
-            self._legal = checked_mask(info["action_mask"], len(self._moves), observation)
-        if self.task.states is None:
-            self.observation = observation
-            return self.inputs.scaled(observation)
-        self._slot = ledger.source.slot(observation) if self._live else observation
-        if self._legal is not None and ledger.legal is not None:
-            ledger.legal[self._slot] = self._legal
+    def _enter(self, observation: Any, info: Info, terminated: bool) -> object:
         self.observation = observation
+        self._legal = None if terminated else self.ledger.source.allowed(info, observation)
+        if self.task.states is None:
+            return self.inputs.scaled(observation)
+        self._slot = position(self.task.states, observation) if self._live else observation
+        if self._legal is not None and self.ledger.legal is not None:
+            self.ledger.legal[self._slot] = self._legal
         return self.inputs.code(self._slot)

@@ -1,23 +1,18 @@
 """Scoring checkpoints, and keeping the best."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy import sparse
 
 from suite import mdp
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError
-from suite.rl.approximation import FunctionPolicy, shares_of
+from suite.core.errors import NotApplicable
 from suite.rl.deep.adapter import Ledger
-from suite.rl.deep.network import Inputs, Perceptron, Weights
-from suite.rl.evaluation import Evaluation, evaluate
-
-if TYPE_CHECKING:
-    from suite.rl.deep.learners import DeepLearner
+from suite.rl.learners.deep import DeepLearner
+from suite.rl.perceptron import Inputs, Perceptron, Weights
+from suite.rl.policies import FunctionPolicy, shares_of
+from suite.rl.source import World
+from suite.rl.trials import Trial, tried
 
 SCREENING, SELECTING, CONFIRMING, REPORTING = range(4)  # Each has episodes of its own.
 SCREENING_EPISODES = 4
@@ -33,10 +28,10 @@ class Checkpoint:
 
 
 class Checkpoints:
-    """``env`` is where policies are tried, unless the model is known. All are tried on the same episodes."""
+    """``world`` is where policies are tried, all on the same episodes."""
 
-    def __init__(self, learner: DeepLearner, inputs: Inputs, ledger: Ledger, env: Any, seed: int) -> None:
-        self.learner, self.inputs, self.ledger, self.env, self.seed = learner, inputs, ledger, env, seed
+    def __init__(self, learner: DeepLearner, inputs: Inputs, ledger: Ledger, world: World, seed: int) -> None:
+        self.learner, self.inputs, self.ledger, self.world, self.seed = learner, inputs, ledger, world, seed
         self.source, self.due = ledger.source, ledger.steps + learner.checkpoint_every
         self.best: Checkpoint | None = None
         self.scores: list[tuple[int, float]] = []
@@ -45,10 +40,9 @@ class Checkpoints:
     def policy(self, weights: Weights) -> mdp.Policy:
         """The best, or the likeliest, of the legal actions."""
         task, network = self.source.task, Perceptron.of(weights, "action", self.inputs)
-        if self.ledger.legal is None or task.actions is None:
+        if self.ledger.legal is None or task.states is None or task.actions is None:
             return FunctionPolicy(network, task, False)
-        shares = shares_of(network.table(), self.ledger.legal, False)
-        return mdp.Policy.from_matrix(task.states, task.actions, sparse.csr_array(shares))
+        return mdp.Policy.from_matrix(task.states, task.actions, shares_of(network.table(), self.ledger.legal))
 
     def offer(self, weights: Weights, step: int) -> None:
         """A tie goes to the later checkpoint, whose estimates have had longer to settle."""
@@ -82,15 +76,13 @@ class Checkpoints:
                 trials.append(self.trial(policy, episodes - SCREENING_EPISODES, SELECTING))
         return np.concatenate([x.returns for x in trials]), sum(int(x.lengths.sum()) for x in trials)
 
-    def trial(self, policy: mdp.Policy, episodes: int, purpose: int) -> Evaluation:
-        source = self.source
+    def trial(self, policy: mdp.Policy, episodes: int, purpose: int) -> Trial:
         rng = np.random.default_rng([self.seed, 1, purpose, self.ledger.steps if purpose >= CONFIRMING else 0])
-        problem = source.model or self.env
-        return evaluate(policy, problem, episodes=episodes, max_steps=source.task.limit, mask=source.mask, rng=rng)
+        return tried(policy, self.world, episodes, self.source.task.limit, self.source.mask, rng)
 
 
 def _exact_value(model: mdp.MDP, policy: mdp.Policy, limit: int) -> float:
     try:
         return mdp.evaluate(model, policy).start_value
-    except SuiteError:  # It may never end.
+    except NotApplicable:  # It may never end.
         return mdp.evaluate(model, policy, horizon=limit).start_value

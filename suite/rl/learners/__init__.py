@@ -1,1 +1,1 @@
-"""The learners that users name. Each is a frozen set of options, which builds its rule when training starts."""
+"""The learners that users name. Each is a frozen set of options, from which ``loops`` or ``deep`` trains."""

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.rl.compiling import compiled_methods, leaf
+from suite.rl.approximation import linear_outputs
+from suite.rl.rules.compiling import compiled_methods, leaf
 
 FORGOTTEN = 1e-6  # A trace this much smaller than the latest one is dropped.
 
@@ -28,29 +29,28 @@ class Linear(NamedTuple):
     marked: Array
     book: Array
 
-    def output(self, slot: int, column: int) -> Any:
-        return _dot(self, slot, column) if len(self.features) else self.weights[slot, column]
+    def predict(self, features: Array, amounts: Array) -> Array:
+        return linear_outputs(self.weights, features, amounts)
+
+    def output(self, slot: int, column: int) -> float:
+        return _dot(self, slot, column) if len(self.features) else float(self.weights[slot, column])
 
     def nudge(self, slot: int, column: int, step: float) -> None:
-        """Move along the output's gradient."""
         if len(self.features):
             _nudge(self, slot, column, step)
         else:
             self.weights[slot, column] += step
 
     def mark(self, slot: int, column: int, size: float, replacing: bool) -> None:
-        """Add the gradient to the traces."""
         _mark(self, slot, column, size, replacing)
 
     def credit(self, error: float, fade: float) -> None:
-        """Move along the traces, and then shrink them."""
         _credit(self, error, fade)
 
 
 def linear(weights: Array, features: Array, amounts: Array, scale: float) -> Linear:
-    return Linear(
-        weights, features, amounts, scale, np.zeros(weights.shape), np.zeros((weights.size, 2), np.int32), np.zeros(2)
-    )
+    traces, marked = np.zeros(weights.shape), np.zeros((weights.size, 2), np.int32)
+    return Linear(weights, features, amounts, scale, traces, marked, np.zeros(2))
 
 
 @leaf

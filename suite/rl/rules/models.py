@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.rl.compiling import compiled_methods, leaf, uniform
-from suite.rl.rules.core import LEARNING, Core, Step
+from suite.rl.rules.agent import LEARNING, Agent, Step
+from suite.rl.rules.compiling import compiled_methods, leaf, uniform
 
 STATE, ACTION, TARGET, SIBLING, RIVAL = range(5)  # An outcome, the pair's next one, and the next with its target.
 COUNT, PAID = range(2)
@@ -30,26 +30,17 @@ class Counts(NamedTuple):
 
 
 def empty_counts(states: int, actions: int) -> Counts:
-    pairs = np.zeros(states * actions, np.int64)
-    return Counts(
-        np.zeros((0, 5), np.int64),
-        np.zeros((0, 2)),
-        np.full((states, actions), -1),
-        np.full(states, -1),
-        np.zeros((states, actions)),
-        pairs,
-        np.zeros(2, np.int64),
-    )
+    outcomes = np.zeros((0, 5), np.int64), np.zeros((0, 2))
+    lists = np.full((states, actions), -1), np.full(states, -1)
+    return Counts(*outcomes, *lists, np.zeros((states, actions)), np.zeros(states * actions, int), np.zeros(2, int))
 
 
 def with_room(counts: Counts, more: int) -> Counts:
     needed = min(counts.used[0] + more, counts.heads.size * (len(counts.into) + 1))
+    if needed <= len(counts.links):
+        return counts
     extra = ((0, max(needed, 2 * len(counts.links)) - len(counts.links)), (0, 0))
-    return (
-        counts
-        if needed <= len(counts.links)
-        else counts._replace(links=np.pad(counts.links, extra), totals=np.pad(counts.totals, extra))
-    )
+    return counts._replace(links=np.pad(counts.links, extra), totals=np.pad(counts.totals, extra))
 
 
 @leaf
@@ -76,26 +67,26 @@ def record(counts: Counts, state: int, action: int, target: int, times: float, p
 class Dyna(NamedTuple):
     """Q-learning on each real step, and on ``planning`` steps drawn from the counts."""
 
-    core: Core
+    agent: Agent
     counts: Counts
     planning: int
 
     def act(self, state: int) -> tuple[int, float]:
-        return self.core.act(state)
+        return self.agent.act(state)
 
     def observe(self, step: Step) -> None:
-        core, counts = self.core, self.counts
+        agent, counts = self.agent, self.counts
         state, action, target, reward = step.state, step.action, -1 if step.terminated else step.next_state, step.reward
         record(counts, state, action, target, 1.0, reward)
         for imagined in range(self.planning + 1):
             if imagined:
-                at = counts.pairs[int(uniform(core.streams, LEARNING) * counts.used[1])]
+                at = counts.pairs[int(uniform(agent.streams, LEARNING) * counts.used[1])]
                 state, action = counts.links[at, STATE], counts.links[at, ACTION]
-                at, left = counts.heads[state, action], uniform(core.streams, LEARNING) * counts.tried[state, action]
+                at, left = counts.heads[state, action], uniform(agent.streams, LEARNING) * counts.tried[state, action]
                 while left >= counts.totals[at, COUNT] and counts.links[at, SIBLING] >= 0:
                     at, left = counts.links[at, SIBLING], left - counts.totals[at, COUNT]
                 target, reward = counts.links[at, TARGET], counts.totals[at, PAID] / counts.totals[at, COUNT]
-            core.update(state, action, reward + core.discount * core.onward(target, -1, target < 0), 1.0)
+            agent.update(state, action, reward + agent.discount * agent.onward(target, -1, target < 0), 1.0)
 
 
 class Queue(NamedTuple):
@@ -121,7 +112,7 @@ def _lift(queue: Queue, state: int) -> None:
 
 
 @leaf
-def _pop(queue: Queue) -> Any:
+def _pop(queue: Queue) -> int:
     queue.length[0] -= 1
     top, last, at = queue.heap[0], queue.heap[queue.length[0]], 0
     while 2 * at + 1 < queue.length[0]:
@@ -135,7 +126,7 @@ def _pop(queue: Queue) -> Any:
         at = child
     queue.heap[at], queue.place[last] = last, at
     queue.place[top], queue.priority[top] = -1, 0.0
-    return top
+    return int(top)
 
 
 @compiled_methods
@@ -146,17 +137,17 @@ class Sweeping(NamedTuple):
     the largest reward so far.
     """
 
-    core: Core
+    agent: Agent
     counts: Counts
     queue: Queue
-    worth: Array
+    values: Array
     largest: Array
     planning: int
     threshold: float
     tries: int
 
     def act(self, state: int) -> tuple[int, float]:
-        return self.core.act(state)
+        return self.agent.act(state)
 
     def observe(self, step: Step) -> None:
         record(self.counts, step.state, step.action, -1 if step.terminated else step.next_state, 1.0, step.reward)
@@ -169,17 +160,17 @@ class Sweeping(NamedTuple):
             self.back_up(_pop(self.queue))
 
     def back_up(self, state: int) -> None:
-        core, counts, links, totals = self.core, self.counts, self.counts.links, self.counts.totals
-        for action in range(len(core.row)):
+        agent, counts, links, totals = self.agent, self.counts, self.counts.links, self.counts.totals
+        for action in range(len(agent.row)):
             if counts.tried[state, action] >= self.tries:
                 at, total = counts.heads[state, action], 0.0
                 while at >= 0:
-                    onward = self.worth[links[at, TARGET]] if links[at, TARGET] >= 0 else 0.0
-                    total += totals[at, PAID] + core.discount * totals[at, COUNT] * onward
+                    onward = self.values[links[at, TARGET]] if links[at, TARGET] >= 0 else 0.0
+                    total += totals[at, PAID] + agent.discount * totals[at, COUNT] * onward
                     at = links[at, SIBLING]
-                core.q.weights[state, action] = total / counts.tried[state, action]
-        value = core.state_value(state)
-        change, self.worth[state], at = abs(value - self.worth[state]), value, counts.into[state]
+                agent.q.weights[state, action] = total / counts.tried[state, action]
+        value = agent.state_value(state)
+        change, self.values[state], at = abs(value - self.values[state]), value, counts.into[state]
         while at >= 0 and change:
             source = links[at, STATE]
             self.queue.priority[source] += change * totals[at, COUNT] / counts.tried[source, links[at, ACTION]]

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from suite.core.arrays import Array
-from suite.rl.compiling import compiled_methods
-from suite.rl.rules.core import EPISODES, TIME, Core, Path, Step
+from suite.rl.rules.agent import EPISODES, TIME, Agent, Path, Step
+from suite.rl.rules.compiling import compiled_methods
 
 
 @compiled_methods
@@ -16,7 +16,7 @@ class Returns(NamedTuple):
     weight is 0 gets a one-step update of weight ``leak``, without which a greedy loop would never be unlearned.
     """
 
-    core: Core
+    agent: Agent
     path: Path
     lam: float
     ordinary: bool
@@ -25,42 +25,42 @@ class Returns(NamedTuple):
     leak: float
 
     def act(self, state: int) -> tuple[int, float]:
-        return self.core.act(state)
+        return self.agent.act(state)
 
     def observe(self, step: Step) -> None:
-        core, path, now = self.core, self.path, self.core.clock[TIME]
+        agent, path, now = self.agent, self.path, self.agent.clock[TIME]
         path.keep(now, step)
-        column = core.column(step.action)
-        if len(self.stamps) and self.stamps[step.state, column, 0] <= core.clock[EPISODES]:
-            self.stamps[step.state, column, 0], self.stamps[step.state, column, 1] = core.clock[EPISODES] + 1, now
+        column = agent.column(step.action)
+        if len(self.stamps) and self.stamps[step.state, column, 0] <= agent.clock[EPISODES]:
+            self.stamps[step.state, column, 0], self.stamps[step.state, column, 1] = agent.clock[EPISODES] + 1, now
         if step.next_action >= 0:
             return
-        onward = core.onward(step.next_state, -1, step.terminated)
+        onward = agent.onward(step.next_state, -1, step.terminated)
         for time in range(now, -1, -1):  # Rewards become returns before any estimate moves.
-            path.rewards[time] += core.discount * onward
+            path.rewards[time] += agent.discount * onward
             onward = path.rewards[time]
             if self.lam < 1:
-                onward = self.lam * onward + (1 - self.lam) * core.estimate(path.states[time], path.actions[time])
+                onward = self.lam * onward + (1 - self.lam) * agent.estimate(path.states[time], path.actions[time])
         weight = 1.0
         for time in range(now, -1, -1):
             state, action = path.states[time], path.actions[time]
-            if core.predicts:
-                weight *= core.importance(state, action, path.propensities[time])
+            if agent.predicts:
+                weight *= agent.importance(state, action, path.propensities[time])
             if weight == 0 and not self.ordinary:
                 if not self.leak:
                     break
-                ahead = core.state_value(path.states[time + 1]) - path.rewards[time + 1]
-                self.learn(state, action, path.rewards[time] + core.discount * ahead, self.leak)
+                correction = agent.state_value(path.states[time + 1]) - path.rewards[time + 1]
+                self.learn(state, action, path.rewards[time] + agent.discount * correction, self.leak)
                 continue
-            if not len(self.stamps) or self.stamps[state, core.column(action), 1] == time:
+            if not len(self.stamps) or self.stamps[state, agent.column(action), 1] == time:
                 self.learn(state, action, path.rewards[time], weight)
-            if not core.predicts:
-                weight *= core.importance(state, action, path.propensities[time])
+            if not agent.predicts:
+                weight *= agent.importance(state, action, path.propensities[time])
 
     def learn(self, state: int, action: int, gain: float, weight: float) -> None:
-        core, column = self.core, self.core.column(action)
+        agent, column = self.agent, self.agent.column(action)
         if len(self.mass):
             self.mass[state, column] += weight
-            core.q.nudge(state, column, weight / self.mass[state, column] * (gain - core.q.output(state, column)))
+            agent.q.nudge(state, column, weight / self.mass[state, column] * (gain - agent.q.output(state, column)))
         else:
-            core.update(state, action, gain * weight if self.ordinary else gain, 1.0 if self.ordinary else weight)
+            agent.update(state, action, gain * weight if self.ordinary else gain, 1.0 if self.ordinary else weight)

@@ -5,77 +5,25 @@ followed its state. An action that the log never shows in that state ends the ep
 logged range.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from suite.core.arrays import Array
 from suite.core.progress import tracked
-from suite.mdp.building import assemble
+from suite.mdp.backups import Sparse
+from suite.mdp.building import Outcomes, assemble
 from suite.mdp.episodes import Episodes
-from suite.mdp.model import MDP
-from suite.mdp.planning import linear
-from suite.mdp.planning.backups import Problem, improve
+from suite.mdp.model import Model
+from suite.mdp.offline.counts import pair_codes
+from suite.mdp.offline.evaluator import Evaluator
 
 PRIOR_STEPS = 0.5
-MOST_SWEEPS = 20_000
-DISCOUNTED_SWEEPS = 200
-LONG_EPISODE = 500
+MOST_UNCOVERED = 0.05
 
 
-def visits(log: Episodes) -> Any:
-    """How often each state saw each action, as a sparse matrix."""
-    return sparse.csr_array((np.ones(len(log.state)), (log.state, log.action)), (len(log.states), len(log.actions)))
-
-
-def by_row(matrix: Any) -> Any:
-    """Rows scaled to sum to one, where they have anything."""
-    return sparse.csr_array(sparse.diags_array(1 / np.maximum(matrix.sum(axis=1), 1e-300)) @ matrix)
-
-
-class Evaluator:
-    """Sweeps stop once the values have settled where the log spends its time. If that is slow, a linear solve ends it.
-
-    At a discount of 1, a drawn model may loop for ever. Short episodes then get a limit on the sweeps, far beyond their
-    length, and long ones a discount that takes a ten-thousandth off a typical return.
-    """
-
-    def __init__(self, log: Episodes, discount: float) -> None:
-        self._focus = np.bincount(log.state, minlength=len(log.states)).astype(float)
-        length = len(log.state) / max(int(log.terminated.sum()), 1)  # However the episodes were cut into pieces.
-        self._discount = 1 - 1e-4 / length if discount == 1 and length > LONG_EPISODE else discount
-        self._sweeps = min(int(20 * max(length, log.step.max() + 1)), MOST_SWEEPS)
-
-    def __call__(self, state: Array, target: Array, going: Array, rewards: Array) -> Array:
-        """Values from outcomes that are sorted by state, each with its chance of going on, and each state's reward."""
-        size = len(rewards)
-        first = np.searchsorted(state, np.arange(size + 1))
-        chain = Problem.of(np.arange(size + 1), first, target, going, rewards, rewards, self._discount)
-        values, chosen = np.zeros(size), np.arange(size)
-        for _ in range(0, self._sweeps if self._discount == 1 else DISCOUNTED_SWEEPS, 4):
-            before = values.copy()
-            for backward in (True, False, True, False):
-                improve(chain, values, values, chosen, 0.0, backward)
-            if self._focus @ np.abs(values - before) <= 1e-5 * (self._focus @ np.abs(values)):
-                return values
-        if self._discount == 1:
-            return values
-        # Elimination would fill the matrix of a large model whose states mix, and there a Krylov method is quick.
-        system = sparse.eye_array(size, format="csr") - self._discount * chain.matrix
-        with np.errstate(all="ignore"):
-            values = sparse.linalg.bicgstab(system, rewards, values, rtol=1e-9, maxiter=300)[0]
-            if np.abs(system @ values - rewards).max() <= 1e-5 * np.abs(rewards).max():
-                return np.asarray(values)
-        leaving = (1 - np.bincount(state, going, size)).clip(0)
-        return linear.totals(chain._replace(leaving=leaving), rewards[:, None])[:, 0]
-
-
-class Beliefs:
+class ModelPosterior:
     """``evidence`` is the part of the ``log`` whose counts are believed.
 
     The rest only informs the prior and the start.
@@ -84,20 +32,14 @@ class Beliefs:
     def __init__(self, log: Episodes, evidence: Episodes, discount: float) -> None:
         self.log, self.discount, width = log, discount, len(log.actions)
         self._evaluate = Evaluator(log, discount)
-        self.pairs = np.unique(log.state.astype(np.int64) * width + log.action)
-        steps = {
-            "pair": evidence.state.astype(np.int64) * width + evidence.action,
-            "target": evidence.next_state,
-            "reward": evidence.reward,
-            "ends": evidence.terminated,
-        }
-        seen = pd.DataFrame(steps).value_counts(sort=False).reset_index()
+        self.pairs = np.unique(pair_codes(log))
+        steps = pair_codes(evidence), evidence.next_state, evidence.reward, evidence.terminated
+        seen = pd.DataFrame(dict(zip(("pair", "target", "reward", "ends"), steps, strict=True)))
+        seen = seen.value_counts(sort=False).reset_index()
         pair = np.append(np.searchsorted(self.pairs, seen["pair"]), np.arange(len(self.pairs)))
         order, padding = np.argsort(pair, kind="stable"), (0, len(self.pairs))
-        self.pair, self.counts = (
-            pair[order],
-            np.pad(seen["count"].to_numpy(float), padding, constant_values=PRIOR_STEPS)[order],
-        )
+        self.pair = pair[order]
+        self.counts = np.pad(seen["count"].to_numpy(float), padding, constant_values=PRIOR_STEPS)[order]
         self._outcomes = [np.pad(seen[name].to_numpy(), padding)[order] for name in ("target", "reward", "ends")]
         self._prior, self.state = np.flatnonzero(order >= len(seen)), self.pairs[self.pair] // width
         self._by_state = np.argsort(log.state, kind="stable")
@@ -122,27 +64,25 @@ class Beliefs:
         unknown = self.range[0] + rng.beta(0.5, 0.5) * (self.range[1] - self.range[0])
         return weights / np.bincount(self.pair, weights)[self.pair], outcomes, unknown, start / start.sum()
 
-    def shares(self, policy: Any) -> tuple[Array, Array]:
+    def shares(self, policy: Sparse) -> tuple[Array, Array]:
         """From a matrix of states by actions: each logged pair's probability, and each state's share off the log."""
         state, action = np.divmod(self.pairs, len(self.log.actions))
         shares = np.asarray(policy[state, action])
         return shares, (1 - np.bincount(state, shares, len(self.log.states))).clip(0)
 
-    def values(self, policies: Sequence[Any], draws: int, rng: np.random.Generator) -> Array:
+    def values(self, policies: Sequence[Sparse], draws: int, rng: np.random.Generator) -> Array:
         """The start value of each policy in each drawn model."""
         found, parts = np.empty((draws, len(policies))), list(map(self.shares, policies))
         for draw in tracked(range(draws), "Drawing models"):
             chance, (target, reward, ends), unknown, start = self._draw(rng)
             for at, (shares, novel) in enumerate(parts):
                 taken = chance * shares[self.pair]
-                rewards, used = (
-                    np.bincount(self.state, taken * reward, len(novel)) + novel * unknown,
-                    np.flatnonzero((taken > 0) & ~ends),
-                )
+                rewards = np.bincount(self.state, taken * reward, len(novel)) + novel * unknown
+                used = np.flatnonzero((taken > 0) & ~ends)
                 found[draw, at] = start @ self._evaluate(self.state[used], target[used], taken[used], rewards)
         return found
 
-    def uncovered(self, policy: Any) -> float:
+    def uncovered(self, policy: Sparse) -> float:
         """The chance, discounted, that the policy leaves what the log shows."""
         (shares, novel), (target, _, ends) = self.shares(policy), self._outcomes
         counts = self.counts.copy()
@@ -150,9 +90,9 @@ class Beliefs:
         going = shares[self.pair] * ~ends * counts / np.maximum(np.bincount(self.pair, counts), 1)[self.pair]
         return float(self._starts @ self._evaluate(self.state, target, going, novel) / self._starts.sum())
 
-    def model(self, rng: np.random.Generator) -> MDP:
+    def model(self, rng: np.random.Generator) -> Model:
         """One drawn model, in which a state has only its logged actions."""
         chance, (target, reward, ends), unknown, start = self._draw(rng)
         lost = (np.diff(self._first) == 0)[target] & ~ends
-        outcomes = self.pairs[self.pair], target, chance, reward + lost * self.discount * unknown, ends | lost
-        return assemble(self.log.states, self.log.actions, self.discount, *outcomes).with_start(start)
+        outcomes = Outcomes(self.pairs[self.pair], target, chance, reward + lost * self.discount * unknown, ends | lost)
+        return assemble(self.log.states, self.log.actions, self.discount, outcomes, start)

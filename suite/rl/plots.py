@@ -1,4 +1,4 @@
-"""Learning curves."""
+"""Pictures of learning curves, returns and learned policies."""
 
 from __future__ import annotations
 
@@ -6,38 +6,21 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
-from scipy import special
 
 from suite.core.arrays import Array
 from suite.core.figures import canvas, colour, short
+from suite.mdp.plots import plot_values
+from suite.rl.record import RunRecord
+from suite.rl.scores import BINS, bin_ends, binned
+from suite.rl.trials import mean_and_margin
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-BINS = 50
-
-
-def binned(ended: Array, steps: int) -> Array:
-    """The mean return of the episodes that ended in each stretch of steps. An empty stretch repeats the one before."""
-    stretch = np.minimum(((ended[:, 3] - 1) * BINS // steps).astype(int), BINS - 1)
-    return np.asarray(pd.Series(ended[:, 0]).groupby(stretch).mean().reindex(range(BINS)).ffill().to_numpy())
-
-
-def mean_and_margin(samples: Array, level: float = 0.95) -> tuple[Array, Array]:
-    """The mean over the first axis, and the half-width of its Student interval, which is 0 for a single sample."""
-    count = len(samples)
-    margin = (
-        special.stdtrit(count - 1, (1 + level) / 2) * samples.std(axis=0, ddof=1) / np.sqrt(count)
-        if count > 1
-        else 0 * samples[0]
-    )
-    return samples.mean(axis=0), margin
-
 
 def plot_curves(curves: Mapping[str, Array], steps: int) -> Figure:
     """Each learner's curves have a row per seed. Very poor first episodes are left below the axis."""
-    x, lines, means = np.linspace(0, steps, BINS + 1)[1:], [], []
+    x, lines, means = bin_ends(steps), [], []
     with canvas(height=3.6) as (figure, (axis,)):
         for number, seeds in enumerate(curves.values()):
             mean, margin = mean_and_margin(seeds)
@@ -46,10 +29,24 @@ def plot_curves(curves: Mapping[str, Array], steps: int) -> Figure:
             means.append(mean)
         later = np.concatenate([mean[BINS // 6 :] for mean in means])
         if np.isfinite(later).any() and (span := np.nanmax(later) - np.nanmin(later)) > 0:
-            axis.set_ylim(
-                max(axis.get_ylim()[0], np.nanmin(later) - 4 * span), min(axis.get_ylim()[1], np.nanmax(means) + span)
-            )
+            bottom, top = axis.get_ylim()
+            axis.set_ylim(max(bottom, np.nanmin(later) - 4 * span), min(top, np.nanmax(means) + span))
         axis.legend(lines, [short(name, 44) for name in curves])
         axis.set(xlabel="steps", ylabel="return per episode", xlim=(0, steps))
         axis.xaxis.set_major_formatter("{x:,.0f}")
+    return figure
+
+
+def plot_learning(run: RunRecord) -> Figure:
+    return plot_curves({type(run.learner).__name__: binned(run.trained.ended, run.steps)[None]}, run.steps)
+
+
+def plot_policy(run: RunRecord) -> Figure:
+    return plot_values(run.values, run.policy, run.model.layout if run.model else None)
+
+
+def plot_returns(returns: Array) -> Figure:
+    with canvas() as (figure, (axis,)):
+        axis.hist(returns, 30)
+        axis.set(xlabel="return", ylabel="episodes")
     return figure

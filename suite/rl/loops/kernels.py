@@ -1,42 +1,52 @@
-"""Driving a rule against a model, or along a log."""
+"""The inner loops, against a model or along a log. Each runs compiled or interpreted."""
 
+import hashlib
+import inspect
 from collections.abc import Callable
-from typing import Any
+from pathlib import Path
 
 from suite.core.arrays import Array
 from suite.core.compiled import jitted
 from suite.mdp.simulation import Dynamics, pick
-from suite.rl.compiling import FINGERPRINT, shared, uniform, unsigned
-from suite.rl.rules.core import ACTING, STEPS, TIME, WORLD, Step
+from suite.rl.policies import spread
+from suite.rl.rules.agent import ACTING, STEPS, TIME, WORLD, Rule, Step
+from suite.rl.rules.compiling import shared, uniform, unsigned
 
 STATE, ACTION, PROPENSITY, GAIN = range(4)  # Where an episode stands between slices.
+# Every other file that holds code which these loops compile. numba's cache misses an edit there, but its key includes
+# what a function closes over.
+SOURCES = [
+    *sorted(Path(inspect.getfile(Step)).parent.glob("*.py")),
+    *(Path(inspect.getfile(x)) for x in (pick, spread)),
+]
+FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()
+shared(pick)
 
 
 @shared
 def advance(
-    rule: Any, state: int, action: int, propensity: float, reward: float, after: int, terminated: bool, last: bool
+    rule: Rule, state: int, action: int, propensity: float, reward: float, after: int, terminated: bool, last: bool
 ) -> tuple[int, float]:
     """Choose the next action, then learn from the step."""
     following, chance = (-1, 1.0) if last else rule.act(after)
     rule.observe(Step(state, action, propensity, reward, after, following, chance, terminated))
-    rule.core.tick(state, last)
+    rule.agent.tick(state, last)
     return following, chance
 
 
 @shared
-def replay(rule: Any, columns: tuple[Array, ...], start: int, end: int) -> None:
+def replay(rule: Rule, columns: tuple[Array, ...], start: int, end: int) -> None:
     state, action, propensity, reward, after, terminated, last = columns
     for at in range(start, end):
         following, chance = (-1, 1.0) if last[at] else (action[at + 1], propensity[at + 1])
-        rule.observe(
-            Step(state[at], action[at], propensity[at], reward[at], after[at], following, chance, terminated[at])
-        )
-        rule.core.tick(state[at], last[at])
+        step = Step(state[at], action[at], propensity[at], reward[at], after[at], following, chance, terminated[at])
+        rule.observe(step)
+        rule.agent.tick(state[at], last[at])
 
 
-def _compiled(fingerprint: str) -> tuple[Callable[..., Any], Callable[..., Any]]:
+def _keyed(fingerprint: str) -> tuple[Callable[..., tuple[int, int]], Callable[..., None]]:
     def simulate(
-        rule: Any,
+        rule: Rule,
         world: Dynamics,
         cursor: Array,
         steps: int,
@@ -51,7 +61,7 @@ def _compiled(fingerprint: str) -> tuple[Callable[..., Any], Callable[..., Any]]
         If the slice is ``final``, its last step truncates. Returns the numbers of steps and of episodes.
         """
         _ = fingerprint
-        streams, clock, done, episodes = rule.core.streams, rule.core.clock, 0, 0
+        streams, clock, done, episodes = rule.agent.streams, rule.agent.clock, 0, 0
         state, action, propensity, gain = int(cursor[STATE]), int(cursor[ACTION]), cursor[PROPENSITY], cursor[GAIN]
         while done < steps and episodes < len(ended):
             if action < 0:
@@ -59,10 +69,8 @@ def _compiled(fingerprint: str) -> tuple[Callable[..., Any], Callable[..., Any]]
                 action, propensity = rule.act(state)
                 if anywhere:
                     options = world.first_pair[state + 1] - world.first_pair[state]
-                    action, propensity = (
-                        world.pair_action[world.first_pair[state] + int(uniform(streams, ACTING) * options)],
-                        1 / options,
-                    )
+                    action = world.pair_action[world.first_pair[state] + int(uniform(streams, ACTING) * options)]
+                    propensity = 1 / options
             first = world.first_pair[unsigned(state)]
             pair = min(world.first_pair[unsigned(state + 1)] - 1, first + action)
             while world.pair_action[unsigned(pair)] > action and pair > first:
@@ -73,28 +81,25 @@ def _compiled(fingerprint: str) -> tuple[Callable[..., Any], Callable[..., Any]]
             gain, done, over = gain + reward, done + 1, terminated or length >= limit
             last = over or (final and done == steps)
             if len(log):
-                for column, value in enumerate(
-                    (float(state), float(action), reward, float(after), 1.0 * terminated, 1.0 * last, propensity)
-                ):
+                row = float(state), float(action), reward, float(after), 1.0 * terminated, 1.0 * last, propensity
+                for column, value in enumerate(row):
                     log[done - 1, column] = value
             if over:
-                ended[episodes, 0], ended[episodes, 1], ended[episodes, 2], ended[episodes, 3] = (
-                    gain,
-                    length,
-                    terminated,
-                    clock[STEPS] + 1,
-                )
+                ended[episodes, 0], ended[episodes, 1] = gain, length
+                ended[episodes, 2], ended[episodes, 3] = terminated, clock[STEPS] + 1
                 episodes += 1
             action, propensity = advance(rule, state, action, propensity, reward, int(after), terminated, last)
             state = after
         cursor[STATE], cursor[ACTION], cursor[PROPENSITY], cursor[GAIN] = state, action, propensity, gain
         return done, episodes
 
-    def replay_slice(rule: Any, columns: Any, start: int, end: int) -> None:
+    def replay_slice(rule: Rule, columns: tuple[Array, ...], start: int, end: int) -> None:
         _ = fingerprint
         replay(rule, columns, start, end)
 
-    return jitted(simulate, _nrt=False, fastmath=False), jitted(replay_slice, _nrt=False, fastmath=False)
+    return simulate, replay_slice
 
 
-simulate, compiled_replay = _compiled(FINGERPRINT)
+simulate, _replay_slice = _keyed(FINGERPRINT)
+compiled_simulate = jitted(simulate, _nrt=False, fastmath=False)
+compiled_replay = jitted(_replay_slice, _nrt=False, fastmath=False)

@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+import math
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.rl.compiling import compiled_methods, leaf, uniform, unsigned
-from suite.rl.schedules import Encoded, scheduled
+from suite.rl.rules.compiling import compiled_methods, leaf, shared, uniform, unsigned
+from suite.rl.schedules import Encoded
 
 STEPS, TIME, EPISODES = range(3)  # The entries of ``clock``. TIME is the step within the episode.
 ACTING, LEARNING, WORLD = range(3)  # Separate random streams, so that a replayed log meets the same learning draws.
+
+
+@shared
+def scheduled(schedule: Encoded, count: float) -> float:
+    start, end, speed, power, _ = schedule
+    if power == 0:
+        return end + (start - end) * max(1 - count * speed, 0.0)
+    left = 1 / (1 + count * speed)
+    return end + (start - end) * (left if power == 1 else math.sqrt(left) if power == 0.5 else math.pow(left, power))
 
 
 @leaf
@@ -27,8 +37,29 @@ def draw(shares: Array, threshold: float) -> int:
     return chosen
 
 
+class Estimator(Protocol):
+    """A table, a linear function or a network, with an output for each slot and column."""
+
+    @property
+    def weights(self) -> Array: ...
+
+    def predict(self, features: Array, amounts: Array) -> Array:
+        """All the outputs, for a row of features per state."""
+
+    def output(self, slot: int, column: int) -> float: ...
+
+    def nudge(self, slot: int, column: int, step: float) -> None:
+        """Move along the output's gradient."""
+
+    def mark(self, slot: int, column: int, size: float, replacing: bool) -> None:
+        """Add the gradient to the traces."""
+
+    def credit(self, error: float, fade: float) -> None:
+        """Move along the traces, and then shrink them."""
+
+
 @compiled_methods
-class Core(NamedTuple):
+class Agent(NamedTuple):
     """``q`` has a column per action, or one if it ``predicts`` state values, or two per action if ``doubled``.
 
     ``target`` and ``behaviour`` are fixed probabilities, or empty. Without them the behaviour is epsilon-greedy, and
@@ -36,7 +67,7 @@ class Core(NamedTuple):
     updates and, last, the state's visits.
     """
 
-    q: Any
+    q: Estimator
     legal: Array
     options: Array
     visits: Array
@@ -56,7 +87,7 @@ class Core(NamedTuple):
     def column(self, action: int) -> int:
         return 0 if self.predicts else action
 
-    def estimate(self, state: int, action: int) -> Any:
+    def estimate(self, state: int, action: int) -> float:
         value = self.q.output(state, self.column(action))
         return (value + self.q.output(state, action + len(self.row))) / 2 if self.doubled else value
 
@@ -71,7 +102,7 @@ class Core(NamedTuple):
             second, best = max(second, min(best, value)), max(best, value)
         return best, winner, not second < best
 
-    def survey(self, state: int) -> tuple[float, int, int]:
+    def fill_row(self, state: int) -> tuple[float, int, int]:
         """Put the action values in ``row``. Returns the best, how many tie for it, and how many are legal."""
         best, ties = -np.inf, 0
         for action in range(len(self.row)):
@@ -80,12 +111,11 @@ class Core(NamedTuple):
             best = max(best, self.row[action])
         return best, max(ties, 1), self.options[state]
 
-    def setting(self, schedule: Encoded, state: int, column: int) -> Any:
-        return scheduled(
-            schedule, self.visits[state, column] if schedule[4] and len(self.visits) else float(self.clock[STEPS])
-        )
+    def setting(self, schedule: Encoded, state: int, column: int) -> float:
+        count = self.visits[state, column] if schedule[4] and len(self.visits) else float(self.clock[STEPS])
+        return scheduled(schedule, count)
 
-    def step_size(self, state: int, column: int) -> Any:
+    def step_size(self, state: int, column: int) -> float:
         """The size of the next update, which is counted."""
         size = self.setting(self.alpha, state, column)
         if len(self.visits):
@@ -102,7 +132,7 @@ class Core(NamedTuple):
         best, chosen, tied = self.leader(state)
         if number >= epsilon and not tied:
             return chosen, 1 - epsilon + epsilon / self.options[unsigned(state)]
-        best, ties, options = self.survey(state)
+        best, ties, options = self.fill_row(state)
         skip = int(uniform(self.streams, ACTING) * (options if number < epsilon else ties))
         for action in range(len(self.row)):
             wanted = self.legal[state, action] and (number < epsilon or not self.row[action] < best)
@@ -110,31 +140,31 @@ class Core(NamedTuple):
             skip -= wanted
         return chosen, epsilon / options + (1 - epsilon) * (self.row[chosen] == best) / ties
 
-    def chance(self, state: int, action: int) -> Any:
+    def chance(self, state: int, action: int) -> float:
         """The action's probability under the target policy."""
         if len(self.target):
-            return self.target[state, action]
-        best, ties, options = self.survey(state)
+            return float(self.target[state, action])
+        best, ties, options = self.fill_row(state)
         epsilon = 0.0 if self.greedy else self.setting(self.epsilon, state, -1)
-        return epsilon / options + (1 - epsilon) * (self.row[action] == best) / ties
+        return epsilon / options + (1 - epsilon) * bool(self.row[action] == best) / ties
 
-    def importance(self, state: int, action: int, propensity: float) -> Any:
+    def importance(self, state: int, action: int, propensity: float) -> float:
         return self.chance(state, action) / propensity if self.weighted else 1.0
 
-    def state_value(self, state: int) -> Any:
+    def state_value(self, state: int) -> float:
         """Under the target policy."""
         if self.predicts:
             return self.q.output(state, 0)
         if self.greedy:
             return self.leader(state)[0]
-        best, _, options = self.survey(state)
+        best, _, options = self.fill_row(state)
         epsilon, total = 1.0 if len(self.target) else self.setting(self.epsilon, state, -1), 0.0
         for action in range(len(self.row)):
             if self.legal[state, action]:
                 total += self.row[action] * (self.target[state, action] if len(self.target) else 1 / options)
         return epsilon * total + (1 - epsilon) * best
 
-    def onward(self, state: int, action: int, terminated: bool) -> Any:
+    def onward(self, state: int, action: int, terminated: bool) -> float:
         """The value of what follows. With no action, as after truncation, it is the state's."""
         return 0.0 if terminated else self.state_value(state) if action < 0 else self.estimate(state, action)
 
@@ -165,6 +195,18 @@ class Step(NamedTuple):
     terminated: bool
 
 
+class Rule(Protocol):
+    """What a loop drives. One that is a NamedTuple with ``compiled_methods`` can run compiled."""
+
+    @property
+    def agent(self) -> Agent: ...
+
+    def act(self, state: int) -> tuple[int, float]:
+        """An action, and the probability that it had."""
+
+    def observe(self, step: Step) -> None: ...
+
+
 @compiled_methods
 class Path(NamedTuple):
     """The current episode."""
@@ -175,12 +217,8 @@ class Path(NamedTuple):
     rewards: Array
 
     def keep(self, time: int, step: Step) -> None:
-        self.states[time], self.actions[time], self.propensities[time], self.rewards[time] = (
-            step.state,
-            step.action,
-            step.propensity,
-            step.reward,
-        )
+        self.states[time], self.actions[time] = step.state, step.action
+        self.propensities[time], self.rewards[time] = step.propensity, step.reward
 
 
 def empty_path(limit: int) -> Path:

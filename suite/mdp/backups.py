@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
 
 from suite.core.arrays import Array
-from suite.core.compiled import jitted, kernel
+from suite.core.compiled import kernel
 
+Sparse: TypeAlias = "sparse.csr_array[np.float64]"
 EPSILON = float(np.finfo(float).eps)
 
 
-class Problem(NamedTuple):
+def rows_scaled(matrix: Sparse, factors: Array) -> Sparse:
+    return sparse.csr_array(sparse.diags_array(factors * 1.0) @ matrix)
+
+
+class Bellman(NamedTuple):
     """Each pair's expected reward, its chance of ``leaving`` for good, and its chance of ``going`` to each target.
 
     Indices are unsigned, so that kernels need no test for wrapping round. A state with no pair is worth 0.
@@ -37,16 +42,21 @@ class Problem(NamedTuple):
         rewards: Array,
         leaving: Array,
         discount: float,
-    ) -> Problem:
+    ) -> Bellman:
         indices = [x.astype(np.uint32) for x in (first_pair, first_outcome, targets)]
         numbers = [np.require(x, float, ["C", "W"]) for x in (going, rewards, leaving)]
         return cls(indices[0], indices[1], indices[2], numbers[0], numbers[1], numbers[2], float(discount))
 
     @classmethod
-    def of_matrix(cls, owners: Array, matrix: Any, rewards: Array, leaving: Array, discount: float) -> Problem:
+    def of_matrix(cls, owners: Array, matrix: Sparse, rewards: Array, leaving: Array, discount: float) -> Bellman:
         """From a CSR matrix with a row per pair, and the state that owns each, in order."""
         first = np.searchsorted(owners, np.arange(matrix.shape[1] + 1))
         return cls.of(first, matrix.indptr, matrix.indices, matrix.data, rewards, leaving, discount)
+
+    @classmethod
+    def of_chain(cls, matrix: Sparse, rewards: Array, leaving: Array, discount: float) -> Bellman:
+        """With one pair in every state."""
+        return cls.of_matrix(np.arange(len(rewards)), matrix, rewards, leaving, discount)
 
     @property
     def size(self) -> int:
@@ -57,24 +67,19 @@ class Problem(NamedTuple):
         return np.repeat(np.arange(self.size), np.diff(self.first_pair))
 
     @property
-    def matrix(self) -> Any:
+    def matrix(self) -> Sparse:
         """A row per pair and a column per state, with no stored zero."""
-        found = sparse.csr_array(
-            (self.going, self.targets.astype(np.int32), self.first_outcome.astype(np.int32)),
-            (len(self.rewards), self.size),
-            copy=True,
-        )
+        entries = self.going, self.targets.astype(np.int32), self.first_outcome.astype(np.int32)
+        found: Sparse = sparse.csr_array(entries, (len(self.rewards), self.size), copy=True)
         found.eliminate_zeros()
         return found
 
-    def following(self, shares: Array) -> Problem:
+    def following(self, shares: Array) -> Bellman:
         """The problem with one pair in every state: the mixture that a policy gives. A terminal state just leaves."""
         used = np.flatnonzero(shares)
         mixing = sparse.csr_array((shares[used], (self.owners[used], used)), (self.size, len(shares)))
         leaving = mixing @ self.leaving + (np.diff(mixing.indptr) == 0)
-        return Problem.of_matrix(
-            np.arange(self.size), mixing @ self.matrix, mixing @ self.rewards, leaving, self.discount
-        )
+        return Bellman.of_chain(mixing @ self.matrix, mixing @ self.rewards, leaving, self.discount)
 
     def shares(self, chosen: Array) -> Array:
         """The probability of each pair, from each state's chosen pair, or -1 where it has none."""
@@ -88,28 +93,28 @@ class Problem(NamedTuple):
         return terms * EPSILON * float(np.abs(values).max() + np.abs(self.rewards).max(initial=0))
 
 
-def _worth(problem: Problem, pair: Any, values: Array) -> float:
+def _pair_value(bellman: Bellman, pair: int | np.uint32, values: Array) -> float:
     total = 0.0
-    for outcome in range(problem.first_outcome[pair], problem.first_outcome[pair + np.uint32(1)]):
-        total += problem.going[outcome] * values[problem.targets[outcome]]
-    return problem.rewards[pair] + problem.discount * total  # type: ignore[no-any-return]
+    for outcome in range(bellman.first_outcome[pair], bellman.first_outcome[pair + np.uint32(1)]):
+        total += bellman.going[outcome] * values[bellman.targets[outcome]]
+    return float(bellman.rewards[pair] + bellman.discount * total)
 
 
 # With no freedom to reorder the sum, the compiler leaves these few terms as a plain loop, which is faster.
-worth = jitted(_worth, forceinline=True, _nrt=False, fastmath={"contract"})
+pair_value = kernel(_pair_value, forceinline=True, _nrt=False, fastmath={"contract"})
 
 
 @kernel
-def action_values(problem: Problem, values: Array) -> Array:
-    q = np.empty(len(problem.rewards))
+def action_values(bellman: Bellman, values: Array) -> Array:
+    q = np.empty(len(bellman.rewards))
     for pair in range(np.uint32(len(q))):
-        q[pair] = worth(problem, pair, values)
+        q[pair] = pair_value(bellman, pair, values)
     return q
 
 
 @kernel
 def improve(
-    problem: Problem, values: Array, out: Array, chosen: Array, margin: float, backward: bool
+    bellman: Bellman, values: Array, out: Array, chosen: Array, margin: float, backward: bool
 ) -> tuple[float, float]:
     """Back up every state into ``out``, which may be ``values``, and return the least and greatest change.
 
@@ -118,10 +123,10 @@ def improve(
     low, high, size = np.inf, -np.inf, len(values)
     for step in range(size):
         state = np.uint32(size - 1 - step if backward else step)
-        first, end = problem.first_pair[state], problem.first_pair[state + np.uint32(1)]
+        first, end = bellman.first_pair[state], bellman.first_pair[state + np.uint32(1)]
         best, kept, winner, current = -np.inf if end > first else 0.0, -np.inf, -1, chosen[state]
         for pair in range(first, end):
-            value = worth(problem, pair, values)
+            value = pair_value(bellman, pair, values)
             kept = value if pair == current else kept
             winner = int(pair) if value > best else winner
             best = max(best, value)
@@ -132,7 +137,7 @@ def improve(
 
 
 @kernel
-def follow(problem: Problem, chosen: Array, values: Array, sweeps: int, in_place: bool) -> tuple[Array, float]:
+def follow(bellman: Bellman, chosen: Array, values: Array, sweeps: int, in_place: bool) -> tuple[Array, float]:
     """Sweeps of evaluation for the chosen pairs, and by what factor the last one shrank the span of the changes.
 
     The rows are first packed together, for the cache's sake. In place, a state's loop to itself is solved exactly.
@@ -141,27 +146,27 @@ def follow(problem: Problem, chosen: Array, values: Array, sweeps: int, in_place
     starts, rewards = np.zeros(size + 1, np.uint32), np.zeros(size)
     for state in range(size):
         pair = chosen[state]
-        length = problem.first_outcome[pair + 1] - problem.first_outcome[pair] if pair >= 0 else 0
+        length = bellman.first_outcome[pair + 1] - bellman.first_outcome[pair] if pair >= 0 else 0
         starts[state + 1] = starts[state] + length
     targets, going = np.empty(starts[size], np.uint32), np.empty(starts[size])
     for state in range(size):
         if chosen[state] >= 0:
-            rewards[state], source, stay = problem.rewards[chosen[state]], problem.first_outcome[chosen[state]], 0.0
+            rewards[state], source, stay = bellman.rewards[chosen[state]], bellman.first_outcome[chosen[state]], 0.0
             for at in range(starts[state], starts[state + 1]):
-                targets[at], going[at] = problem.targets[source], problem.going[source]
+                targets[at], going[at] = bellman.targets[source], bellman.going[source]
                 source += one
                 if in_place and targets[at] == state:
                     stay, going[at] = stay + going[at], 0.0
             if stay:
-                rewards[state] /= 1 - problem.discount * stay
+                rewards[state] /= 1 - bellman.discount * stay
                 for at in range(starts[state], starts[state + 1]):
-                    going[at] /= 1 - problem.discount * stay
-    packed = Problem(starts, starts, targets, going, rewards, rewards, problem.discount)
+                    going[at] /= 1 - bellman.discount * stay
+    packed = Bellman(starts, starts, targets, going, rewards, rewards, bellman.discount)
     out, span, before = values if in_place else np.empty(size), 0.0, 0.0
     for sweep in range(sweeps):
         for step in range(size):
             row = np.uint32(size - 1 - step if in_place and sweep % 2 else step)
-            out[row] = worth(packed, row, values)
+            out[row] = pair_value(packed, row, values)
         if not in_place and sweep >= sweeps - 2:
             low, high = np.inf, -np.inf
             for state in range(size):

@@ -5,10 +5,8 @@ A rule is a NamedTuple of arrays with plain methods. Python runs those as they a
 arithmetic, so that both ways give the same bits.
 """
 
-import hashlib
 import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -20,16 +18,7 @@ from suite.core.compiled import Function, jitted
 
 Class = TypeVar("Class", bound=type)
 OPTIONS: dict[str, Any] = {"_nrt": False, "forceinline": True, "fastmath": False, "error_model": "numpy"}
-_HERE = Path(__file__).parent
-_SOURCES = [
-    Path(__file__),
-    _HERE / "schedules.py",
-    _HERE.parent / "mdp/simulation.py",
-    *sorted(_HERE.glob("rules/*.py")),
-]
-# numba's cache misses an edit in another file, but its key includes what a function closes over.
-FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
-_METHODS: dict[str, dict[type, Callable[..., Any]]] = {}
+_METHODS: dict[str, dict[type, Callable[..., object]]] = {}
 
 
 def leaf(function: Function) -> Function:
@@ -53,8 +42,8 @@ def compiled_methods(cls: Class) -> Class:
     return cls
 
 
-def _expose(name: str, signature: inspect.Signature, by_class: dict[type, Callable[..., Any]]) -> None:
-    def find(self: Any, *arguments: Any) -> Any:
+def _expose(name: str, signature: inspect.Signature, by_class: dict[type, Callable[..., object]]) -> None:
+    def find(self: types.NamedTuple, *arguments: object) -> object:
         return by_class.get(self.instance_class)
 
     find.__signature__ = signature  # type: ignore[attr-defined]

@@ -1,4 +1,4 @@
-"""How observations enter a network, and a trained network in NumPy."""
+"""A deep learner's trained network in NumPy, and how observations enter it."""
 
 from __future__ import annotations
 
@@ -6,17 +6,17 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import gymnasium as gym
 import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError
+from suite.core.errors import TooLarge
 from suite.core.saving import Stored
 from suite.mdp.labels import position
-from suite.rl.task import Task
+from suite.rl.spaces import Task
 
 MOST_STATES, MOST_INPUTS, MOST_ACTIONS = 100_000, 50_000, 10_000
 WIDEST_RANGE = 1000  # A wider one is taken to mean "no bound".
@@ -42,21 +42,21 @@ class Inputs:
         _within(self.size, MOST_INPUTS, "inputs")
         _within(0 if task.actions is None else len(task.actions), MOST_ACTIONS, "actions")
 
-    def space(self) -> gym.Space[Any]:
+    def space(self) -> gym.Space[object]:
         if self.task.states is None:
             return gym.spaces.Box(-np.inf, np.inf, (self.size,))
         return gym.spaces.MultiDiscrete(self.counts) if len(self.counts) > 1 else gym.spaces.Discrete(self.size)
 
-    def scaled(self, observation: Any) -> Array:
+    def scaled(self, observation: object) -> Array:
         return np.asarray((self.task.point(observation) - self.centre) / self.radius)
 
-    def code(self, slot: int) -> Any:
+    def code(self, slot: int) -> Array | int:
         return self.codes[slot] if len(self.counts) > 1 else slot
 
 
 def _within(count: int, most: int, what: str) -> None:
     if count > most:
-        raise SuiteError(
+        raise TooLarge(
             f"A deep learner takes at most {most:,} {what}, and this problem has {count:,}. Describe it with a short "
             f"Box of numbers, or use a tabular learner such as rl.QLearning."
         )
@@ -102,7 +102,7 @@ class Perceptron(Stored):
     def _inputs(self) -> Inputs:
         return Inputs(self.task)
 
-    def __call__(self, observation: Any) -> Array:
+    def __call__(self, observation: object) -> Array:
         if self.task.states is None:
             outputs = self._onward(self.layers[0][0] @ self._inputs.scaled(observation).astype(np.float32))
         else:
@@ -125,7 +125,9 @@ class Perceptron(Stored):
         return signal
 
 
-def with_outputs_moved(weights: Weights, head: str, scale: Any, shift: Any = 0.0) -> dict[str, Array]:
+def with_outputs_moved(
+    weights: Weights, head: str, scale: float | Array, shift: float | Array = 0.0
+) -> dict[str, Array]:
     """The weights whose outputs are ``scale`` times these, plus ``shift``."""
     last = layer_names(weights, head)[-1]
     return dict(weights) | {

@@ -1,4 +1,4 @@
-"""What a planner returns."""
+"""What a planner returns: values, with a bound on their error."""
 
 from dataclasses import dataclass
 
@@ -8,7 +8,7 @@ ROUNDED = "Rounding allows no closer answer."
 
 
 @dataclass(frozen=True)
-class Outcome:
+class BoundedValues:
     """``values`` are within ``bound`` of the truth. ``chosen`` is each state's pair, or -1."""
 
     values: Array
@@ -16,4 +16,4 @@ class Outcome:
     bound: float
     iterations: int
     message: str = ""
-    ahead: Array | None = None  # With a horizon, the values one step later.
+    next_values: Array | None = None  # With a horizon, the values one step later.

@@ -1,0 +1,1 @@
+"""Training a learner that has an update rule. Importing any module here loads numba."""

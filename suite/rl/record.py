@@ -1,0 +1,110 @@
+"""A run as plain data, and what can be read off it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from suite import mdp
+from suite.core.checks import Check
+from suite.core.errors import NotApplicable
+from suite.mdp.environment import Environment
+from suite.mdp.labels import position
+from suite.mdp.model import start_of
+from suite.rl.learner_state import LearnerState
+from suite.rl.learners.base import Trainable
+from suite.rl.learners.control import DoubleQLearning
+from suite.rl.spaces import Task
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RunRecord:
+    """The fields of a ``Run``, whose docstring describes each."""
+
+    learner: Trainable
+    task: Task
+    model: mdp.MDP | None
+    name: str | None
+    mask: bool
+    trained: LearnerState
+    seed: int
+    env: Environment | None = None
+
+    @property
+    def policy(self) -> mdp.Policy:
+        """The learned policy, without exploration. For a learner of a fixed policy's values, it is that policy.
+
+        Raises:
+            NotApplicable: That fixed policy was a function of continuous observations.
+        """
+        if self.trained.policy is None:
+            raise NotApplicable(
+                "This learner estimated the values of the policy that you gave it, and learned no other."
+            )
+        return self.trained.policy
+
+    @property
+    def steps(self) -> int:
+        """The steps taken, with those of any run that this one resumed."""
+        return self.trained.steps
+
+    @property
+    def values(self) -> pd.Series:
+        """The learner's estimate of each state's value.
+
+        Raises:
+            NotApplicable: The states are continuous.
+        """
+        if (values := self.trained.values) is None:
+            raise NotApplicable("This run has no table of values. Use run.value(observation).")
+        if self.model is not None:
+            values = np.where(self.model.is_terminal, self.model.final, values)
+        return pd.Series(values, self.task.states, name="value", copy=True)
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """One row per training episode: its total ``return``, its ``length``, and the ``step`` at which it ended."""
+        table = pd.DataFrame(self.trained.ended, columns=["return", "length", "terminated", "step"], copy=True)
+        return table.astype({"length": int, "terminated": bool, "step": int}).rename_axis("episode")
+
+    @cached_property
+    def start_value(self) -> float:
+        """The learned policy's exact value. It is minus infinity if the policy may go on for ever at a cost.
+
+        Raises:
+            NotApplicable: There is no MDP, or the policy loops for ever with rewards.
+            SuiteError: The model has no start.
+        """
+        if self.model is None:
+            raise NotApplicable("The exact value needs an MDP. Estimate it with run.evaluate().")
+        start_of(self.model)
+        try:
+            return mdp.evaluate(self.model, self.policy).start_value
+        except NotApplicable:
+            if mdp.evaluate(self.model, self.policy, horizon=self.task.limit).start_value < 0:
+                return -np.inf
+            raise
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """How a deep learner stopped, and whether episodes ended where the discount needs them to."""
+        endless = self.task.discount == 1 and not self.trained.ended[:, 2].any()
+        message = "No episode terminated, and with a discount of 1 the values of an endless task mean nothing."
+        return (*self.trained.checks, *([Check("episodes", False, message, invalidates=True)] if endless else []))
+
+
+def estimate(run: RunRecord, state: object) -> float:
+    if run.trained.function is not None:
+        outputs = run.trained.function(state).reshape(1 + isinstance(run.learner, DoubleQLearning), -1)
+        return float(outputs.mean(axis=0).max())
+    assert run.task.states is not None
+    return float(run.values.iloc[position(run.task.states, state)])
+
+
+def by_tenth(run: RunRecord) -> pd.DataFrame:
+    history = run.history
+    ends = np.ceil(np.ceil(10 * history["step"] / run.steps) * run.steps / 10)
+    groups = history.assign(steps=ends.astype(int)).groupby("steps")
+    columns = {"episodes": groups.size(), "return": groups["return"].mean(), "length": groups["length"].mean()}
+    return pd.DataFrame(columns).reset_index()
