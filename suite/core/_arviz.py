@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from suite.core.arrays import Array
 from suite.core.display import number
-from suite.core.draws import Draws
+from suite.core.draws import LabelledDraws
 from suite.core.figures import GREY, canvas, colour, short
 from suite.core.quiet import exclusive, quiet_import
 
@@ -50,7 +50,7 @@ def groups_of(data: Container) -> dict[str, xr.Dataset]:
     return {name: data[name] for name in data.groups()}
 
 
-def summary(posterior: Draws) -> pd.DataFrame:
+def summary(posterior: LabelledDraws) -> pd.DataFrame:
     """ArviZ's own summary, unrounded, with a 95% interval: equal-tailed in 1.x, highest-density in 0.23.
 
     Its diagnostics are for chains alone.
@@ -66,7 +66,7 @@ def _of_array(values: Array) -> Container:
     return container({"posterior": xr.Dataset({"x": (("chain", "draw", "scalar"), values)})})
 
 
-def convergence(posterior: Draws) -> tuple[float, float]:
+def convergence(posterior: LabelledDraws) -> tuple[float, float]:
     """The largest R-hat, and the smallest bulk or tail effective sample size, among the scalars that vary."""
     frame = posterior.to_frame().astype(float)
     moving = frame.loc[:, frame.min() != frame.max()].to_numpy()
@@ -93,20 +93,20 @@ def mixing(draws: ArrayLike) -> tuple[Array, Array]:
     return r_hat, size
 
 
-def _pointwise(posterior: Draws) -> Container:
+def _pointwise(posterior: LabelledDraws) -> Container:
     """The log likelihoods with the draws that they belong to, which may be a thinned set."""
     likelihood = posterior.groups["log_likelihood"]
     return container({"posterior": posterior.draws.sel(draw=likelihood["draw"]), "log_likelihood": likelihood})
 
 
-def loo(posterior: Draws) -> tuple[float, float, int]:
+def loo(posterior: LabelledDraws) -> tuple[float, float, int]:
     """ArviZ's leave-one-out score, its standard error, and how many observations make it unreliable."""
     with exclusive():
         found = az.loo(_pointwise(posterior), pointwise=True)
     return float(found.elpd if MODERN else found.elpd_loo), float(found.se), int((found.pareto_k > found.good_k).sum())
 
 
-def compare(posteriors: Mapping[str, Draws]) -> pd.DataFrame:
+def compare(posteriors: Mapping[str, LabelledDraws]) -> pd.DataFrame:
     """ArviZ's ranking of models by LOO, with the columns that both generations have."""
     with exclusive():
         options = {"round_to": "none"} if MODERN else {}
@@ -116,7 +116,7 @@ def compare(posteriors: Mapping[str, Draws]) -> pd.DataFrame:
     return table[["rank", "elpd", "se", "p", "elpd_diff", "dse", "weight"]]
 
 
-def _scalars(posterior: Draws, most: int) -> tuple[pd.DataFrame, Container]:
+def _scalars(posterior: LabelledDraws, most: int) -> tuple[pd.DataFrame, Container]:
     """The first scalars as variables of their own, so that both generations lay them out alike."""
     frame = posterior.to_frame().iloc[:, :most].astype(float)
     chains = posterior.draws.sizes["chain"]
@@ -132,7 +132,7 @@ def _collection(data: Container, figure: Figure, axes: Mapping[str, Axes], **opt
     return az.PlotCollection(groups_of(data)["posterior"][list(axes)], layout, backend="matplotlib", **options)
 
 
-def plot_densities(posterior: Draws) -> Figure:
+def plot_densities(posterior: LabelledDraws) -> Figure:
     """One panel per scalar. The interval is drawn here, since ArviZ 0.23 has no equal-tailed one."""
     frame, data = _scalars(posterior, MOST_PANELS)
     columns = 2 if frame.shape[1] == 4 else min(3, frame.shape[1])
@@ -162,7 +162,7 @@ def plot_densities(posterior: Draws) -> Figure:
     return figure
 
 
-def plot_traces(posterior: Draws) -> Figure:
+def plot_traces(posterior: LabelledDraws) -> Figure:
     """Each chain's path, for the first few scalars."""
     frame, data = _scalars(posterior, 4)
     with canvas(frame.shape[1], 1 if MODERN else 2, height=1.6) as (figure, axes):
@@ -180,7 +180,7 @@ def plot_traces(posterior: Draws) -> Figure:
     return figure
 
 
-def plot_predictive(posterior: Draws, variable: str) -> Figure:
+def plot_predictive(posterior: LabelledDraws, variable: str) -> Figure:
     """The observed values of a variable against replicas. ArviZ's own plot would reseed NumPy's global generator."""
     observed = posterior.groups["observed_data"][variable].to_numpy().ravel().astype(float)
     replicas = posterior.groups["posterior_predictive"][variable].to_numpy().reshape(-1, observed.size).astype(float)

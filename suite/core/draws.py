@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Draws:
+class LabelledDraws:
     """The fields of a ``Posterior``, and its draws as arrays."""
 
     draws: xr.Dataset

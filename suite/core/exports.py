@@ -18,4 +18,5 @@ def on_use(package: str, homes: Mapping[str, str]) -> Callable[[str], object]:
         setattr(sys.modules[package], name, value := getattr(module, name) if homes[name] else module)
         return value
 
+    vars(sys.modules[package])["__dir__"] = lambda: sorted({*vars(sys.modules[package]), *homes})  # For completion.
     return find

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from suite.core.arguments import tails
 from suite.core.display import Shown
-from suite.core.draws import Draws
+from suite.core.draws import LabelledDraws
 from suite.core.errors import SuiteError
 from suite.core.names import Label, match
 from suite.core.saving import Saveable, State
@@ -27,7 +27,7 @@ MAX_DRAWS = 10_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Posterior(Draws, Shown, Saveable):
+class Posterior(LabelledDraws, Shown, Saveable):
     """Draws from a posterior. ``posterior["name"]`` gives one variable's draws as an array.
 
     Attributes:

@@ -123,7 +123,7 @@ def _encode(value: object, arrays: list[Array], where: str) -> object:
         case np.ndarray():
             arrays.append(value)
             return {"array": len(arrays) - 1}
-    from suite.core.forms import taken_apart
+    from suite.core.saved_forms import taken_apart
 
     if isinstance(value, Stored) or not (form := taken_apart(value)):
         raise SuiteError(
@@ -162,7 +162,7 @@ def _decode(node: object, array: Callable[[int], Array]) -> object:
         case {"float": str(text)}:
             return float(text)
         case dict() if node:
-            from suite.core.forms import BUILDERS
+            from suite.core.saved_forms import BUILDERS
 
             # A frame of the first kind has its columns and its index under two keys.
             tag, parts = ("frame", [node["frame"], node.get("index")]) if "frame" in node else next(iter(node.items()))

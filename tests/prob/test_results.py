@@ -10,6 +10,7 @@ from scipy import stats
 
 import suite
 from suite import ImpossibleEvidence, NotApplicable, SuiteError, TooLarge, prob
+from tests.saved import FOLDER
 
 RUIN = {(0, 0): {(0, 0): 1}, (1, 0): {(0, 0): 0.25, (2, 0): 0.75}, (2, 0): {(2, 0): 1}}
 RESULTS = {
@@ -61,6 +62,12 @@ def test_an_entry_is_found_by_its_label_and_not_by_equality():
     assert [factor[1], factor["1"], factor[1.0], factor[1, 2]] == [4, 4, 4, 5]
     with pytest.raises(SuiteError, match="Unknown state True"):
         factor[True]
+
+
+@pytest.mark.parametrize("name", ["absorption", "monte_carlo_draws", "markov_chain", "encoder", "network_fit"])
+def test_a_kind_that_is_imported_on_use_opens_in_a_new_process(name):
+    code = "import sys, suite; assert 'MarkovChain' in dir(suite.prob); suite.load(sys.argv[1])"
+    subprocess.run([sys.executable, "-c", code, FOLDER / f"{name}.suite"], check=True)
 
 
 def test_the_shared_packages_load_no_back_end_until_it_is_used():

@@ -71,4 +71,6 @@ def metadata_of(schema: pa.Schema) -> Metadata | None:
 
 def converted(cells: Cells, kind: pa.DataType) -> Cells:
     """A part of a column, in the type that is common to all."""
-    return (pa.nulls(len(cells)) if cells.null_count == len(cells) else cells).cast(kind, safe=False)
+    if cells.null_count == len(cells):
+        return pa.nulls(len(cells), kind)  # type: ignore[call-overload, no-any-return]
+    return cells.cast(kind, safe=False)

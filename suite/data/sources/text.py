@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, shown
+from suite.core.errors import SuiteError, TooLarge, shown
 from suite.core.parallel import ahead
 from suite.core.text import as_utf8, decoding
 from suite.data.parsing.marks import Cells, decoded, is_blank, is_numeric, texts_of, undefused
@@ -32,6 +32,7 @@ from suite.data.sources.wanted import Wanted
 SEPARATORS = "\t;|,"  # In a tie the comma loses, since it may be a decimal mark.
 BLOCK_BYTES = 3 * 2**20
 MAX_ROW_BYTES = 4 * 2**20
+TOO_LONG = f"is longer than {MAX_ROW_BYTES >> 20} MB."
 _NOT_BLANK = re.compile(rb"[^\s,;|]")
 
 
@@ -93,7 +94,8 @@ class Text(Source):
                         refuse_totals([*self._rows(raw)], done, self.name)
                     yield (rows, cells) if kept.all() else (rows[kept], [column.filter(kept) for column in cells])
         except _RowError as error:
-            raise SuiteError(f"Row {done + 1 + error.args[0]:,} of {self.file} {error.args[1]}") from None
+            kind = TooLarge if error.args[1] == TOO_LONG else SuiteError
+            raise kind(f"Row {done + 1 + error.args[0]:,} of {self.file} {error.args[1]}") from None
 
     def _blocks(self) -> Iterator[tuple[bytes, Array, bool]]:
         """Whole rows, the places of the line breaks that are inside quoted cells, and whether the block is the last."""
@@ -120,7 +122,7 @@ class Text(Source):
         if (row := stray_quote(raw, inside, self.separator, self._newline, self._width)) is not None:
             raise _RowError(row, "opens a quotation mark and doesn't close it, so it swallows the rows below.")
         if not raw.endswith(self._newline):
-            raise _RowError(0, f"is longer than {MAX_ROW_BYTES >> 20} MB.")
+            raise _RowError(0, TOO_LONG)
         wanted, everything = list(self.positions.values()), range(self._width)
         cells, apostrophes = None, b"'" in raw
         with suppress(pa.ArrowInvalid):

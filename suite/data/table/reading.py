@@ -125,7 +125,7 @@ def read_frame(
 
     Raises:
         SuiteError: If the file can't be read, a column is absent, there are no rows, or a cell is not as required.
-        TooLarge: If a workbook unpacks to over 1 GB, or a sheet spans over 50 million cells.
+        TooLarge: If a row of text is over 4 MB, a workbook unpacks to over 1 GB, or a sheet spans 50 million cells.
 
     Examples:
         >>> from pathlib import Path

@@ -126,7 +126,7 @@ BUILDERS: Mapping[str, Callable[..., object]] = {
     "interval": pd.Interval,
     "missing": {"<NA>": pd.NA, "NaT": pd.NaT}.__getitem__,
     "scalar": lambda array: array[()],
-    "timestamp": lambda utc, zone: pd.DatetimeIndex([utc], tz="UTC").tz_convert(zone)[0],
+    "timestamp": lambda utc, zone: pd.DatetimeIndex(np.array([utc]), tz="UTC").tz_convert(zone)[0],
     "duration": pd.Timedelta,
     "period": lambda ordinal, step: pd.Period(ordinal=ordinal, freq=step),
     "datetime": pd.Timestamp.to_pydatetime,
