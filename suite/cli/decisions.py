@@ -1,7 +1,7 @@
 """``suite decide``."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -37,7 +37,7 @@ def decide(
         return finish(ranking, {"summary": ranking.summary(), **found}, as_json, report)
     strategy = network.solve(evidence, level=level, draws=draws, rng=seed)
     table = strategy.summary()
-    data: dict[str, Any] = {name: getattr(strategy, name) for name in ("expected_utility", "evidence", "checks")}
+    data: dict[str, object] = {name: getattr(strategy, name) for name in ("expected_utility", "evidence", "checks")}
     if len(table):
         data["options"] = strategy.options.to_dict()
     if "p_best" in table:

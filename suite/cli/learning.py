@@ -1,5 +1,6 @@
 """``suite fit``."""
 
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
@@ -44,7 +45,7 @@ def fit(
 ) -> None:
     """Learn a Bayesian network from a table, which may have empty cells."""
     protect([table, network], out, report)
-    table = file_of(table, encoding, sheet)
+    rows = file_of(table, encoding, sheet)
     searching = column or require or forbid or bootstrap or method != "hill-climb"
     if bool(edge) + bool(network) + bool(searching) > 1 or (hidden and not (edge or network)):
         raise SuiteError("Give --edge, or --network, or the options of a search. --hidden needs one of the first two.")
@@ -57,7 +58,7 @@ def fit(
         None
         if edges
         else suite.graphs.learn_structure(
-            table,
+            rows,
             method=method,
             columns=column or None,
             required=_edges(require),
@@ -72,9 +73,9 @@ def fit(
     if hidden:
         known = edges.states if network else {}
         sizes = {name: _hidden(name, count, known) for name, count in pairs(hidden, "--hidden").items()}
-        model = suite.em.fit_network(edges, table, hidden=sizes, **options).model
+        model = suite.em.fit_network(edges, rows, hidden=sizes, **options).model
     else:
-        model = suite.graphs.fit(learned or edges, table, **options)
+        model = suite.graphs.fit(learned or edges, rows, **options)
     if out:
         (model.save if out.suffix.lower() == ".suite" else model.write)(out)
     if learned:
@@ -87,7 +88,7 @@ def fit(
     finish(learned or model, data | ({"edges": learned.summary()} if learned else {}), as_json, report)
 
 
-def _hidden(name: str, count: str, known: Any) -> Any:
+def _hidden(name: str, count: str, known: Mapping[Hashable, tuple[Hashable, ...]]) -> tuple[Hashable, ...] | int:
     """A hidden variable's states: the network's own, or else a count."""
     if not count.isdecimal() or len(count) > 9:
         raise SuiteError(f"--hidden takes a whole number of states, not {shown(count)}.")

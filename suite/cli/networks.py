@@ -1,7 +1,8 @@
 """``suite query`` and ``suite predict``."""
 
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -9,6 +10,9 @@ import suite
 from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, pairs, protect
 from suite.core.errors import SuiteError
 from suite.core.files import file_of
+
+if TYPE_CHECKING:
+    from suite.graphs import BayesianNetwork, DecisionNetwork, FittedNetwork, MarkovNetwork
 
 NetworkFile = Annotated[
     Path, Argument(help="A BIF, XMLBIF, NET, XDSL or UAI file, gzipped or not, or a saved .suite file.")
@@ -18,9 +22,10 @@ Given = Annotated[list[str] | None, Option(metavar="VARIABLE=STATE", help="Evide
 Intervals = Annotated[bool, Option("--intervals", help="Give credible intervals, from a fitted .suite file.")]
 Level = Annotated[float, Option(help="The probability within an interval.")]
 Draws = Annotated[int, Option(metavar="N", help="How many draws of a fitted network's CPDs an interval rests on.")]
+Engine = Annotated[str, Option(help="Who answers exact questions: compiled, pgmpy, or auto (pgmpy where it is sound).")]
 
 
-def open_model(file: Path, encoding: str | None) -> Any:
+def open_model(file: Path, encoding: str | None) -> "BayesianNetwork | MarkovNetwork | DecisionNetwork":
     """A network of any kind, from a file in any format."""
     graphs = suite.graphs
     if file.suffix.lower() != ".suite":
@@ -30,16 +35,20 @@ def open_model(file: Path, encoding: str | None) -> Any:
     raise SuiteError(f"{file} holds a {type(found).__name__}, not a network.")
 
 
-def open_network(file: Path, encoding: str | None, fitted: bool = False) -> Any:
-    """A Bayesian or a Markov network. With ``fitted``, one that has its counts."""
-    if isinstance(found := open_model(file, encoding), suite.graphs.DecisionNetwork):
+def open_network(file: Path, encoding: str | None) -> "BayesianNetwork | MarkovNetwork":
+    """A Bayesian or a Markov network."""
+    if not isinstance(found := open_model(file, encoding), suite.graphs.BayesianNetwork | suite.graphs.MarkovNetwork):
         raise SuiteError(f"{file} holds a decision network, and this command needs a plain one. Use suite decide.")
-    if fitted and not isinstance(found, suite.graphs.FittedNetwork):
+    return found
+
+
+def _fitted(network: object, file: Path) -> "FittedNetwork":
+    if not isinstance(network, suite.graphs.FittedNetwork):
         raise SuiteError(
             f"--intervals needs the counts behind the probabilities, and {file} has none. Fit the network to a table "
             "with suite fit --out FILE.suite."
         )
-    return found
+    return network
 
 
 def query(
@@ -59,6 +68,7 @@ def query(
     intervals: Intervals = False,
     level: Level = 0.95,
     draws: Draws = 2000,
+    engine: Engine = "compiled",
     encoding: Encoding = None,
     seed: Seed = 0,
     as_json: Json = False,
@@ -66,15 +76,17 @@ def query(
 ) -> None:
     """Ask a network for probabilities or the most probable states, given evidence."""
     protect([file, evidence_file], report)
-    network = open_network(file, encoding, intervals)
+    network = open_network(file, encoding)
     evidence = (suite.graphs.read_evidence(evidence_file, network) if evidence_file else {}) | pairs(given, "--given")
     if most_probable + (samples is not None) + steps + intervals > 1:
         raise SuiteError("Choose one of --map, --samples, --steps and --intervals.")
     if method != "auto" and samples is None and (variables or not most_probable):
         raise SuiteError("--method goes with --samples, or with --map and no variables.")
+    if engine != "compiled" and (most_probable or samples is not None or intervals):
+        raise SuiteError("--engine is for exact probabilities, and doesn't go with --map, --samples or --intervals.")
     if intervals:
-        doubt = network.uncertainty(variables, evidence, level=level, draws=draws, rng=seed)
-        parts = {"summary": doubt.summary(), "evidence": doubt.observed.named(), "sources": doubt.sources}
+        doubt = _fitted(network, file).uncertainty(variables, evidence, level=level, draws=draws, rng=seed)
+        parts = {"summary": doubt.summary(), "evidence": doubt.evidence, "sources": doubt.sources}
         sources = [doubt.sources.head(5)] if len(doubt.sources) else []
         return finish(doubt, parts | {"checks": doubt.checks}, as_json, report, sources)
     if most_probable:
@@ -91,11 +103,12 @@ def query(
         table = answer.summary()
         found = {"summary": table, "method": drawn.method, "checks": drawn.checks}
         return finish(answer, found, as_json, report, [] if variables else [table])
-    result = network.explain(variables, evidence) if variables else network.marginals(evidence)
-    data = {"summary": result.summary(), "evidence": result.observed.named()}
-    if steps:
-        data["steps"] = network.elimination(variables, evidence).summary()
-    return finish(result, data, as_json, report, [data["steps"]] if steps else [])
+    result = (
+        network.explain(variables, evidence, engine=engine) if variables else network.marginals(evidence, engine=engine)
+    )
+    listed = {"steps": network.elimination(variables, evidence).summary()} if steps else {}
+    data = {"summary": result.summary(), "evidence": result.evidence, **listed}
+    return finish(result, data, as_json, report, list(listed.values()))
 
 
 def predict(
@@ -108,6 +121,7 @@ def predict(
     intervals: Intervals = False,
     level: Level = 0.95,
     draws: Draws = 1000,
+    engine: Engine = "compiled",
     encoding: Encoding = None,
     sheet: Sheet = None,
     network_encoding: NetworkEncoding = None,
@@ -117,15 +131,16 @@ def predict(
 ) -> None:
     """Score every row of a table with a network."""
     protect([file, table], out, report)
-    network, table = open_network(file, network_encoding, intervals), file_of(table, encoding, sheet)
-    options = {"level": level, "draws": draws, "rng": seed} if intervals else {}
-    scores = network.score(table, target, out, **options)
+    network, rows = open_network(file, network_encoding), file_of(table, encoding, sheet)
+    score, chances = network.score, network.predict_proba
+    if intervals:
+        fitted = _fitted(network, file)
+        score = partial(fitted.score, level=level, draws=draws, rng=seed)
+        chances = partial(fitted.predict_proba, level=level, draws=draws, rng=seed)
+    scores = score(rows, target, out, engine=engine)
     data = {"summary": scores.summary(), "checks": scores.checks}
     if as_json and not out:
-        found = network.predict_proba(table, target, **options)
-        data |= (
-            {"predictions": found["mean"], "low": found["low"], "high": found["high"]}
-            if intervals
-            else {"predictions": found}
-        )
+        found = chances(rows, target, engine=engine)
+        ends = {"low": found["low"], "high": found["high"]} if intervals else {}
+        data |= {"predictions": found["mean"] if intervals else found, **ends}
     finish(scores, data, as_json, report, [scores.head.reset_index()])

@@ -1,5 +1,6 @@
 """The decorator for numba kernels. numba takes a third of a second to import, so that waits for the first call."""
 
+import sys
 import threading
 from collections.abc import Callable
 from functools import update_wrapper
@@ -7,9 +8,13 @@ from importlib import import_module
 from types import FunctionType
 from typing import TypeVar, cast
 
+import numpy as np
+
 Function = TypeVar("Function", bound=Callable[..., object])
 OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
+MOST_INTERPRETED = 100_000  # Steps of an inner loop that Python runs in about the time that numba takes to load.
 _LOADING = threading.Lock()
+_interpreted = 0
 
 
 def jitted(function: Function, **options: object) -> Function:
@@ -62,6 +67,17 @@ def kernel(function: Function, **options: object) -> Function:
     can't type the walrus operator on an array's element.
     """
     return cast(Function, _Waiting(cast(FunctionType, function), options))
+
+
+def sparing(function: Function, steps: int) -> Function:
+    """A kernel as plain Python while all such work is quicker than loading numba would be, and otherwise as it is."""
+    global _interpreted
+    _interpreted += steps
+    if "numba" in sys.modules or _interpreted > MOST_INTERPRETED or not isinstance(function, _Waiting):
+        return function
+    names = dict(function.function.__globals__)
+    names |= {name: FunctionType(x.function.__code__, names) for name, x in names.items() if isinstance(x, _Waiting)}
+    return cast(Function, np.errstate(all="ignore")(names[function.function.__name__]))
 
 
 def inlined(function: Function) -> Function:

@@ -12,8 +12,8 @@ from suite.core.names import Label, Names
 from suite.core.random import Seed, seed_of
 from suite.data import TableLike
 from suite.em.results import Fit, fit_fields
-from suite.graphs import BayesianNetwork
-from suite.graphs.learning.parameters import fit_with_hidden
+from suite.graphs import BayesianNetwork, FittedNetwork
+from suite.graphs.learning import parameters
 from suite.prob.factor import ByLabel, GivenStates
 from suite.report import Page
 
@@ -94,20 +94,11 @@ def fit_network(
         1.0
     """
     seed, strength = seed_of(rng), 0.1 if prior == "bdeu" and strength is None else strength
-    climb = fit_with_hidden(
-        edges,
-        file_of(table, encoding, sheet),
-        hidden or {},
-        prior,
-        strength,
-        states,
-        weights,
-        missing,
-        start,
-        restarts,
-        max_iter,
-        tol,
-        seed,
+    table = file_of(table, encoding, sheet)
+    climb = parameters.fit(
+        edges, table, prior, strength, states, weights, missing, max_iter, tol, seed, hidden, start, restarts
     )
     checks = [check for check in climb.model.checks if check.name != "convergence"]
-    return NetworkFit(**fit_fields(climb, climb.model.experience.rows, seed, checks))
+    fields = fit_fields(climb, climb.model.experience.rows, seed, checks)
+    fields["model"] = FittedNetwork(climb.model)
+    return NetworkFit(**fields)

@@ -1,11 +1,10 @@
 """Textbook networks."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from suite.graphs.bayesian import BayesianNetwork
-from suite.graphs.decisions.network import DecisionNetwork
+from suite.graphs.networks.bayesian import BayesianNetwork
+from suite.graphs.networks.decision import DecisionNetwork
 
 __all__ = ["asia", "oil_wildcatter", "six_nodes", "student"]
 
@@ -85,7 +84,7 @@ def oil_wildcatter() -> DecisionNetwork:
     )
 
 
-def _binary(name: str, states: tuple[Any, Any], first: dict[tuple[str, ...], Any]) -> BayesianNetwork:
+def _binary(name: str, states: tuple[object, object], first: dict[tuple[str, ...], ArrayLike]) -> BayesianNetwork:
     """From the probability of the first state, for each (child, *parents)."""
     parents = {family[0]: family[1:] for family in first}
     # Rounding makes 1 - 0.9 the 0.1 that a file would hold.

@@ -13,7 +13,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from suite.core.arguments import ROUNDING as ROUNDING
 from suite.core.arguments import finite, non_negative, not_one, positive, whole
 from suite.core.arrays import Array, frozen
 from suite.core.checks import Check

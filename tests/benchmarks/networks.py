@@ -4,10 +4,10 @@ from unittest import mock
 import numpy as np
 import pandas as pd
 import pyagrum as gum
+from scipy.sparse import csgraph
 
 from suite import graphs
 from suite.core.quiet import quiet
-from suite.graphs.search import cuts
 from tests.benchmarks.measuring import race, ratio, seconds, span
 from tests.conftest import SHARED
 
@@ -55,7 +55,7 @@ def scoring(name):
     lazy.addTarget(target)
 
     def ours():
-        network._plans.clear()
+        network.model.cache.clear()
         answers["ours"] = network.predict_proba(frame, target).to_numpy()[: len(cases)]
 
     def pgmpy():
@@ -82,7 +82,7 @@ def scoring(name):
     times = race(lambda: [dict(network.marginals(case)) for case in cases[:50]], all_marginals)
     yield f"{name}: all marginals 50 times, against pyAgrum", "1×", ratio(*times)
     if small:
-        times = race(lambda: [network.query(target, case) for case in cases], pgmpy)
+        times = race(lambda: [network.query(target, case, engine="compiled") for case in cases], pgmpy)
         yield f"{name}: 200 single queries, against pgmpy", "0.5×", ratio(*times)
 
 
@@ -137,7 +137,7 @@ def approximate():
     clean = np.sin(x / 25) * np.cos(y / 35) > 0.2
     noisy = clean + np.random.default_rng(0).normal(0, 0.7, clean.shape)
     unary = -((noisy[..., None] - [0, 1]) ** 2) / (2 * 0.7**2)
-    with mock.patch.object(cuts, "maximum_flow", wraps=cuts.maximum_flow) as flow:
+    with mock.patch.object(csgraph, "maximum_flow", wraps=csgraph.maximum_flow) as flow:
         assert graphs.GridModel(unary, 1.0).mpe().optimal
-    times = race(lambda: graphs.GridModel(unary, 1.0).mpe(), lambda: cuts.maximum_flow(*flow.call_args_list[0].args))
+    times = race(lambda: graphs.GridModel(unary, 1.0).mpe(), lambda: csgraph.maximum_flow(*flow.call_args_list[0].args))
     yield "A 512 by 512 graph cut, against the bare max-flow call", "0.33×", ratio(*times)

@@ -77,6 +77,10 @@ def load(folder, ending, content):
 
 def assert_same(found, expected, names=True):
     """Equal to the last bit, and in the same order."""
-    assert (type(found), found.cards, found.scopes) == (type(expected), expected.cards, expected.scopes)
-    assert all(map(np.array_equal, found.tables, expected.tables))
+    assert (type(found), found.model.cards, found.model.scopes) == (
+        type(expected),
+        expected.model.cards,
+        expected.model.scopes,
+    )
+    assert all(map(np.array_equal, found.model.tables, expected.model.tables))
     assert not names or list(found.states.items()) == list(expected.states.items())

@@ -48,7 +48,7 @@ def enumerated(network, evidence=None, early=None):
         if all(network.states[name][at[name]] == state for name, state in (evidence or {}).items()):
             chances = [
                 f.values[tuple(at[x] for x in f.variables)]
-                for f in network.model.factors
+                for f in network.model.chance.factors
                 if f.variables[-1] not in network.decisions
             ]
             worth = sum(table[tuple(at[x] for x in network.parents[u])] for u, table in network.utilities.items())
@@ -72,8 +72,8 @@ def assert_same(one, other):
     assert (one.name, dict(one.parents), dict(one.states)) == (other.name, dict(other.parents), dict(other.states))
     assert one.kinds == other.kinds and all(np.array_equal(x, other.utilities[u]) for u, x in one.utilities.items())
     assert all(
-        np.array_equal(x.values, other.model.factors[other.model.position(x.variables[-1])].values)
-        for x in one.model.factors
+        np.array_equal(x.values, other.model.chance.factors[other.model.chance.position(x.variables[-1])].values)
+        for x in one.model.chance.factors
     )
 
 
@@ -113,7 +113,10 @@ def test_random_networks_agree_with_enumeration(seed):
     assert np.allclose(best.summary().groupby("decision")["probability"].sum(), 1)
     for row in network.value_of_information().summary().itertuples():
         assert row.expected_utility == pytest.approx(enumerated(network, early={row.before: [row.variable]}), abs=1e-9)
-        causes = [network.model.variables[at] for at in network.model.relevant([network.model.position(row.variable)])]
+        causes = [
+            network.model.chance.variables[at]
+            for at in network.model.chance.relevant([network.model.chance.position(row.variable)])
+        ]
         evidence = {name: "s1" for name in network.decisions if name in causes} | {row.variable: "s0"}
         if (expected := enumerated(network, evidence)) is None:
             with pytest.raises(SuiteError, match="impossible"):

@@ -9,7 +9,7 @@ from suite import SuiteError, graphs
 from suite.core._matplotlib import png
 from suite.graphs import MarkovNetwork, examples
 from suite.graphs.drawing import draw
-from suite.graphs.layout import arrange
+from suite.graphs.drawing.layout import arrange
 from suite.prob import Distribution
 
 

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 
 from suite import SuiteError, graphs
 from suite.data.sources import frames
-from suite.graphs.exact import marginals
-from suite.graphs.exact.cases import Cases
+from suite.graphs.inference.exact import marginals
+from suite.graphs.inference.exact.cases import Cases
 from tests.commands import data, run
 from tests.graphs.enumeration import NETWORKS, SEEDS, posterior, random_evidence, weights
 
@@ -67,14 +67,14 @@ def test_rows_equal_enumeration(network, seed):
 @given(NETWORKS, SEEDS)
 def test_the_plan_gives_each_factor_s_belief_for_tables_that_vary(network, seed):
     evidence = random_evidence(network, seed, soft=False)
-    observed = network.positions(list(evidence))
-    cases = Cases(network, observed, observed[:1], beliefs="factors", drawn=True)
+    observed = network.model.positions(list(evidence))
+    cases = Cases(network.model, observed, observed[:1], beliefs="factors", drawn=True)
     codes = np.array([[network.states[name].index(state)] * 2 for name, state in evidence.items()]).reshape(-1, 2)
     log_mass, (_, *beliefs) = cases.run(
-        cases.indicators(codes), 2, [np.stack([x, 3 * x], axis=-1) for x in network.tables]
+        cases.indicators(codes), 2, [np.stack([x, 3 * x], axis=-1) for x in network.model.tables]
     )
     mass = weights(network, evidence).sum()
-    np.testing.assert_allclose(np.exp(log_mass), [mass, mass * 3 ** len(network.tables)])
+    np.testing.assert_allclose(np.exp(log_mass), [mass, mass * 3 ** len(network.model.tables)])
     for factor, belief in zip(network.factors, beliefs, strict=True) if mass else ():
         np.testing.assert_allclose(belief[..., 1], posterior(network, factor.variables, evidence), atol=1e-12)
 
@@ -114,7 +114,7 @@ def test_impossible_evidence_is_refused_and_its_rows_named():
 def test_states_are_matched_by_name_through_a_file(states, tmp_path, monkeypatch):
     monkeypatch.setattr(frames, "BATCH_ROWS", 2)
     network = graphs.BayesianNetwork.from_arrays(
-        {"A": ["a0", "a1"], "B": states}, TINY.parents, dict(zip("AB", TINY.tables, strict=True))
+        {"A": ["a0", "a1"], "B": states}, TINY.parents, dict(zip("AB", TINY.model.tables, strict=True))
     )
     (tmp_path / "t.csv").write_text(f"id, b\n9,{states[1]}\n3,\n5,{states[0]}\n")
     assert list(network.predict_proba(tmp_path / "t.csv", "a")["a0"]) == pytest.approx([3 / 59, 0.3, 27 / 41])

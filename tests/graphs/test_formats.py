@@ -99,7 +99,7 @@ def test_alarm_is_the_same_in_bif_and_net(shared):
 def test_pyagrum_reads_the_same_tables(shared, name):
     path = shared / "data/formats" / name
     network, peer = graphs.read(path), optional("pyagrum").loadBN(str(path))
-    for variable, table in zip(network.variables, network.tables, strict=True):
+    for variable, table in zip(network.variables, network.model.tables, strict=True):
         theirs = peer.cpt(variable).reorganize([variable, *network.parents[variable][::-1]]).toarray()
         assert table == pytest.approx(theirs / theirs.sum(-1, keepdims=True), abs=1e-6)  # It reads single precision.
 
@@ -151,14 +151,14 @@ def test_how_an_editor_saved_it_changes_nothing(tmp_path, ending, saved):
 @pytest.mark.parametrize("small", [1e-6, 1 / 3, 1e-300, 5e-324])
 def test_a_probability_keeps_every_digit(tmp_path, ending, small):
     network = graphs.BayesianNetwork({"A": {"rare": small, "usual": 1 - small}})
-    assert assert_survives(network, path := tmp_path / f"a.{ending}.gz").tables[0][0] == small
+    assert assert_survives(network, path := tmp_path / f"a.{ending}.gz").model.tables[0][0] == small
     assert repr(small).encode() in gzip.decompress(path.read_bytes())
 
 
 @given(SEEDS, st.booleans(), st.sampled_from(ENDINGS))
 def test_random_networks_survive(tmp_path, seed, directed, ending):
     network = random_network(seed, directed or ending != "uai")
-    if ending == "xdsl" and 1 in network.cards:
+    if ending == "xdsl" and 1 in network.model.cards:
         with pytest.raises(SuiteError, match="two or more states"):
             network.write(tmp_path / "a.xdsl")
     else:
@@ -236,7 +236,7 @@ def test_bif_with_unquoted_spaces(tmp_path):
 
 def test_rounded_rows_are_normalised(tmp_path):
     network = load(tmp_path, "bif", SAMPLES["bif"].replace("0.1, 0.2, 0.7", "0.33, 0.33, 0.33"))
-    assert network.tables[1] == pytest.approx([1 / 3] * 3, abs=1e-15)
+    assert network.model.tables[1] == pytest.approx([1 / 3] * 3, abs=1e-15)
 
 
 def test_hugin_weights_classes_and_typed_nodes(tmp_path):
@@ -252,7 +252,7 @@ def test_hugin_weights_classes_and_typed_nodes(tmp_path):
     """
     network = load(tmp_path, "net", text)
     assert network.states == {"N": ("1", "2.5"), "I": ("0 - 5", "5 - infinity"), "T": ("false", "true")}
-    assert [table.tolist() for table in network.tables] == [[0.1, 0.9], [[0.25, 0.75], [1, 0]], [0.5, 0.5]]
+    assert [table.tolist() for table in network.model.tables] == [[0.1, 0.9], [[0.25, 0.75], [1, 0]], [0.5, 0.5]]
 
 
 def test_xml_declares_its_own_encoding_and_may_have_a_dtd(tmp_path):
@@ -264,7 +264,7 @@ def test_xml_declares_its_own_encoding_and_may_have_a_dtd(tmp_path):
 def child_of_a_and_b(folder, kind, body):
     states = '<state id="high"/><state id="mid"/><state id="none"/>'
     node = f'<{kind} id="C">{states}<parents>A B</parents>{body}</{kind}>'
-    return load(folder, "xdsl", XDSL.format(node)).tables[2]
+    return load(folder, "xdsl", XDSL.format(node)).model.tables[2]
 
 
 def test_a_deterministic_node(tmp_path):
@@ -291,7 +291,7 @@ def test_noisy_max_against_enumeration(tmp_path, seed, with_strengths):
 def test_uai_keeps_repeated_factors_and_lone_variables(tmp_path):
     network = load(tmp_path, "uai", "MARKOV 3 2 2 4 3  1 0  1 0  2 0 1  2 2 1  2 2 1  4 1 1 3 2.9 # The end.")
     assert posterior(network, [0])[0] == pytest.approx(8 / 13.9)
-    assert assert_survives(network, tmp_path / "copy.uai").cards == (2, 2, 4)
+    assert assert_survives(network, tmp_path / "copy.uai").model.cards == (2, 2, 4)
 
 
 @pytest.mark.parametrize("text", ["2 1 2 0 1", "1\n2 1 2 0 1\n", "2\n1 2\n0 1\n", "1\n2\n1 2\n0 1\n"])

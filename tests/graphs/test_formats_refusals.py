@@ -149,8 +149,8 @@ def test_a_mutated_file_gives_a_sound_model_or_a_refusal(tmp_path, ending, rng):
     except SuiteError as error:
         assert f"sample.{ending}" in str(error)
     else:
-        assert all(np.isfinite(table).all() and table.min() >= 0 for table in network.tables)
-        assert not network.directed or all(np.allclose(table.sum(-1), 1) for table in network.tables)
+        assert all(np.isfinite(table).all() and table.min() >= 0 for table in network.model.tables)
+        assert not network.model.directed or all(np.allclose(table.sum(-1), 1) for table in network.model.tables)
 
 
 @pytest.mark.parametrize("ending", ["xmlbif", "xdsl"])

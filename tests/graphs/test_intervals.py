@@ -5,8 +5,8 @@ from scipy import special, stats
 
 import suite
 from suite import SuiteError, em, graphs
+from suite.graphs.intervals import completions, cpds
 from suite.graphs.learning import parameters
-from suite.graphs.uncertain import completions, drawn
 from tests.commands import data, run
 from tests.graphs.calibration import coverage
 
@@ -120,7 +120,7 @@ def test_draws_that_would_mislead_are_refused(monkeypatch):
         graphs.fit(EDGE, PAIRS.head(41), prior=None).query_posterior("B")
     with pytest.raises(SuiteError, match="whole-number weights"):
         graphs.fit(EDGE, GAPPY.assign(w=0.37), weights="w").query_posterior("B")
-    monkeypatch.setattr(drawn, "MOST_THINNING", 1)
+    monkeypatch.setattr(cpds, "MOST_THINNING", 1)
     vague = table({(0, 0): 1, (1, 1): 1, (None, 0): 3000, (None, 1): 2000})
     with pytest.raises(SuiteError, match="didn't mix"):
         graphs.fit(EDGE, vague).query_posterior("A", draws=1000, rng=0)

@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 
 from suite import SuiteError, em, graphs
 from suite.core.quiet import quiet
-from suite.graphs.learning import searches
 from tests.commands import data, run
 from tests.graphs.enumeration import SEEDS, posterior, random_network, weights
 
@@ -92,7 +91,7 @@ def test_an_em_step_equals_enumeration_and_the_objective_never_falls(seed, prior
     assert not step.converged and step.log_likelihood == pytest.approx(
         sum(math.log(weights(step.model, case).sum()) for case in cases)
     )
-    for factor, table in zip(truth.factors, step.model.tables, strict=True):
+    for factor, table in zip(truth.factors, step.model.model.tables, strict=True):
         counts = sum(posterior(truth, factor.variables, case) for case in cases) + bool(prior)
         np.testing.assert_allclose(table * counts.sum(axis=-1, keepdims=True), counts, atol=1e-9)
     assert np.diff(em.fit_network(truth, rows, max_iter=15, **options).history).min() > -1e-9
@@ -110,7 +109,7 @@ def test_the_candy_example_step_by_step():
     }.items():
         fit = em.fit_network(edges, rows, hidden={"Bag": [1, 2]}, weights="n", prior=None, start=start, max_iter=steps)
         assert [
-            fit.model.tables[0][0],
+            fit.model.model.tables[0][0],
             fit.model.cpd("F").loc[1, 1],
             fit.model.cpd("H").loc[2, 1],
             fit.log_likelihood,
@@ -285,11 +284,19 @@ def test_slips_constants_and_idle_hidden_variables_get_a_caution():
         assert any(check.name == "hidden" for check in fit.checks) == idle
 
 
-@given(SEEDS, st.booleans())
-def test_the_path_search_for_ges_equals_pgmpy(seed, indirect):
-    rng = np.random.default_rng(seed)
-    after = {a: [b for b in range(6) if b != a and rng.random() < 0.4] for a in range(6)}
-    pattern, blocked = searches.PDAG(), set(np.flatnonzero(rng.random(6) < 0.2).tolist())
-    pattern.add_nodes_from(after)
-    pattern.add_edges_from((a, b) for a in after for b in after[a])
-    assert searches._reaches(after, 0, 1, blocked, indirect) == pattern.has_semidirected_path(0, 1, blocked, indirect)
+def test_ges_on_alarm_reaches_the_score_of_pgmpy_s_own(shared):
+    rows = graphs.read(shared / "data/networks/alarm.bif.gz").sample(5000, rng=0).to_frame()
+    # pgmpy 1.1.2 takes most of a minute to reach this.
+    assert graphs.learn_structure(rows, method="ges").score == pytest.approx(-54473.036, abs=0.01)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_ges_finds_as_good_a_graph_as_pgmpy_s_own_on_random_networks(seed):
+    rng, names = np.random.default_rng(seed), list("ABCDEFG")
+    parents = {name: [x for x in names[:at] if rng.random() < 0.4] for at, name in enumerate(names)}
+    tables = {name: rng.dirichlet([0.7, 0.7], [2] * len(parents[name])) for name in names}
+    network = graphs.BayesianNetwork.from_arrays(dict.fromkeys(names, ("x", "y")), parents, tables)
+    rows = network.sample(2000, rng=0).to_frame()
+    with quiet():
+        stock = causal_discovery.GES("bic-d", return_type="dag").fit(rows).causal_graph_
+    assert graphs.learn_structure(rows, method="ges").score == pytest.approx(structure_score.BIC(rows).score(stock))

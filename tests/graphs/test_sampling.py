@@ -5,7 +5,7 @@ import pytest
 
 from suite import SuiteError, graphs
 from suite.core._arviz import az
-from suite.graphs.sweeps import blocks
+from suite.graphs.inference.sweeps import blocks
 from tests.commands import data
 from tests.graphs.enumeration import posterior, random_evidence, random_network, weights
 from tests.graphs.test_exact import TINY
@@ -66,10 +66,10 @@ def test_open_blocks_give_the_exact_marginals(shared, monkeypatch):
     monkeypatch.setattr(blocks, "OPTIONAL_COST", 700)
     alarm, evidence = graphs.read(shared / "data/networks/alarm.bif.gz"), {"BP": "LOW", "CVP": "HIGH"}
     draws = alarm.sample(40_000, evidence, method="gibbs", rng=0)
-    table = draws.summary(["LVFAILURE", "HYPOVOLEMIA", "TPR", "CO", "HR", "CATECHOL"]).merge(
+    table = draws.summary(variables=["LVFAILURE", "HYPOVOLEMIA", "TPR", "CO", "HR", "CATECHOL"]).merge(
         alarm.marginals(evidence).summary(), on=["variable", "state"]
     )
-    assert draws.chain_scores is not None and len(table) == 15
+    assert draws.posterior("HR").from_chains and len(table) == 15
     assert (abs(table["probability_x"] - table["probability_y"]) < 4.5 * table["se"]).all()
 
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suite import SuiteError, graphs
-from suite.graphs.search import branching, local
+from suite.graphs.inference.map import branching, local
 from tests.commands import data, run
 from tests.graphs.enumeration import NETWORKS, SEEDS, random_evidence, weights
 from tests.graphs.test_exact import TINY

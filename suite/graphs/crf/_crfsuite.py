@@ -7,19 +7,20 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
-from scipy import sparse
+import scipy
 
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.progress import progress
 from suite.core.scratch import scratch_folder
-from suite.graphs.crf.results import convergence
+from suite.graphs.crf.training import convergence
 
 
-def train(features: Any, labels: Array, ends: Array, settings: Mapping[str, Any]) -> tuple[Any, Array, Array, Check]:
+def train(
+    features: scipy.sparse.csr_array, labels: Array, ends: Array, settings: Mapping[str, float]
+) -> tuple[scipy.sparse.csr_array, Array, Array, Check]:
     """The weights by (feature, label) and by (label, next label), the loss at each iteration, and how it ended."""
     import pycrfsuite
 
@@ -50,8 +51,8 @@ def train(features: Any, labels: Array, ends: Array, settings: Mapping[str, Any]
     return weights, moves.toarray(), history, convergence(stopped, len(history))
 
 
-def _matrix(weights: Mapping[tuple[str, str], float], rows: int, columns: int) -> Any:
-    where = np.array(list(weights), dtype=np.int64).reshape(-1, 2).T
-    matrix = sparse.csr_array((list(weights.values()), tuple(where)), shape=(rows, columns), dtype=float)
+def _matrix(weights: Mapping[tuple[str, str], float], rows: int, columns: int) -> scipy.sparse.csr_array:
+    first, second = np.array(list(weights), dtype=np.int64).reshape(-1, 2).T
+    matrix = scipy.sparse.coo_array((list(weights.values()), (first, second)), (rows, columns), np.float64).tocsr()
     matrix.eliminate_zeros()
     return matrix

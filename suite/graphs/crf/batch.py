@@ -1,4 +1,4 @@
-"""Many inputs of a general CRF, laid out so that those with the same graph share one run of one plan."""
+"""Many inputs of a general CRF, laid out so that those with the same graph share one run of one program."""
 
 from __future__ import annotations
 
@@ -7,17 +7,23 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, listing, shown
-from suite.core.names import match
+from suite.core.errors import SuiteError, TooLarge, listing, shown
+from suite.core.names import Label, match
 from suite.core.progress import tracked
 from suite.graphs.crf.features import FeatureRows, checked_label, listed
-from suite.graphs.exact.plan import Plan, Scope
+from suite.graphs.inference.exact.program import Program
+from suite.graphs.model.network import Model, Scope
+from suite.prob.factor import ByLabel
 
+# An input, and what is known of its variables and labels, may be of any type.
+Cliques: TypeAlias = Callable[[Any], object]
+Features: TypeAlias = Callable[[Any, Any, Any], object]
+LabelSets: TypeAlias = tuple[Label, ...] | dict[Label, tuple[Label, ...]]
 MOST_ENTRIES = 2 * 10**7
 FLOOR = -700.0  # The log of the smallest entry that a table holds, relative to its largest.
 
@@ -26,7 +32,7 @@ FLOOR = -700.0  # The log of the smallest entry that a table holds, relative to 
 class Graph:
     """One input's variables and cliques. Its tables lie end to end among all the entries, from ``start``."""
 
-    states: dict[Any, tuple[Any, ...]]
+    states: dict[Label, tuple[Label, ...]]
     scopes: tuple[Scope, ...]
     start: int
 
@@ -42,12 +48,12 @@ class Graph:
     def bounds(self) -> Array:
         return np.cumsum([self.start, *map(math.prod, self.shapes)])
 
-    def tables(self, entries: Array) -> list[Array]:
-        """This input's part of a vector over all entries."""
+    def model(self, potentials: Array) -> Model:
+        """The Markov network of this input's part of a vector over all entries."""
         parts = zip(self.bounds, self.bounds[1:], self.shapes, strict=False)
-        return [entries[low:high].reshape(shape) for low, high, shape in parts]
+        return Model(self.states, self.scopes, tuple(potentials[a:b].reshape(shape) for a, b, shape in parts), False)
 
-    def entries_of(self, labels: Mapping[Any, Any], where: str) -> Array:
+    def entries_of(self, labels: ByLabel[object], where: str) -> Array:
         """The entry that a labelling selects in each table."""
         codes = [
             own.index(value if value in own else match(value, own, "label", f"of {shown(name)} in {where}"))
@@ -56,7 +62,7 @@ class Graph:
         parts = zip(self.scopes, self.shapes, strict=True)
         return np.asarray(self.bounds[:-1] + [np.ravel_multi_index([codes[v] for v in s], shape) for s, shape in parts])
 
-    def ordered(self, labels: Mapping[Any, Any], where: str) -> list[Any]:
+    def ordered(self, labels: ByLabel[object], where: str) -> list[object]:
         """The labels in the order of the variables."""
         if absent := [name for name in self.states if name not in labels]:
             raise SuiteError(
@@ -67,7 +73,7 @@ class Graph:
         return [labels[name] for name in self.states]
 
 
-def labelling(given: Any, where: str) -> dict[Any, Any]:
+def labelling(given: object, where: str) -> dict[Label, Label]:
     """A dict of labels. A list labels the variables 0, 1 and so on, and a 2-D array the variables (row, column)."""
     if hasattr(given, "items"):
         pairs = given.items()
@@ -83,10 +89,10 @@ class Batch:
 
     def __init__(
         self,
-        inputs: Sequence[Any],
-        cliques: Callable[[Any], Any],
-        features: Callable[[Any, Any, Any], Any],
-        states: Any,
+        inputs: Sequence[object],
+        cliques: Cliques,
+        features: Features,
+        states: LabelSets,
         rows: FeatureRows,
     ) -> None:
         self.graphs: list[Graph] = []
@@ -94,7 +100,7 @@ class Batch:
         for number, x in enumerate(inputs):
             self.graphs.append(graph := _graph(cliques(x), states, total, f"input {number}"))
             if (total := total + sum(map(math.prod, graph.shapes))) > MOST_ENTRIES:
-                raise SuiteError(
+                raise TooLarge(
                     f"The cliques' tables pass {MOST_ENTRIES:,} entries at input {number}. Use fewer inputs, smaller "
                     "cliques or, for sequences, ChainCRF."
                 )
@@ -112,13 +118,13 @@ class Batch:
         self._first_tables = np.cumsum([0, *(len(graph.scopes) for graph in self.graphs)])[:-1]
 
     @cached_property
-    def _groups(self) -> list[tuple[Plan, Array, list[int]]]:
-        alike: dict[Any, list[int]] = {}
+    def _groups(self) -> list[tuple[Program, Array, list[int]]]:
+        alike: dict[tuple[Scope, tuple[Scope, ...]], list[int]] = {}
         for number, graph in enumerate(self.graphs):
             alike.setdefault((graph.cards, graph.scopes), []).append(number)
         return [
             (
-                Plan(cards, scopes, range(len(scopes)), beliefs=list(enumerate(scopes))),
+                Program(cards, scopes, range(len(scopes)), beliefs=list(enumerate(scopes))),
                 first.bounds - first.start,
                 group,
             )
@@ -126,11 +132,11 @@ class Batch:
             for first in [self.graphs[group[0]]]
         ]
 
-    def _slices(self) -> Iterator[tuple[Plan, list[int], Array]]:
-        for plan, bounds, group in self._groups:
-            for low in range(0, len(group), plan.slice_rows):
-                part = group[low : low + plan.slice_rows]
-                yield plan, part, np.arange(bounds[-1])[:, None] + [self.graphs[number].start for number in part]
+    def _slices(self) -> Iterator[tuple[Program, list[int], Array]]:
+        for program, bounds, group in self._groups:
+            for low in range(0, len(group), program.slice_rows):
+                part = group[low : low + program.slice_rows]
+                yield program, part, np.arange(bounds[-1])[:, None] + [self.graphs[number].start for number in part]
 
     def scores(self, weights: Array) -> Array:
         """Each entry's log potential, shifted so that the largest in its table is 0."""
@@ -143,8 +149,8 @@ class Batch:
         """Each input's log Z, and each entry's probability."""
         potentials = np.exp(np.maximum(scores, FLOOR))
         log_z, beliefs = np.empty(len(self.graphs)), np.empty(len(scores))
-        for plan, part, where in self._slices():
-            log_z[part], (_, *tables) = plan.run(plan.pack([]), [potentials[where]], len(part))
+        for program, part, where in self._slices():
+            log_z[part], (_, *tables) = program.run(program.pack([]), [potentials[where]], len(part))
             beliefs[where] = np.concatenate([table.reshape(-1, len(part)) for table in tables])
         return log_z, beliefs
 
@@ -158,24 +164,35 @@ class Batch:
             )
         return log_z, beliefs
 
-    def observed(self, labels: Sequence[Mapping[Any, Any]]) -> Array:
+    def observed(self, labels: Sequence[ByLabel[object]]) -> Array:
         """The entry that the labels select in each table."""
         pairs = enumerate(zip(self.graphs, labels, strict=True))
         return np.concatenate([graph.entries_of(given, f"input {number}") for number, (graph, given) in pairs])
+
+    def slope(self, observed: Array, beliefs: Array) -> Array:
+        """The observed features less the expected ones."""
+        return np.asarray(self.design.T @ (np.bincount(observed, minlength=len(beliefs)) - beliefs))
+
+    def models(self, weights: Array) -> list[Model]:
+        """Each input's Markov network."""
+        if (scores := self.scores(weights)).min() < FLOOR:
+            self.infer_exactly(scores)
+        potentials = np.exp(scores)
+        return [graph.model(potentials) for graph in self.graphs]
 
     def log_likelihoods(self, scores: Array, observed: Array, log_z: Array) -> Array:
         """For each input."""
         return np.asarray(np.add.reduceat(scores[observed], self._first_tables) - log_z)
 
 
-def _graph(cliques: Any, states: Any, start: int, where: str) -> Graph:
-    positions: dict[Any, int] = {}
+def _graph(cliques: object, states: LabelSets, start: int, where: str) -> Graph:
+    positions: dict[Label, int] = {}
     scopes = []
     for clique in listed(cliques, f"The cliques of {where}"):
         if not isinstance(clique, tuple | list) or not clique or len(set(clique)) < len(clique):
             raise SuiteError(
-                f"A clique of {where} is {shown(clique)}. Each is a tuple of different variables, such as (0,) or (0, "
-                f"1)."
+                f"A clique of {where} is {shown(clique)}. Each is a tuple of different variables, such as (0,) or "
+                "(0, 1)."
             )
         scopes.append(tuple(positions.setdefault(name, len(positions)) for name in clique))
     if not scopes:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -12,24 +13,25 @@ from suite.core.checks import Check
 from suite.core.posterior import Posterior
 from suite.core.progress import tracked
 from suite.core.random import generator
-from suite.graphs.decisions.elimination import Problem, regrets
-from suite.graphs.learning.fitted import FittedNetwork
-from suite.graphs.uncertain.drawn import MOST_DIAGNOSED, Logs, draw
+from suite.core.saving import Stored
+from suite.graphs.decisions.problem import Problem, regrets
+from suite.graphs.intervals.cpds import MOST_DIAGNOSED, Logs, draw
+from suite.graphs.model.fitted import Fitted
 
 SLICE_ENTRIES = 2**21
 
 
-class Confidence(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Confidence(Stored):
     """The policy's expected utility, and for each decision the chance that each choice is best in each situation."""
 
+    kind: ClassVar[str] = "graphs.Confidence"
     value: Posterior
     p_best: dict[int, Array]
     check: Check
 
 
-def confidence(
-    problem: Problem, fitted: FittedNetwork, policy: Mapping[int, Array], draws: int, seed: int
-) -> Confidence:
+def confidence(problem: Problem, fitted: Fitted, policy: Mapping[int, Array], draws: int, seed: int) -> Confidence:
     """Later decisions keep to the policy in every draw. Solving each draw afresh would let them know the true CPDs,
     and so overstate the value. The fitted network's variables have the same positions in the decision network."""
     p_best: dict[int, Array] = {}
@@ -53,4 +55,6 @@ def confidence(
         return np.concatenate(parts, axis=1)
 
     drawn = draw(fitted, problem.factors, {*problem.named, *problem.decisions}, answer, draws, generator(seed))
-    return Confidence(Posterior.from_draws({"expected_utility": drawn.answers[0]}), p_best, drawn.check)
+    return Confidence(
+        Posterior.from_draws({"expected_utility": drawn.answers[0]}, chains=drawn.chains), p_best, drawn.check
+    )

@@ -4,15 +4,16 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from suite.core.errors import counted, listing, shown, unknown
-from suite.graphs.bayesian import BayesianNetwork
+from suite.core.names import Label
 from suite.graphs.formats import spelling
-from suite.graphs.formats.draft import Draft, require_count, unsupported
+from suite.graphs.formats.builder import Builder, require_count, unsupported
 from suite.graphs.formats.scanning import Scanner, numbers, refusal, token, without_comments
+from suite.graphs.model.network import Model
 
 _STRING = r'"[^"\n]*+"'
 _COMMENTS = re.compile(
@@ -39,9 +40,9 @@ class _Entry(NamedTuple):
     line: int
 
 
-def parse(text: str) -> BayesianNetwork:
+def parse(text: str) -> Model:
     scanner = Scanner(without_comments(text, _COMMENTS) if "//" in text or "/*" in text else text)
-    draft, name, tables = Draft(), None, []
+    builder, name, tables = Builder(), None, []
     while not scanner.done:
         network, variable, header = scanner.expect(_BLOCK, "a network, variable or probability block").groups()
         line = scanner.line
@@ -49,7 +50,7 @@ def parse(text: str) -> BayesianNetwork:
             tables.append((header, _entries(scanner), line))
         elif variable is not None:
             variable = variable.strip().strip('"')
-            draft.declare(variable, _states(scanner, variable), line)
+            builder.declare(variable, _states(scanner, variable), line)
         elif name is None:
             name = network.strip().strip('"')
             scanner.accept(_PROPERTIES)
@@ -57,8 +58,8 @@ def parse(text: str) -> BayesianNetwork:
             raise refusal(line, "A second network starts here. Keep one in each file.")
         scanner.expect(_CLOSE, "a row such as '(yes) 0.9, 0.1;', 'table 0.3, 0.7;' or '}'" if header else "'}'")
     for header, entries, line in tables:
-        _fill(draft, _scope(header, draft, line), entries, line)
-    return draft.network(name or "", scanner.last_line)
+        _fill(builder, _scope(header, builder, line), entries, line)
+    return builder.network(name or "", scanner.last_line)
 
 
 def _names(text: str, count: int | None = None) -> list[str]:
@@ -72,11 +73,11 @@ def _names(text: str, count: int | None = None) -> list[str]:
     return parts if len(parts) == count else words
 
 
-def _scope(header: str, draft: Draft, line: int) -> list[str]:
+def _scope(header: str, builder: Builder, line: int) -> list[str]:
     """The child, then its parents."""
     child, bar, _ = re.sub(_STRING, "name", header).partition("|")
     parts = [part.strip() for part in re.split(r"[|,]", header)]
-    if all(part in draft.states for part in parts) and '"' not in header and not (bar and "," in child):
+    if all(part in builder.states for part in parts) and '"' not in header and not (bar and "," in child):
         return parts
     scope = [quoted or bare for quoted, bare in _NAME.findall(header)]
     if not scope or (bar and len(_names(child)) != 1):
@@ -107,11 +108,11 @@ def _entries(scanner: Scanner) -> list[_Entry]:
     return entries
 
 
-def _fill(draft: Draft, scope: list[str], entries: list[_Entry], line: int) -> None:
+def _fill(builder: Builder, scope: list[str], entries: list[_Entry], line: int) -> None:
     child, *parents = scope
-    *cards, size = draft.link(child, parents, line)
+    *cards, size = builder.link(child, parents, line)
     count = math.prod(cards)
-    positions = [{state: at for at, state in enumerate(draft.states[parent])} for parent in parents]
+    positions = [{state: at for at, state in enumerate(builder.states[parent])} for parent in parents]
     rows: dict[int, list[float]] = {}
     row_lines: dict[int, int] = {}
     default = None
@@ -121,7 +122,7 @@ def _fill(draft: Draft, scope: list[str], entries: list[_Entry], line: int) -> N
                 raise refusal(at, f"{shown(child)} has a whole 'table' and other entries too. Keep one or the other.")
             require_count(values, count * size, f"The table of {shown(child)}", at)
             # Here, unlike everywhere else, the child's state changes slowest.
-            draft.fill(child, np.reshape(values, (size, count)).T.ravel(), lambda _: entries[0].line)
+            builder.fill(child, np.reshape(values, (size, count)).T.ravel(), lambda _: entries[0].line)
             return
         if len(values) != size:
             require_count(values, size, f"A row of {shown(child)}", at)
@@ -132,18 +133,18 @@ def _fill(draft: Draft, scope: list[str], entries: list[_Entry], line: int) -> N
             continue
         row = _row(_names(given, len(parents)), parents, positions, at)
         if row in rows:
-            raise refusal(at, f"The row of {draft.case(child, row)} is already on line {row_lines[row]}.")
+            raise refusal(at, f"The row of {builder.case(child, row)} is already on line {row_lines[row]}.")
         rows[row], row_lines[row] = values, at
     if default is None and len(rows) < count:
         absent = next(row for row in range(count) if row not in rows)
-        raise refusal(line, f"There is no row for {draft.case(child, absent)}, and no default row.")
+        raise refusal(line, f"There is no row for {builder.case(child, absent)}, and no default row.")
     table = np.empty((count, size)) if default is None else np.tile(default, (count, 1))
     if rows:
         table[list(rows)] = list(rows.values())
-    draft.fill(child, table.ravel(), lambda row: row_lines.get(row, line))
+    builder.fill(child, table.ravel(), lambda row: row_lines.get(row, line))
 
 
-def _row(states: list[str], parents: list[str], positions: list[dict[str, int]], line: int) -> int:
+def _row(states: list[str], parents: list[str], positions: list[dict[Label, int]], line: int) -> int:
     if len(states) != len(parents):
         raise refusal(
             line, f"The row ({listing(states)}) needs one state for each of the parents [{listing(parents)}]."
@@ -156,7 +157,7 @@ def _row(states: list[str], parents: list[str], positions: list[dict[str, int]],
     return row
 
 
-def lines(network: BayesianNetwork) -> Iterator[str]:
+def lines(network: Model) -> Iterator[str]:
     states = {variable: list(map(_spelt, listed)) for variable, listed in network.states.items()}
     yield f"network {_spelt(network.name or 'unknown')} {{\n}}"
     for variable, listed in states.items():
@@ -169,6 +170,6 @@ def lines(network: BayesianNetwork) -> Iterator[str]:
         yield "}"
 
 
-def _spelt(name: Any) -> str:
+def _spelt(name: Label) -> str:
     text = spelling.text(name, banned='"')
     return text if _BARE.fullmatch(text) and text not in _KEYWORDS else f'"{text}"'

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from typing import cast
 from xml.parsers.expat import ErrorString
 
 from defusedxml import DefusedXmlException
@@ -101,7 +102,7 @@ def document(raw: bytes, tag: str) -> tuple[Element, int]:
     builder = _Builder()
     try:
         builder.parser.feed(raw)
-        root: Element = builder.parser.close()
+        root = cast(Element, builder.parser.close())  # A parser returns what its target does.
     except ParseError as error:
         hint = " The file may be cut short." if error.code in _CUT_SHORT else ""
         raise refusal(error.position[0], f"The XML is not valid: {ErrorString(error.code)}.{hint}") from None

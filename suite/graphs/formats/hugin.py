@@ -4,15 +4,16 @@ import math
 import re
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from suite.core.errors import shown, unknown
-from suite.graphs.bayesian import BayesianNetwork
+from suite.core.names import Label
 from suite.graphs.formats import spelling
-from suite.graphs.formats.draft import Draft, require_count, unsupported
+from suite.graphs.formats.builder import Builder, require_count, unsupported
 from suite.graphs.formats.scanning import MAX_DEPTH, Scanner, numbers, refusal, token, without_comments
+from suite.graphs.model.network import Model
 
 _STRING = r'"(?:[^"\\]++|\\(?s:.))*+"'
 _COMMENTS = re.compile(rf'{_STRING}|"(?s:.*)|(?P<comment>%[^\n]*+)')
@@ -62,13 +63,13 @@ class _Value(NamedTuple):
         return [re.sub(r'\\(["\\])', r"\1", item[1:-1]) if item[0] == '"' else item for item in found]
 
 
-def parse(text: str) -> BayesianNetwork:
+def parse(text: str) -> Model:
     scanner = Scanner(without_comments(text, _COMMENTS) if "%" in text else text)
     wrapper = scanner.accept(_CLASS)
     name = wrapper[1] if wrapper else ""
     if not wrapper and scanner.accept(_NET):
         name = _text(_block(scanner), "name")
-    draft, potentials = Draft(), []
+    builder, potentials = Builder(), []
     names: dict[str, str] = {}
     while not (scanner.accept(_CLOSE) if wrapper else scanner.done):
         if wrapper and _attributes(scanner):
@@ -86,12 +87,12 @@ def parse(text: str) -> BayesianNetwork:
             raise refusal(line, f"Node {shown(node)} is declared twice.")
         attributes = _block(scanner)
         names[node] = _text(attributes, _TRUE_NAME) or node
-        draft.declare(names[node], _states(attributes), line)
+        builder.declare(names[node], _states(attributes), line)
     if not scanner.done:
         raise refusal(scanner.line, "The class ends here, but the file goes on. Keep one network in each file.")
     for header, attributes, line in potentials:
-        _fill(draft, _scope(header, names, line), attributes, line)
-    return draft.network(name, scanner.last_line)
+        _fill(builder, _scope(header, names, line), attributes, line)
+    return builder.network(name, scanner.last_line)
 
 
 def _attributes(scanner: Scanner) -> dict[str, _Value]:
@@ -155,9 +156,9 @@ def _scope(header: str, names: dict[str, str], line: int) -> list[str]:
     return [names[node] for node in scope]
 
 
-def _fill(draft: Draft, scope: list[str], attributes: dict[str, _Value], line: int) -> None:
+def _fill(builder: Builder, scope: list[str], attributes: dict[str, _Value], line: int) -> None:
     child, *parents = scope
-    shape = draft.link(child, parents, line)
+    shape = builder.link(child, parents, line)
     if _items(attributes, "model_data"):
         raise refusal(
             attributes["model_data"].line,
@@ -178,13 +179,13 @@ def _fill(draft: Draft, scope: list[str], attributes: dict[str, _Value], line: i
     if (bad := (sums == 0) | (sums == math.inf)).any():
         at = int(bad.argmax())
         raise refusal(
-            line, f"The weights of {draft.case(child, at)} sum to {sums[at, 0]:g}, so they can't be normalised."
+            line, f"The weights of {builder.case(child, at)} sum to {sums[at, 0]:g}, so they can't be normalised."
         )
     # Rows that already sum to one are left alone, so that writing and reading change nothing.
-    draft.fill(child, (weights / np.where(np.abs(sums - 1) > 1e-12, sums, 1)).ravel())
+    builder.fill(child, (weights / np.where(np.abs(sums - 1) > 1e-12, sums, 1)).ravel())
 
 
-def lines(network: BayesianNetwork) -> Iterator[str]:
+def lines(network: Model) -> Iterator[str]:
     nodes = spelling.identifiers(network.variables, _KEYWORDS)
     yield f"net\n{{\n    name = {_quoted(network.name or 'unknown')};\n}}"
     for variable, states in network.states.items():
@@ -202,5 +203,5 @@ def lines(network: BayesianNetwork) -> Iterator[str]:
         yield "}"
 
 
-def _quoted(name: Any) -> str:
+def _quoted(name: Label) -> str:
     return '"' + spelling.text(name, banned='"\\') + '"'

@@ -4,16 +4,15 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from numbers import Real
-from typing import Any
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
-from suite.core.names import label
+from suite.core.names import Label, label
 
 _IDENTIFIER = re.compile(r"[A-Za-z][A-Za-z0-9_]*")
 
 
-def text(name: Any, banned: str = "") -> str:
+def text(name: Label, banned: str = "") -> str:
     """A name as text, if a file can hold it. ``banned`` lists the characters that the format has no way to write."""
     if not isinstance(name, str | Real) or not (spelt := label(name)):
         raise SuiteError(f"A name in a file is a number or some text, not {shown(name)}. Rename it, or use save().")
@@ -25,7 +24,7 @@ def text(name: Any, banned: str = "") -> str:
     return spelt
 
 
-def identifiers(names: Iterable[Any], reserved: frozenset[str] = frozenset()) -> dict[Any, str]:
+def identifiers(names: Iterable[Label], reserved: frozenset[str] = frozenset()) -> dict[Label, str]:
     """A different identifier for each name. A name that is one already stands for itself."""
     spelt = {name: text(name) for name in names}
     kept = {word for word in spelt.values() if _IDENTIFIER.fullmatch(word)} - reserved

@@ -3,21 +3,20 @@
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from itertools import accumulate
-from typing import Any
 
 import numpy as np
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, shown
-from suite.core.names import match
-from suite.graphs.bayesian import BayesianNetwork
+from suite.core.names import Label
 from suite.graphs.formats import spelling
-from suite.graphs.formats.draft import MAX_STATES, Draft, from_agrum
+from suite.graphs.formats.builder import MAX_STATES, Builder, from_agrum
 from suite.graphs.formats.scanning import numbers, refusal
-from suite.graphs.markov import MarkovNetwork
-from suite.graphs.network import Network
+from suite.graphs.model.building import markov
+from suite.graphs.model.evidence import Observed
+from suite.graphs.model.network import Model
 from suite.prob.factor import MAX_ENTRIES, MAX_VARIABLES
 
 _AGRUM_SCOPE = re.compile(r"^\d++(?: \d++)++   # ", re.MULTILINE)
@@ -84,20 +83,20 @@ class _Words:
             raise refusal(self.line, f"Expected the end of the file, not {shown(word)}. A count may be wrong.")
 
 
-def parse(text: str) -> BayesianNetwork | MarkovNetwork:
-    words, draft = _Words(text), Draft()
+def parse(text: str) -> Model:
+    words, builder = _Words(text), Builder()
     (kind,) = words.take(1, "BAYES or MARKOV")
     if kind.upper() not in ("BAYES", "MARKOV"):
         raise refusal(words.line, f"Expected BAYES or MARKOV, not {shown(kind)}.")
     directed, count = kind.upper() == "BAYES", words.integer("the number of variables", 1, MAX_STATES)
     for variable in range(count):
-        draft.declare(variable, range(words.integer("a number of states", 1, MAX_STATES)), words.line)
+        builder.declare(variable, range(words.integer("a number of states", 1, MAX_STATES)), words.line)
     scopes = []
     for _ in range(words.integer("the number of tables", *((count, count) if directed else (0, MAX_ENTRIES)))):
         size = words.integer("the number of variables in a table", int(directed), MAX_VARIABLES)
         scope = [words.integer("a variable", 0, count - 1) for _ in range(size)]
         scopes.append(
-            (scope, draft.link(scope[-1], scope[:-1], words.line) if directed else draft.reserve(scope, words.line))
+            (scope, builder.link(scope[-1], scope[:-1], words.line) if directed else builder.reserve(scope, words.line))
         )
     if directed and len(_AGRUM_SCOPE.findall(text)) == count and any(len(scope) > 2 for scope, _ in scopes):
         raise from_agrum(words.line, "the comments")
@@ -106,14 +105,14 @@ def parse(text: str) -> BayesianNetwork | MarkovNetwork:
         line_of = words.row_lines(math.prod(shape[-1:]))
         factors.append((scope, table := words.table(shape, f"the table over {scope}")))
         if directed:
-            draft.fill(scope[-1], table.ravel(), line_of)
+            builder.fill(scope[-1], table.ravel(), line_of)
     words.finish()
     if directed:
-        return draft.network("", words.line, _ADVICE)
-    return MarkovNetwork(factors, states=draft.states)
+        return builder.network("", words.line, _ADVICE)
+    return markov(factors, builder.states)
 
 
-def lines(network: Network) -> Iterator[str]:
+def lines(network: Model) -> Iterator[str]:
     yield "BAYES" if network.directed else "MARKOV"
     yield f"{len(network.cards)}\n{' '.join(map(str, network.cards))}\n{len(network.scopes)}"
     yield from (" ".join(map(str, (len(scope), *scope))) for scope in network.scopes)
@@ -122,7 +121,7 @@ def lines(network: Network) -> Iterator[str]:
         yield from spelling.rows(table)
 
 
-def parse_evidence(text: str, network: Network) -> dict[Any, Any]:
+def parse_evidence(text: str, network: Model) -> dict[Label, Label]:
     """A count and that many pairs make an odd number of words. A number of samples before them makes it even."""
     words = _Words(text)
     lengths = [length for length in words.lengths if length]
@@ -136,7 +135,7 @@ def parse_evidence(text: str, network: Network) -> dict[Any, Any]:
                 words.line,
                 f"The file is cut short, or holds {counted(samples, 'sample')} of evidence. It must hold exactly one.",
             )
-    evidence: dict[Any, Any] = {}
+    evidence: dict[Label, Label] = {}
     for _ in range(words.integer("the number of observed variables", 0, len(network.cards))):
         at = words.integer("a variable", 0, len(network.cards) - 1)
         variable = network.variables[at]
@@ -147,15 +146,7 @@ def parse_evidence(text: str, network: Network) -> dict[Any, Any]:
     return evidence
 
 
-def evidence_line(evidence: Mapping[Any, Any], network: Network) -> str:
-    if not isinstance(evidence, Mapping):
-        raise SuiteError(f"Evidence is a dict of variables and their states, not {shown(evidence)}.")
-    pairs: dict[int, int] = {}
-    for name, state in evidence.items():
-        if (at := network.position(name)) in pairs:
-            raise SuiteError(f"The evidence names {shown(name)} twice.")
-        if isinstance(state, Mapping):
-            raise SuiteError(f"A UAI file can't hold the soft evidence on {shown(name)}. Give one state.")
-        states = network.states[network.variables[at]]
-        pairs[at] = states.index(match(state, states, "state", f"of {shown(name)}"))
-    return " ".join([str(len(pairs)), *(f"{at} {state}" for at, state in pairs.items())])
+def evidence_line(observed: Observed) -> str:
+    if soft := observed.network.names(observed.soft):
+        raise SuiteError(f"A UAI file can't hold the soft evidence on {shown(soft[0])}. Give one state.")
+    return " ".join([str(len(observed.hard)), *(f"{at} {state}" for at, state in observed.hard.items())])

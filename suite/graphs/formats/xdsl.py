@@ -1,22 +1,23 @@
 """GeNIe's XDSL."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from html import escape
-from typing import Any
 
 import numpy as np
 
+from suite.core.arguments import not_one
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown, unknown
-from suite.graphs.bayesian import BayesianNetwork, topological
-from suite.graphs.decisions.network import DecisionNetwork
+from suite.core.names import Label
 from suite.graphs.formats import spelling
-from suite.graphs.formats.draft import Draft, from_agrum, require_count, unsupported
+from suite.graphs.formats.builder import Builder, from_agrum, require_count, unsupported
 from suite.graphs.formats.elements import Element, Node, document
-from suite.graphs.formats.listing import Entry, entries
+from suite.graphs.formats.nodes import Entry, entries
 from suite.graphs.formats.scanning import refusal
-from suite.prob.distribution import ROUNDING
+from suite.graphs.model.building import Parents
+from suite.graphs.model.influence import Diagram
+from suite.graphs.model.network import Model, topological
 
 # Ids must be identifiers, and parents must come first. These user properties keep what that would lose.
 _TRUE_NAME, _TRUE_STATE, _TRUE_ORDER = "suite_name", "suite_state_", "suite_order"
@@ -25,15 +26,15 @@ _VALUES = {"utility": ["utilities"], "mau": ["weights"]}
 _PARTS: dict[str, list[str]] = _CHANCE | _VALUES | {"decision": []}
 
 
-def parse(raw: bytes) -> BayesianNetwork | DecisionNetwork:
+def parse(raw: bytes) -> Model | Diagram:
     root, last_line = document(raw, "smile")
     root.allow(["nodes", "properties", "extensions", "cases", "observationcost"])
-    found, draft = nodes(root), Draft()
+    found, builder = nodes(root), Builder()
     for node in found:
         if node.kind not in _PARTS:
             raise unsupported(node.line, f"{'an' if node.kind[0] in 'aeio' else 'a'} {node.kind} node", node.name)
         if node.kind not in _VALUES:
-            draft.declare(node.name, node.states, node.line)
+            builder.declare(node.name, node.states, node.line)
     for genie in (genie for extensions in root.all("extensions") for genie in extensions.all("genie")):
         if "agrum" in genie.attributes.get("app", "").lower() and any(len(node.parents) > 1 for node in found):
             raise from_agrum(genie.line, "the attribute 'app'")
@@ -41,17 +42,17 @@ def parse(raw: bytes) -> BayesianNetwork | DecisionNetwork:
         assert node.definition
         node.definition.allow(["state", "parents", "property", *_PARTS[node.kind]])
         if node.kind == "decision":
-            draft.decision(node.name, node.parents, node.line)
+            builder.decision(node.name, node.parents, node.line)
         elif node.kind in _CHANCE:
-            shape = draft.link(node.name, node.parents, node.line)
-            draft.fill(node.name, _table(node, node.definition, shape))
-    _add_utilities(draft, [node for node in found if node.kind in _VALUES])
-    return draft.model(_properties(*root.all("properties")).get(_TRUE_NAME, root.attributes.get("id", "")), last_line)
+            shape = builder.link(node.name, node.parents, node.line)
+            builder.fill(node.name, _table(node, node.definition, shape))
+    _add_utilities(builder, [node for node in found if node.kind in _VALUES])
+    return builder.model(_properties(*root.all("properties")).get(_TRUE_NAME, root.attributes.get("id", "")), last_line)
 
 
-def _add_utilities(draft: Draft, found: list[Node]) -> None:
+def _add_utilities(builder: Builder, found: list[Node]) -> None:
     """A MAU node is a weighted sum of utilities. Its weights are multiplied into their tables."""
-    named = {node.name: node for node in found}
+    named: dict[Label, Node] = {node.name: node for node in found}
     parts = {node.name: node.parents if node.kind == "mau" else [] for node in found}
     for name, listed in parts.items():
         if stray := [part for part in listed if part not in parts]:
@@ -66,7 +67,7 @@ def _add_utilities(draft: Draft, found: list[Node]) -> None:
     for node in found:
         if node.kind == "utility" and node.definition:
             values = [weights[node.name] * x for x in node.definition.one("utilities").numbers(signed=True)]
-            draft.utility(node.name, node.parents, values, node.line)
+            builder.utility(node.name, node.parents, values, node.line)
 
 
 def nodes(root: Element) -> list[Node]:
@@ -133,7 +134,7 @@ def _noisy_max(name: str, element: Element, shape: tuple[int, ...]) -> Array:
     rows = np.reshape(values, (-1, size))
     with np.errstate(over="ignore"):
         sums = rows.sum(axis=1, keepdims=True)
-    if (bad := np.abs(sums - 1) > ROUNDING).any():
+    if (bad := not_one(sums)).any():
         at = int(bad.argmax())
         raise refusal(
             parameters.line, f"Row {at + 1} of the parameters of {shown(name)} sums to {sums[at, 0]:.6g}, not 1."
@@ -163,7 +164,7 @@ def _weaker(table: Array) -> Array:
     return later
 
 
-def lines(network: BayesianNetwork | DecisionNetwork) -> Iterator[str]:
+def lines(network: Model | Diagram) -> Iterator[str]:
     listed, title = entries(network), network.name or "unknown"
     ids, key = spelling.identifiers(listed), spelling.identifiers([title])[title]
     order = _parents_first(network.parents)
@@ -177,7 +178,7 @@ def lines(network: BayesianNetwork | DecisionNetwork) -> Iterator[str]:
     for variable in order:
         yield from _node(variable, listed[variable], ids)
     yield f'  </nodes>\n  <extensions>\n    <genie version="1.0" app="suite" name="{escape(title)}">'
-    depths: dict[Any, int] = {}
+    depths: dict[Label, int] = {}
     widths: dict[int, int] = {}
     for variable in order:
         # GeNIe draws a node where the file says, so give each generation a row.
@@ -191,7 +192,7 @@ def lines(network: BayesianNetwork | DecisionNetwork) -> Iterator[str]:
     yield "    </genie>\n  </extensions>\n</smile>"
 
 
-def _parents_first(parents: Mapping[Any, Sequence[Any]]) -> list[Any]:
+def _parents_first(parents: Parents) -> list[Label]:
     """The network's own order if that will do."""
     position = {name: at for at, name in enumerate(parents)}
     if all(position[parent] < position[child] for child, listed in parents.items() for parent in listed):
@@ -199,7 +200,7 @@ def _parents_first(parents: Mapping[Any, Sequence[Any]]) -> list[Any]:
     return topological(parents)
 
 
-def _node(variable: Any, entry: Entry, ids: dict[Any, str]) -> Iterator[str]:
+def _node(variable: Label, entry: Entry, ids: dict[Label, str]) -> Iterator[str]:
     states = spelling.identifiers(entry.states)
     if len(states) == 1:
         raise SuiteError(f"A GeNIe node needs two or more states, and {shown(variable)} has one. Write .xmlbif.")
@@ -216,5 +217,5 @@ def _node(variable: Any, entry: Entry, ids: dict[Any, str]) -> Iterator[str]:
     yield f"    </{tag}>"
 
 
-def _property(key: str, name: Any) -> str:
+def _property(key: str, name: Label) -> str:
     return f'      <property id="{key}">{escape(spelling.text(name))}</property>'

@@ -2,42 +2,42 @@
 
 from collections.abc import Iterator
 from html import escape
-from typing import Any
 
 from suite.core.errors import SuiteError, shown, unknown
-from suite.graphs.bayesian import BayesianNetwork
-from suite.graphs.decisions.network import DecisionNetwork
+from suite.core.names import Label
 from suite.graphs.formats import spelling
-from suite.graphs.formats.draft import Draft, unsupported
+from suite.graphs.formats.builder import Builder, unsupported
 from suite.graphs.formats.elements import Element, Node, document
-from suite.graphs.formats.listing import entries
+from suite.graphs.formats.nodes import entries
 from suite.graphs.formats.scanning import refusal
+from suite.graphs.model.influence import Diagram
+from suite.graphs.model.network import Model
 
 
-def parse(raw: bytes) -> BayesianNetwork | DecisionNetwork:
+def parse(raw: bytes) -> Model | Diagram:
     root, last_line = document(raw, "bif")
     if (version := root.attributes.get("version", "0.3")) != "0.3":
         raise refusal(root.line, f"XMLBIF version {shown(version)} is not supported, only 0.3.")
     root.allow(["network"])
-    network, draft = root.one("network"), Draft()
+    network, builder = root.one("network"), Builder()
     found = nodes(network)
     for node in found:
         if node.kind not in ("nature", "chance", "decision", "utility"):
             raise unsupported(node.line, f"a {node.kind} node", node.name)
         if node.kind != "utility":
-            draft.declare(node.name, node.states, node.line)
+            builder.declare(node.name, node.states, node.line)
         elif len(node.states) > 1:
             raise refusal(node.line, f"{shown(node.name)} is a utility node, so it can't have several outcomes.")
     for node in found:
         if node.kind == "decision":
-            draft.decision(node.name, node.parents, (node.definition or node).line)
+            builder.decision(node.name, node.parents, (node.definition or node).line)
         elif node.kind == "utility":
             values = node.definition.one("table").numbers(signed=True) if node.definition else []
-            draft.utility(node.name, node.parents, values, (node.definition or node).line)
+            builder.utility(node.name, node.parents, values, (node.definition or node).line)
         elif node.definition:
-            draft.link(node.name, node.parents, node.definition.line)
-            draft.fill(node.name, node.definition.one("table").numbers())
-    return draft.model(network.text_of("name"), last_line)
+            builder.link(node.name, node.parents, node.definition.line)
+            builder.fill(node.name, node.definition.one("table").numbers())
+    return builder.model(network.text_of("name"), last_line)
 
 
 def nodes(network: Element) -> list[Node]:
@@ -63,7 +63,7 @@ def nodes(network: Element) -> list[Node]:
     return found
 
 
-def lines(network: BayesianNetwork | DecisionNetwork) -> Iterator[str]:
+def lines(network: Model | Diagram) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>'
     yield _tagged("NAME", network.name or "unknown")
     listed = entries(network)
@@ -82,7 +82,7 @@ def lines(network: BayesianNetwork | DecisionNetwork) -> Iterator[str]:
     yield "</NETWORK>\n</BIF>"
 
 
-def _tagged(tag: str, name: Any) -> str:
+def _tagged(tag: str, name: Label) -> str:
     text = spelling.text(name)
     if text != text.strip():
         raise SuiteError(f"XMLBIF can't hold the outer spaces of {shown(name)}. Rename it, or write .xdsl.")

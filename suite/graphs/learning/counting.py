@@ -6,15 +6,15 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
-from scipy import special
+import scipy
 
 from suite.core.arrays import Array
 from suite.core.compiled import kernel
 from suite.core.parts import Parts
-from suite.graphs.exact.cases import Cases
+from suite.graphs.inference.exact.cases import Cases
 from suite.graphs.learning.records import Block
-from suite.graphs.logmodel import Flat
-from suite.graphs.network import Network
+from suite.graphs.model.logs import Flat
+from suite.graphs.model.network import Model
 
 STRETCH = 4096
 
@@ -41,7 +41,7 @@ def count(block: Block, scope: Sequence[int], cards: Sequence[int]) -> Array:
     return counts.reshape(shape)
 
 
-def complete_counts(block: Block, network: Network) -> list[Array]:
+def complete_counts(block: Block, network: Model) -> list[Array]:
     """Each factor's counts over the cases with no empty cell, then the weight of all cases and of the empty cells."""
     whole, empty = block, 0.0
     if block.codes.min(initial=0) < 0:
@@ -62,7 +62,7 @@ def incomplete(block: Block) -> Block:
 class Gaps:
     """The E-step for one block. Factors that are always observed are counted once, and the plan covers the rest."""
 
-    def __init__(self, block: Block, network: Network) -> None:
+    def __init__(self, block: Block, network: Model) -> None:
         certain = block.codes.min(axis=1, initial=0) >= 0
         self._open = [at for at, scope in enumerate(network.scopes) if not certain[list(scope)].all()]
         self._counts = [
@@ -86,7 +86,7 @@ class Gaps:
 
 
 def log_mass(counts: Sequence[Array], tables: Sequence[Array]) -> float:
-    return float(sum(special.xlogy(n, table).sum() for n, table in zip(counts, tables, strict=True)))
+    return float(sum(scipy.special.xlogy(n, table).sum() for n, table in zip(counts, tables, strict=True)))
 
 
 def expected_counts(complete: Sequence[Array], gaps: Parts[Gaps], tables: Sequence[Array]) -> tuple[float, list[Array]]:

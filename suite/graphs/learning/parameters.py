@@ -2,132 +2,76 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from suite.core.arguments import positive
 from suite.core.arrays import Array
 from suite.core.checks import Check
-from suite.core.em import MAX_ITER, TOL, Climb, Steps
+from suite.core.em import Climb, Steps
 from suite.core.errors import SuiteError, counted, listing, shown, unknown
-from suite.core.files import Sheet, file_of
-from suite.core.names import as_list, option
+from suite.core.names import Names, option, several
 from suite.core.parts import Parts
-from suite.core.random import Seed, seed_of
 from suite.data import TableLike
-from suite.graphs.bayesian import BayesianNetwork, topological
 from suite.graphs.learning import counting
-from suite.graphs.learning.fitted import Experience, FittedNetwork
-from suite.graphs.learning.records import Block, Records
-from suite.prob.factor import checked_states, refuse_large
+from suite.graphs.learning.records import NO_WEIGHT, Block, Records, Weights
+from suite.graphs.model.building import bayesian, families, uniform
+from suite.graphs.model.fitted import Experience, Fitted
+from suite.graphs.model.network import Model, normalised
+from suite.prob.factor import GivenStates, checked_states
 
 MOST_KEPT_CELLS = 50_000_000
 HIDDEN_RESTARTS = 10
 EXPERT_STRENGTH = 10
+COUNTED = "The counts are complete, so no iteration was needed."
 
 
 def fit(
-    edges: Any,
+    edges: object,
     table: TableLike,
-    *,
-    prior: str | BayesianNetwork | None = "uniform",
-    strength: float | None = None,
-    states: Mapping[Any, Any] | None = None,
-    weights: Any = None,
-    missing: Any = (),
-    max_iter: int = MAX_ITER,
-    tol: float = TOL,
-    rng: Seed = 0,
-    encoding: str | None = None,
-    sheet: Sheet = None,
-) -> FittedNetwork:
-    """A Bayesian network with these (parent, child) edges, and CPDs learned from the table. Empty cells go to EM.
-
-    ``prior`` is 'uniform' (``strength`` in each cell), 'bdeu' (``strength`` in each table), an expert's network
-    (``strength`` in each row), or None for maximum likelihood. ``missing`` lists more spellings of an empty cell.
-    """
-    network: FittedNetwork = fit_with_hidden(
-        edges,
-        file_of(table, encoding, sheet),
-        {},
-        prior,
-        strength,
-        states,
-        weights,
-        missing,
-        None,
-        None,
-        max_iter,
-        tol,
-        rng,
-    ).model
-    return network
-
-
-def fit_with_hidden(
-    edges: Any,
-    table: TableLike,
-    hidden: Mapping[Any, Any],
-    prior: Any,
+    prior: object,
     strength: float | None,
-    states: Mapping[Any, Any] | None,
-    weights: Any,
-    missing: Any,
-    start: BayesianNetwork | None,
-    restarts: int | None,
+    states: GivenStates | None,
+    weights: Weights,
+    missing: Names,
     max_iter: int,
     tol: float,
-    rng: Seed,
-) -> Climb:
-    given, hidden = checked_states(states or {}), checked_states(hidden)
-    parents = families(edges)
-    for name in hidden:
+    seed: int,
+    hidden: GivenStates | None = None,
+    start: object = None,
+    restarts: int | None = None,
+) -> Climb[Fitted, None]:
+    given, unseen, parents = checked_states(states or {}), checked_states(hidden or {}), families(edges)
+    for name in unseen:
         if name not in parents:
             raise unknown("hidden variable", name, parents, "in the edges")
-    known: dict[Any, Any] = {}
-    for source in (start, prior, edges):
-        known |= getattr(source, "states", {})
-    known |= given | hidden
+    known = {name: x for source in (start, prior, edges) for name, x in getattr(source, "states", {}).items()}
     variables = list(dict.fromkeys([*parents, *given])) if parents else None
-    records = Records.read(
-        table, variables, known, list(hidden), weights, [*getattr(edges, "missing", ()), *as_list(missing)]
-    )
-    shape = uniform_network(records.states, parents)
-    pseudo = pseudo_counts(shape, prior, strength)
+    marks = [*getattr(edges, "missing", ()), *several(missing)]
+    records = Records.read(table, variables, known | given | unseen, list(unseen), weights, marks)
+    shape = uniform(records.states, parents)
+    pseudo = _pseudo_counts(shape, prior, strength)
     first = None if start is None else _aligned(start, shape, "start")
-    random = 1 if first or not hidden or isinstance(prior, BayesianNetwork) else HIDDEN_RESTARTS
-    nothing = Experience(pseudo, [np.zeros(x.shape) for x in pseudo], None, 0.0, 0.0, tuple(hidden))
-    return learn(shape, nothing, records, first, random if restarts is None else restarts, max_iter, tol, seed_of(rng))
+    if restarts is None:
+        restarts = 1 if first or not unseen or hasattr(prior, "model") else HIDDEN_RESTARTS
+    nothing = Experience(pseudo, [np.zeros(x.shape) for x in pseudo], None, 0.0, 0.0, tuple(unseen))
+    return _learn(shape, nothing, records, first, restarts, max_iter, tol, seed)
 
 
-def families(edges: Any) -> dict[Any, list[Any]]:
-    """Each variable's parents, from (parent, child) pairs, {child: parents}, or anything with ``parents``."""
-    edges = getattr(edges, "parents", edges)
-    parents: dict[Any, list[Any]] = {}
-    if isinstance(edges, Mapping):
-        parents = {child: [] for child in edges}
-        edges = [(parent, child) for child, listed in edges.items() for parent in as_list(listed)]
-    for edge in as_list(edges):
-        if isinstance(edge, str) or len(ends := as_list(edge)) != 2:
-            raise SuiteError(f"An edge is a pair (parent, child), not {shown(edge)}.")
-        parents.setdefault(ends[0], [])
-        parents[ends[1]] = list(dict.fromkeys([*parents.get(ends[1], []), ends[0]]))
-    topological(parents)
-    return parents
+def update(fitted: Fitted, table: TableLike, weights: Weights, missing: Names, max_iter: int, tol: float) -> Fitted:
+    model, before = fitted.model, fitted.experience
+    records = Records.read(
+        table, model.variables, model.states, before.hidden, weights, [*before.missing, *several(missing)]
+    )
+    # A zero from an unsmoothed fit would make a new row impossible before EM could move it.
+    first = [normalised(x + 1e-6 * (not prior.any())) for x, prior in zip(model.tables, before.prior, strict=True)]
+    return _learn(model, before, records, first, 1, max_iter, tol, 0).model
 
 
-def uniform_network(states: Mapping[Any, Sequence[Any]], parents: Mapping[Any, Sequence[Any]]) -> BayesianNetwork:
-    """The structure, once its tables are known to fit in memory."""
-    shapes = {name: [len(states[other]) for other in (*parents.get(name, ()), name)] for name in states}
-    for name, shape in shapes.items():
-        refuse_large(shape, f"The CPD of {shown(name)}", "Give it fewer parents, or merge some of their states.")
-    return BayesianNetwork.from_arrays(states, parents, {name: np.full(x, 1 / x[-1]) for name, x in shapes.items()})
-
-
-def pseudo_counts(shape: BayesianNetwork, prior: Any, strength: float | None) -> list[Array]:
-    if isinstance(prior, BayesianNetwork):
+def _pseudo_counts(shape: Model, prior: object, strength: float | None) -> list[Array]:
+    if hasattr(prior, "model"):
         size = positive(EXPERT_STRENGTH if strength is None else strength, "strength")
         return [size * table for table in _aligned(prior, shape, "prior")]
     kind, size = (
@@ -137,10 +81,10 @@ def pseudo_counts(shape: BayesianNetwork, prior: Any, strength: float | None) ->
     return [np.full(x.shape, {"uniform": size, "bdeu": size / x.size, "none": 0.0}[kind]) for x in shape.tables]
 
 
-def _aligned(other: BayesianNetwork, shape: BayesianNetwork, what: str) -> list[Array]:
+def _aligned(given: object, shape: Model, what: str) -> list[Array]:
     """Another network's tables on these axes, matched by name. It may have fewer edges, but not more."""
-    if not isinstance(other, BayesianNetwork):
-        raise SuiteError(f"{what} must be a BayesianNetwork, not {shown(other)}.")
+    if not isinstance(other := getattr(given, "model", None), Model) or not other.directed:
+        raise SuiteError(f"{what} must be a BayesianNetwork, not {shown(given)}.")
     tables = []
     for name, factor in zip(shape.variables, shape.factors, strict=True):
         theirs = other.factors[other.position(name)]
@@ -152,14 +96,8 @@ def _aligned(other: BayesianNetwork, shape: BayesianNetwork, what: str) -> list[
     return tables
 
 
-def normalised(counts: Array) -> Array:
-    """Rows that sum to one. A row with no counts is uniform."""
-    counts = counts + ~counts.any(axis=-1, keepdims=True)
-    return np.asarray(counts / counts.sum(axis=-1, keepdims=True))
-
-
-def learn(
-    shape: BayesianNetwork,
+def _learn(
+    shape: Model,
     before: Experience,
     records: Records,
     first: Sequence[Array] | None,
@@ -167,16 +105,16 @@ def learn(
     max_iter: int,
     tol: float,
     seed: int,
-) -> Climb:
+) -> Climb[Fitted, None]:
     """Add the records to earlier experience. The climb's model is the fitted network."""
     *added, (rows, empty) = records.blocks.total(counting.complete_counts, shape)
     rows, empty, pseudo = float(before.rows + rows), float(before.empty + empty), before.prior
     if not rows:
-        raise SuiteError("Every row has a weight of 0, so there is nothing to learn from.")
+        raise SuiteError(NO_WEIGHT)
     complete = [a + b for a, b in zip(before.counts, added, strict=True)]
-    checks, kept = list(records.checks), None
+    checks, kept, hidden = list(records.checks), None, set(shape.positions(list(before.hidden)))
 
-    def maximise(counts: Sequence[Array], _: Any = None) -> list[Array]:
+    def maximise(counts: Sequence[Array], _: object = None) -> Sequence[Array]:
         return [normalised(n + alpha) for n, alpha in zip(counts, pseudo, strict=True)]
 
     def start(number: int, rng: np.random.Generator) -> Sequence[Array]:
@@ -188,9 +126,8 @@ def learn(
                 for n, alpha in zip(complete, pseudo, strict=True)
             ]
         )
-        blind = set(shape.positions(list(before.hidden)))
         return [
-            normalised(x * rng.gamma(2, size=x.shape)) if number or blind.intersection(scope) else x
+            normalised(x * rng.gamma(2, size=x.shape)) if number or hidden.intersection(scope) else x
             for x, scope in zip(base, shape.scopes, strict=True)
         ]
 
@@ -218,36 +155,22 @@ def learn(
             )
     else:
         total = counting.log_mass(complete, tables := maximise(complete))
-        climb = Climb(
-            tables,
-            complete,
-            total,
-            [total + counting.log_mass(pseudo, tables)],
-            True,
-            "The counts are complete, so no iteration was needed.",
-        )
-    unseen = sum(int((n.sum(axis=-1) < 1e-9).sum()) for n in climb.statistics)
+        history = [total + counting.log_mass(pseudo, tables)]
+        climb = Climb(tables, complete, total, history, True, COUNTED)
+    expected = climb.statistics or complete
+    unseen = sum(int((n.sum(axis=-1) < 1e-9).sum()) for n in expected)
     if unseen:
         checks.append(Check("coverage", False, f"{counted(unseen, 'CPD row')} had no data, and kept the prior."))
-    informed = shape.relevant(set(range(len(shape.cards))).difference(shape.positions(list(before.hidden))))
+    informed = shape.relevant(set(range(len(shape.cards))) - hidden)
     if blind := [name for name in before.hidden if shape.position(name) not in informed]:
         message = f"No observed variable depends on {listing(blind)}, so the data says nothing about it."
         checks.append(Check("hidden", False, message))
-    experience = Experience(
-        pseudo,
-        complete if kept else climb.statistics,
-        kept and tuple(kept),
-        rows,
-        empty,
-        before.hidden,
-        records.missing,
-    )
+    counts = complete if kept else expected
+    experience = Experience(pseudo, counts, tuple(kept) if kept else None, rows, empty, before.hidden, records.missing)
     if empty:
         checks.insert(0, Check("convergence", climb.converged, climb.message))
-    network = FittedNetwork.from_arrays(
-        shape.states, shape.parents, dict(zip(shape.variables, climb.model, strict=True))
+    model = bayesian(shape.states, shape.parents, dict(zip(shape.variables, climb.model, strict=True)))
+    fitted = Fitted(
+        replace(model, missing=records.missing), experience, expected, np.array(climb.history), tuple(checks)
     )
-    network.remember(experience, climb.statistics, np.array(climb.history), tuple(checks))
-    return Climb(
-        network, None, climb.log_likelihood, climb.history, climb.converged, climb.message, rivals=climb.rivals
-    )
+    return Climb(fitted, None, climb.log_likelihood, climb.history, climb.converged, climb.message, rivals=climb.rivals)

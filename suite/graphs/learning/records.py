@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.names import as_list, label
+from suite.core.names import Label, Names, as_list, label, several
 from suite.core.parts import Parts
 from suite.data import TableLike, Wanted
 from suite.data.encoding import kinds
@@ -22,6 +23,8 @@ from suite.data.table.columns import Columns
 from suite.data.table.reading import read_parts
 from suite.prob.factor import States, checked_states
 
+Weights: TypeAlias = str | ArrayLike | None
+NO_WEIGHT = "Every row has a weight of 0, so there is nothing to learn from."
 ROWS_PER_STATE = 30  # With this many, a state that is seen once looks like a slip.
 
 
@@ -49,33 +52,33 @@ class Block(NamedTuple):
 class Records:
     """``blocks`` follow the order of ``states``. A hidden variable's cells are all empty."""
 
-    states: dict[Any, tuple[Any, ...]]
+    states: dict[Label, tuple[Label, ...]]
     blocks: Parts[Block]
     checks: tuple[Check, ...]
-    missing: tuple[Any, ...]
+    missing: tuple[Label, ...]
 
     @classmethod
     def read(
         cls,
         table: TableLike,
-        variables: Sequence[Any] | None,
+        variables: Sequence[Label] | None,
         known: States,
-        hidden: Sequence[Any] = (),
-        weights: Any = None,
-        missing: Any = (),
+        hidden: Sequence[Label] = (),
+        weights: Weights = None,
+        missing: Names = (),
     ) -> Records:
         """Read these variables, or all the columns. ``known`` gives the states of some, and the rest are found."""
         if weights is not None and not isinstance(weights, str):
             table = in_pandas(table)
             if not isinstance(table, pd.DataFrame) or np.shape(weights) != (len(table),):
                 raise SuiteError("weights is the name of a column, or a number for each row of a DataFrame.")
-            table, weights = table.assign(**{"(weights)": weights}), "(weights)"
+            table, weights = table.assign(**{"(weights)": np.asarray(weights)}), "(weights)"
         seen = [name for name in (known if variables is None else variables) if name not in hidden]
         if variables is not None and not seen:
             raise SuiteError("Name one or more variables that have a column in the table.")
-        if weights in map(label, seen):
+        if weights is not None and weights in map(label, seen):
             raise SuiteError(f"Column {shown(weights)} can't be both the weights and a variable.")
-        marks, weighted = tuple(dict.fromkeys(as_list(missing))), as_list(weights)
+        marks, weighted = tuple(dict.fromkeys(several(missing))), as_list(weights)
         parts = read_parts(table, Wanted([*map(label, seen)], weighted, (), weighted, marks, others=variables is None))
         found = {x.name: x for x in parts.total(kinds.profiles)} if {*(variables or [None])} - {*known} else {}
         states, checks = {}, list[Check]()
@@ -99,7 +102,7 @@ def _doubts(column: kinds.Profile, weighted: bool) -> list[Check]:
     return [*column.doubts(), *(Check("states", False, message) for message in found)]
 
 
-def _coded(part: Columns, states: Mapping[Any, Sequence[Any]], hidden: set[Any], weighted: str | None) -> Block:
+def _coded(part: Columns, states: Mapping[Label, Sequence[Label]], hidden: set[Label], weighted: str | None) -> Block:
     codes = np.full((len(states), len(part)), -1, np.int8 if max(map(len, states.values())) < 128 else np.int32)
     for row, (name, listed) in zip(codes, states.items(), strict=True):
         if name not in hidden:

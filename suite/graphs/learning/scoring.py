@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
-from scipy import special
+import scipy
 
 from suite.graphs.learning.counting import count
 from suite.graphs.learning.records import Block
@@ -22,7 +22,7 @@ class Scorer:
         self.cards, self._block, self._kind, self._rows = cards, block, kind, float(block.weights.sum())
         self._known: dict[tuple[int, frozenset[int]], float] = {}
 
-    def family(self, child: int, parents: Sequence[int]) -> float:
+    def family(self, child: int, parents: Collection[int]) -> float:
         if (key := (child, frozenset(parents))) not in self._known:
             self._known[key] = self._family(child, sorted(parents))
         return self._known[key]
@@ -39,12 +39,12 @@ class Scorer:
         if math.prod(self.cards[at] for at in (one, other, *given)) > LARGEST_FAMILY:
             return 1.0
         deviance, freedom = self._deviance(one, other, given)
-        return float(special.chdtrc(freedom, deviance)) if freedom else 1.0
+        return float(scipy.special.chdtrc(freedom, deviance)) if freedom else 1.0
 
     def _deviance(self, one: int, other: int, given: Sequence[int]) -> tuple[float, int]:
         n = count(self._block, [*given, one, other], self.cards).reshape(-1, self.cards[one], self.cards[other])
         left, right = n.sum(axis=2), n.sum(axis=1)
-        terms = [special.xlogy(x, x).sum() for x in (n, left.sum(axis=1), left, right)]
+        terms = [scipy.special.xlogy(x, x).sum() for x in (n, left.sum(axis=1), left, right)]
         freedom = ((left > 0).sum(axis=1) - 1).clip(0) @ ((right > 0).sum(axis=1) - 1).clip(0)
         return max(2 * (terms[0] + terms[1] - terms[2] - terms[3]), 0.0), int(freedom)
 
@@ -55,7 +55,12 @@ class Scorer:
         totals = n.sum(axis=1)
         if self._kind in ("bic", "aic"):
             price = math.log(self._rows) / 2 if self._kind == "bic" else 1
-            return float(special.xlogy(n, n).sum() - special.xlogy(totals, totals).sum() - price * (n.size - len(n)))
+            return float(
+                scipy.special.xlogy(n, n).sum() - scipy.special.xlogy(totals, totals).sum() - price * (n.size - len(n))
+            )
         alpha = BDEU_STRENGTH / n.size if self._kind == "bdeu" else 1
-        cells = (special.gammaln(n + alpha) - special.gammaln(alpha)).sum()
-        return float(cells - (special.gammaln(totals + alpha * n.shape[1]) - special.gammaln(alpha * n.shape[1])).sum())
+        cells = (scipy.special.gammaln(n + alpha) - scipy.special.gammaln(alpha)).sum()
+        return float(
+            cells
+            - (scipy.special.gammaln(totals + alpha * n.shape[1]) - scipy.special.gammaln(alpha * n.shape[1])).sum()
+        )

@@ -2,63 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from functools import partial
-from types import SimpleNamespace
-from typing import Any
+from typing import cast
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
-from suite.core.quiet import quiet, quiet_import
-from suite.graphs._pgmpy import graph
+from suite.core.arguments import fraction, whole
+from suite.core.errors import SuiteError, listing, shown
+from suite.core.names import Label, as_list, match
+from suite.core.quiet import quiet
+from suite.graphs._pgmpy import PC, PDAG, BaseStructureScore, ExpertKnowledge, HillClimbSearch, TreeSearch, dag
+from suite.graphs.learning import ges
 from suite.graphs.learning.scoring import Scorer
-
-with quiet_import():
-    from pgmpy.base import PDAG
-    from pgmpy.causal_discovery import GES, PC, ExpertKnowledge, HillClimbSearch
-    from pgmpy.estimators import TreeSearch
-    from pgmpy.structure_score import BaseStructureScore
+from suite.graphs.model.building import families, pair
 
 Edge = tuple[int, int]
-METHODS = ("hill-climb", "pc", "ges", "chow-liu")
 
 
-class _Score(BaseStructureScore):  # type: ignore[misc]
-    def __init__(self, local_score: Any) -> None:
-        self.local_score = local_score
+class _Score(BaseStructureScore):
+    """pgmpy's way to plug in a score. Ours has its own counts, so it takes no table."""
 
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
 
-class _GES(GES):  # type: ignore[misc]
-    def insert(self, u: int, v: int, T: Any, current_model: Any) -> Any:
-        """pgmpy builds and re-checks the graph for every valid candidate. Only the chosen one needs building."""
-        build = super().insert
-
-        def to_cpdag() -> Any:
-            pattern = build(u, v, T, current_model).to_cpdag()
-            pattern.has_semidirected_path = partial(_reaches, nx.to_dict_of_lists(pattern))
-            return pattern
-
-        return SimpleNamespace(has_acyclic_extension=lambda: True, to_cpdag=to_cpdag)
-
-
-def _reaches(
-    after: dict[int, list[int]], source: int, target: int, blocked_nodes: Any = (), ignore_direct_edge: bool = False
-) -> bool:
-    """``PDAG.has_semidirected_path``, without the copy of the graph that takes most of a search's time."""
-    if source in blocked_nodes or target in blocked_nodes:
-        return False
-    seen = {source, *blocked_nodes}
-    waiting = [node for node in after[source] if node != target or not ignore_direct_edge]
-    while waiting:
-        if (node := waiting.pop()) == target:
-            return True
-        if node not in seen:
-            seen.add(node)
-            waiting += after[node]
-    return False
+    def local_score(self, variable: object, parents: Collection[object]) -> float:
+        return self._scorer.family(variable, parents)  # type: ignore[arg-type]  # pgmpy expects names.
 
 
 @dataclass(frozen=True)
@@ -69,6 +41,33 @@ class Search:
     max_parents: int | None
     significance: float
     restarts: int
+
+    @classmethod
+    def of(
+        cls,
+        names: list[Label],
+        method: str,
+        required: object,
+        forbidden: object,
+        max_parents: int | None,
+        significance: float,
+        restarts: int,
+    ) -> Search:
+        def position(name: Label) -> int:
+            return names.index(match(name, names, "column"))
+
+        needed, barred = (
+            frozenset((position(a), position(b)) for a, b in map(pair, as_list(edges)))
+            for edges in (required, forbidden)
+        )
+        if both := needed & barred:
+            raise SuiteError(f"The edge {listing(names[at] for at in min(both))} is both required and forbidden.")
+        families([(names[a], names[b]) for a, b in needed])
+        most = None if max_parents is None else whole(max_parents, "max_parents", 1)
+        for child, count in Counter(child for _, child in needed).items():
+            if most is not None and count > most:
+                raise SuiteError(f"{shown(names[child])} has {count} required parents, but max_parents is {most}.")
+        return cls(method, needed, barred, most, fraction(significance, "significance"), whole(restarts, "restarts"))
 
     def run(self, scorer: Scorer, rng: np.random.Generator) -> list[Edge]:
         """The edges of an acyclic graph that obeys the constraints."""
@@ -86,7 +85,7 @@ class Search:
     def undetermined(self, size: int, edges: Sequence[Edge]) -> set[Edge]:
         """The edges that point the other way in some equivalent graph that obeys the constraints."""
         with quiet():
-            pattern = self._constrained(graph(size, edges, directed=True).to_pdag())
+            pattern = self._constrained(dag(size, edges).to_pdag())
         return {(a, b) for a, b in edges if pattern.has_edge(b, a)}
 
     def _wish(self, one: int, other: int) -> int:
@@ -100,54 +99,53 @@ class Search:
         for attempt in range(1 + self.restarts):
             loose = set(best[rng.integers(len(best))]) if best else set()
             loose |= {end for edge in best if loose.intersection(edge) and rng.random() < 0.5 for end in edge}
-            start = graph(size, [edge for edge in best if not loose.intersection(edge)], directed=True)
+            start = dag(size, [edge for edge in best if not loose.intersection(edge)])
             for a, b in (edge for edge in best if loose.issuperset(edge)):
                 start.add_edges_from(self.required)
                 fits = self.max_parents is None or start.in_degree(a) < self.max_parents
                 if fits and (b, a) not in self.forbidden and not nx.has_path(start, a, b):
                     start.add_edge(b, a)
             knowledge = ExpertKnowledge(set(self.forbidden), set(self.required))
-            search = HillClimbSearch(
-                _Score(scorer.family), start, 0, self.max_parents, knowledge, "dag", show_progress=False
-            )
+            search = HillClimbSearch(_Score(scorer), start, 0, self.max_parents, knowledge, "dag", show_progress=False)
             found = sorted(search.fit(frame).causal_graph_.edges())
             if not attempt or scorer.graph(found) > scorer.graph(best) + 1e-6:
                 best = found
         return best
 
-    def _pc(self, scorer: Scorer, frame: pd.DataFrame) -> Any:
-        def independent(one: int, other: int, given: Sequence[int], **_: Any) -> bool:
+    def _pc(self, scorer: Scorer, frame: pd.DataFrame) -> PDAG:
+        def independent(one: int, other: int, given: Sequence[int], **_: object) -> bool:
             wish = self._wish(one, other)
             return wish < 0 if wish else scorer.p_value(one, other, given) >= self.significance
 
-        return PC("stable", independent, show_progress=False).fit(frame).causal_graph_
+        return cast(PDAG, PC("stable", independent, show_progress=False).fit(frame).causal_graph_)
 
-    def _ges(self, scorer: Scorer, frame: pd.DataFrame) -> Any:
+    def _ges(self, scorer: Scorer, frame: pd.DataFrame) -> PDAG:
         # GES takes no constraints. A bonus that depends only on the skeleton keeps equivalent graphs' scores equal.
         bonus = 10 * (1 + abs(scorer.graph([])))
 
-        def score(child: int, parents: Sequence[int]) -> float:
+        def score(child: int, parents: Collection[int]) -> float:
             return scorer.family(child, parents) + bonus * sum(self._wish(child, parent) for parent in parents)
 
-        return _GES(_Score(score), min_improvement=1e-4).fit(frame).causal_graph_
+        return ges.search(len(scorer.cards), score)
 
-    def _tree(self, scorer: Scorer, frame: pd.DataFrame) -> Any:
+    def _tree(self, scorer: Scorer, frame: pd.DataFrame) -> PDAG:
         def weight(one: pd.Series, other: pd.Series) -> float:
-            return 100 * (2 + self._wish(one.name, other.name)) + scorer.information(one.name, other.name)
+            ends = cast(Edge, (one.name, other.name))
+            return 100 * (2 + self._wish(*ends)) + scorer.information(*ends)
 
         tree = TreeSearch(frame, root_node=0, n_jobs=1).estimate(
             "chow-liu", edge_weights_fn=weight, show_progress=False
         )
         return PDAG(undirected_ebunch=list(tree.edges()))
 
-    def _constrained(self, pattern: Any) -> Any:
+    def _constrained(self, pattern: PDAG) -> PDAG:
         for a, b in sorted(self.required | {(b, a) for a, b in self.forbidden if (b, a) not in self.forbidden}):
             if pattern.has_edge(a, b) and pattern.has_edge(b, a):
                 pattern.orient_undirected_edge(a, b, inplace=True)
                 pattern = pattern.apply_meeks_rules(apply_r4=True)
         return pattern
 
-    def _oriented(self, pattern: Any) -> list[Edge]:
+    def _oriented(self, pattern: PDAG) -> list[Edge]:
         """Tests can contradict each other or the constraints, so an edge that can't stand is turned or dropped."""
         result = nx.DiGraph(sorted(self.required))
         for a, b in sorted(self._constrained(pattern).to_dag().edges()):

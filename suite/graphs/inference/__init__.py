@@ -1,0 +1,1 @@
+"""Answers from a network: exact ones, the most probable states, and samples."""

@@ -1,0 +1,1 @@
+"""MAP inference: the search for the highest-scoring assignment."""

@@ -1,0 +1,1 @@
+"""Networks as plain data: variables, states, tables and evidence."""
