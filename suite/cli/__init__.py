@@ -1,38 +1,49 @@
 """The ``suite`` command. Each command imports its area only when it runs, so ``--help`` is instant."""
 
 import sys
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
-from suite.cli import bandits, clusters, control, decisions, demo, experiments, learning, networks, offline
 from suite.core.errors import SuiteError
 
-app = typer.Typer(
-    help="Reason and decide under uncertainty.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-for command in (
-    demo.demo,
-    experiments.ab,
-    experiments.plan,
-    networks.query,
-    networks.predict,
-    decisions.decide,
-    clusters.cluster,
-    learning.fit,
-    control.solve,
-    control.train,
-    offline.advise,
-):
-    app.command()(command)
-app.add_typer(bandits.app, name="bandit")
+# By command: the module that defines it.
+COMMANDS = {
+    "demo": "demo",
+    "ab": "experiments",
+    "plan": "experiments",
+    "query": "networks",
+    "predict": "networks",
+    "decide": "decisions",
+    "cluster": "clusters",
+    "fit": "learning",
+    "solve": "control",
+    "train": "control",
+    "advise": "offline",
+    "bandit": "bandits",
+}
 
 
-@app.callback()
+def application(named: str = "") -> typer.Typer:
+    """Typer builds a parser for every option that it is given, so a named command is given alone."""
+    app = typer.Typer(
+        help="Reason and decide under uncertainty.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    app.callback()(connect)
+    for name in [named] if named in COMMANDS else COMMANDS:
+        module = import_module(f"suite.cli.{COMMANDS[name]}")
+        if name == "bandit":
+            app.add_typer(module.app, name=name)
+        else:
+            app.command()(getattr(module, name))
+    return app
+
+
 def connect(
     context: typer.Context,
     scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")] = None,
@@ -49,7 +60,7 @@ def connect(
 def main() -> None:
     """Run a command. Bad input gives one message and the exit code 2."""
     try:
-        app(prog_name="suite")
+        application(*sys.argv[1:2])(prog_name="suite")
     except SuiteError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

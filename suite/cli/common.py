@@ -62,7 +62,7 @@ def protect(inputs: Sequence[Path | None], *outputs: Path | None) -> None:
 
 
 def finish(
-    result: Any, data: Mapping[str, Any], as_json: bool, report: Path | None, tables: Sequence[Any] = ()
+    result: Any, data: Mapping[str, object], as_json: bool, report: Path | None, tables: Sequence[Any] = ()
 ) -> None:
     """Write the report, then print ``data`` for programs, or the result and any further tables for people."""
     if report:

@@ -1,9 +1,14 @@
 """The demo's stops."""
 
+from __future__ import annotations
+
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 import suite
+
+if TYPE_CHECKING:
+    from suite.report import Result
 
 CREDIT = "Retention counts from the mobile game Cookie Cats, published by Tactile Entertainment"
 RETAINED = {
@@ -12,42 +17,42 @@ RETAINED = {
 }
 
 
-def experiments() -> Any:
+def experiments() -> Result:
     return replace(suite.ab.from_counts(RETAINED, control="gate_30", planned=True, rng=0), source=CREDIT)
 
 
-def rates() -> Any:
+def rates() -> Result:
     return suite.conjugate.Beta(1, 1).update(successes=7, failures=33)
 
 
-def networks() -> Any:
+def networks() -> Result:
     return suite.graphs.examples.asia().explain("lung", {"smoke": "yes", "xray": "yes", "dysp": "yes"})
 
 
-def decisions() -> Any:
+def decisions() -> Result:
     return suite.graphs.examples.oil_wildcatter().solve()
 
 
-def chains() -> Any:
+def chains() -> Result:
     return suite.prob.MarkovChain({"dry": {"dry": 0.9, "wet": 0.1}, "wet": {"dry": 0.5, "wet": 0.5}})
 
 
-def mixtures() -> Any:
+def mixtures() -> Result:
     spreads = [[[60, 4], [4, 3]], [[300, -6], [-6, 1]]]
     truth = suite.em.Mixture.of([0.6, 0.4], columns=["basket", "visits"], means=[[30, 8], [90, 3]], covariances=spreads)
     return suite.em.fit_mixture(truth.sample(500, rng=0).drop(columns="component"), k=range(1, 4), rng=0)
 
 
-def bandits() -> Any:
+def bandits() -> Result:
     area = suite.bandits
     return area.simulate([area.Greedy(), area.EpsilonGreedy(0.1), area.UCB(c=2)], area.GaussianTestbed(arms=10), rng=0)
 
 
-def planning() -> Any:
+def planning() -> Result:
     return suite.mdp.solve(suite.mdp.problems.four_by_three())
 
 
-def learning() -> Any:
+def learning() -> Result:
     learners = {
         "SARSA": suite.rl.SARSA(alpha=0.1, epsilon=0.1),
         "Q-learning": suite.rl.QLearning(alpha=0.1, epsilon=0.1),
@@ -55,7 +60,7 @@ def learning() -> Any:
     return suite.rl.compare(learners, suite.mdp.problems.cliff_walking(), steps=60_000, rng=0)
 
 
-def logs() -> Any:
+def logs() -> Result:
     world = suite.mdp.problems.four_by_three()
     log = suite.mdp.simulate(world, suite.mdp.solve(world).policy.softened(world, 0.6), 1000, rng=0)
     return suite.mdp.from_log(log, discount=1, rng=0)

@@ -56,7 +56,7 @@ def test_the_command_takes_counts_and_weights_and_loads_no_other_back_end(tmp_pa
     pd.DataFrame({"visits": [1, 2, 6], "times": [3, 1, 1]}).to_csv(file := tmp_path / "t.csv", index=False)
     arguments = ["cluster", str(file), "-k", "1", "--counts", "visits", "--weights", "times"]
     assert data(*arguments)["summary"][0]["visits rate"] == pytest.approx(11 / 5)
-    code = f"import sys, suite.cli; suite.cli.app({arguments}, standalone_mode=False); print(*sys.modules)"
+    code = f"import sys, suite.cli; suite.cli.application()({arguments}, standalone_mode=False); print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     heavy = "pymc arviz xarray pgmpy torch matplotlib duckdb networkx gymnasium scipy.stats scipy.optimize suite.graphs"
     assert "suite.em" in loaded and not {*heavy.split()} & {*loaded}
