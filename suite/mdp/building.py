@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,7 +21,8 @@ from suite.mdp.model import Model
 
 LARGEST_REWARD = 1e100
 Matrix: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix
-Start: TypeAlias = Label | Mapping[Label, float] | pd.Series | Sequence[float] | Array
+ByState: TypeAlias = Mapping[Any, float]  # With Label for its keys, a dict[str, float] would not be one.
+Start: TypeAlias = Label | ByState | pd.Series | Sequence[float] | Array
 
 
 class Outcomes(NamedTuple):
@@ -35,7 +36,7 @@ class Outcomes(NamedTuple):
 
 
 def from_table(
-    table: TableLike, discount: float, start: Start, terminal: Names, state_rewards: Mapping[Label, float] | None
+    table: TableLike, discount: float, start: Start, terminal: Names, state_rewards: ByState | None
 ) -> Model:
     optional = ["terminal", "reward"] if state_rewards is not None else ["terminal"]
     names, numbers = ["state", "action", "next_state"], ["probability", "reward", "terminal"]

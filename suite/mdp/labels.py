@@ -61,7 +61,7 @@ def plain(name: object) -> Label:
 def position(index: pd.Index, name: object) -> int:
     """Where a name is, as a user would type it."""
     try:
-        return int(index.get_loc(name := plain(name)))  # type: ignore[arg-type]  # Names are unique, so it is one number.
+        return int(index.get_loc(name := plain(name)))  # type: ignore[arg-type]  # Names are unique.
     except (KeyError, TypeError, pd.errors.InvalidIndexError):
         if len(found := _by_key(index).get(_key(name), [])) == 1:
             return found[0]

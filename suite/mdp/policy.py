@@ -25,6 +25,8 @@ from suite.mdp.model import Model, actions_of, proportion
 
 # A state may be any label or observation, so its type is left open.
 Choices: TypeAlias = Mapping[Any, object] | pd.DataFrame | pd.Series
+Chooser: TypeAlias = Callable[[Any], object]  # A Policy, or a function that gives an action or probabilities.
+PolicyLike: TypeAlias = Chooser | Choices
 
 
 class Policy(Shown, Saveable):
@@ -210,9 +212,6 @@ class Policy(Shown, Saveable):
         return cls.from_matrix(states, actions, matrix)
 
 
-PolicyLike: TypeAlias = Policy | Choices | Callable[[Any], object]
-
-
 def policy_of_pairs(model: Model, shares: Array) -> Policy:
     matrix = sparse.csr_array((shares, model.pair_action, model.first_pair), (len(model.states), len(model.actions)))
     return Policy.from_matrix(model.states, model.actions, matrix)
@@ -222,11 +221,13 @@ def _even_shares(model: Model) -> Array:
     return np.asarray(1 / np.diff(model.first_pair)[model.pair_state])
 
 
-def choices_of(policy: PolicyLike, state: Any) -> Mapping[Label, float]:
-    """The probabilities that any kind of policy gives in one state."""
-    if isinstance(policy, Policy):
-        return policy.probabilities(state)
-    found = policy(state) if callable(policy) else policy[state]
+def chooser(policy: PolicyLike) -> Chooser:
+    return policy if callable(policy) else Policy(policy)
+
+
+def choices_of(policy: Chooser, state: object) -> Mapping[Label, float]:
+    """The probabilities that a policy gives in one state."""
+    found = policy.probabilities(state) if isinstance(policy, Policy) else policy(state)
     return found if isinstance(found, Mapping) else {plain(found): 1.0}
 
 

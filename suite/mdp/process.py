@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
@@ -15,7 +15,7 @@ from suite.core.names import Label, Names
 from suite.core.saving import Saveable
 from suite.data import TableLike
 from suite.mdp import building
-from suite.mdp.building import Matrix, Start
+from suite.mdp.building import ByState, Matrix, Start
 from suite.mdp.labels import Labelled, position
 from suite.mdp.model import Model, actions_of, described, outcome_table
 
@@ -61,7 +61,7 @@ class MDP(Model, Labelled, Shown, Saveable):
         *,
         start: Start = None,
         terminal: Names = (),
-        state_rewards: Mapping[Label, float] | None = None,
+        state_rewards: ByState | None = None,
         encoding: str | None = None,
         sheet: Sheet = None,
     ) -> MDP:

@@ -15,7 +15,7 @@ from suite.core.progress import tracked
 from suite.core.random import Seed, generator
 from suite.mdp.environment import Environment
 from suite.mdp.labels import plain
-from suite.mdp.policy import PolicyLike, choices_of
+from suite.mdp.policy import Chooser, PolicyLike, choices_of, chooser
 from suite.rl.policies import FunctionPolicy, legal_shares
 from suite.rl.source import Source, World
 
@@ -59,13 +59,13 @@ def tried(policy: PolicyLike, world: World, episodes: int, max_steps: int | None
         return Trial(log.returns(), np.bincount(log.episode), int(log.truncated.sum()))
     if source.env is None:
         raise NotApplicable("A log can't be acted on. Use mdp.evaluate_from_log.")
-    policy = policy if callable(policy) else mdp.Policy(policy)
+    policy = chooser(policy)
     found = [_episode(policy, source, source.env, random) for _ in tracked(range(episodes), "Evaluating")]
     returns, lengths, terminated = np.array(found).T
     return Trial(returns, lengths, int((terminated == 0).sum()))
 
 
-def _episode(policy: PolicyLike, source: Source, env: Environment, rng: np.random.Generator) -> tuple[float, int, bool]:
+def _episode(policy: Chooser, source: Source, env: Environment, rng: np.random.Generator) -> tuple[float, int, bool]:
     observation, info = env.reset(seed=int(rng.integers(2**31)))
     total, length, terminated, truncated = 0.0, 0, False, False
     while not (terminated or truncated or length >= source.task.limit):
@@ -77,10 +77,9 @@ def _episode(policy: PolicyLike, source: Source, env: Environment, rng: np.rando
 
 
 def _action(
-    policy: PolicyLike, actions: pd.Index | None, state: object, legal: Array | None, rng: np.random.Generator
+    policy: Chooser, actions: pd.Index | None, state: object, legal: Array | None, rng: np.random.Generator
 ) -> object:
     if actions is None:
-        assert callable(policy)
         return policy(state)
     legal = np.ones(len(actions), bool) if legal is None else legal
     choices = (

@@ -4,6 +4,7 @@ import inspect
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -47,6 +48,15 @@ def test_an_evaluation_has_students_interval_and_keeps_it_in_a_file(tmp_path):
     assert "data:image/png" in loaded.report(tmp_path / "found.html").read_text()
     capped = rl.evaluate(RANDOM, WORLD, max_steps=2, rng=0)
     assert not capped.reliable and not capped.checks[0].passed
+
+
+def test_a_live_learner_follows_a_table_of_probabilities_and_names_a_state_that_a_dict_lacks():
+    line = mdp.problems.grid_world("S..G")
+    right = pd.DataFrame({line.actions.get_loc("right"): [1.0] * 3})
+    run = rl.train(rl.MonteCarloPrediction(right), line.to_gymnasium(), episodes=3, rng=0)
+    assert run.values.tolist() == [-3, -2, -1, 0]
+    with pytest.raises(SuiteError, match="Unknown state 1"):
+        rl.train(rl.TD({0: 1}), line.to_gymnasium(), episodes=1)
 
 
 def test_every_learner_has_a_rule():

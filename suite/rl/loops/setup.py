@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from suite.core.arrays import Array
 from suite.core.errors import NotApplicable, SuiteError, TooLarge, shown
 from suite.mdp import Policy
-from suite.mdp.policy import PolicyLike, aligned
+from suite.mdp.policy import Chooser, PolicyLike, aligned, chooser
 from suite.rl.approximation import NO_SLOTS
 from suite.rl.features import Encoder, Features, Network, as_features
 from suite.rl.learner_state import ELSEWHERE
@@ -33,7 +33,7 @@ class Setup:
         self.name, self.source, self.task, self.seed = type(learner).__name__, source, source.task, seed
         self.options = learner if isinstance(learner, RuleLearner) else RuleLearner(initial=learner.initial)
         self.memory, self.kept, self.features = memory, dict[str, Any](), as_features(self.options.features)
-        self.fixed: list[tuple[PolicyLike, Array]] = []  # Policies to ask at each live observation, and their tables.
+        self.fixed: list[tuple[Chooser, Array]] = []  # Policies to ask at each live observation, and their tables.
         if self.task.states is None and self.features is None:
             raise NotApplicable(
                 "A table needs discrete states, and these are continuous. Pass features=rl.TileCoding(), or use rl.DQN "
@@ -178,7 +178,7 @@ class Setup:
         if policy is None:
             return np.zeros((0, self.legal.shape[1]))
         if self.source.env is not None:  # Many listed states never occur, so a live policy is asked only as they do.
-            self.fixed.append((policy, np.zeros(self.legal.shape)))
+            self.fixed.append((chooser(policy), np.zeros(self.legal.shape)))
             return self.fixed[-1][1]
         assert self.task.states is not None and self.task.actions is not None
         table = aligned(policy, self.task.states, self.task.actions, self._active()).toarray()
