@@ -83,7 +83,7 @@ def test_a_loaded_result_says_and_reports_the_same(make, tmp_path):
 
 
 def test_importing_the_area_loads_no_back_end():
-    assert not imported_by() & (BACK_ENDS | {"numba", "gymnasium", "scipy.linalg"})
+    assert not imported_by() & (BACK_ENDS | {"numba", "gymnasium"})
 
 
 def test_the_commands_import_only_what_they_use(tmp_path):

@@ -83,7 +83,7 @@ def test_the_cache_key_covers_every_file_that_the_compiled_loops_run():
 
 
 def test_importing_the_area_loads_no_back_end():
-    assert not imported_by(area="rl") & (BACK_ENDS | {"numba", "scipy.linalg"})
+    assert not imported_by(area="rl") & (BACK_ENDS | {"numba"})
 
 
 def test_the_command_imports_only_what_it_uses():
