@@ -2,9 +2,11 @@
 
 import sys
 import threading
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Iterable
 from functools import update_wrapper
 from importlib import import_module
+from pathlib import Path
 from types import FunctionType
 from typing import TypeVar, cast
 
@@ -17,10 +19,19 @@ _LOADING = threading.Lock()
 _interpreted = 0
 
 
-def jitted(function: Function, **options: object) -> Function:
-    """numba's own dispatcher, which compiles on first use and caches on disk."""
+def jitted(function: Function, others: Iterable[Path] = (), **options: object) -> Function:
+    """numba's own dispatcher, which compiles on first use and caches on disk.
+
+    The cache is named for the text of the function's file, and of the ``others`` whose code it compiles. numba misses
+    an edit in another file, and fails on an older cache that names a class which has since moved.
+    """
     import numba
 
+    own = cast(FunctionType, function)
+    named = FunctionType(own.__code__, own.__globals__, own.__name__, own.__defaults__, own.__closure__)
+    text = b"".join(path.read_bytes() for path in (Path(own.__code__.co_filename), *others))
+    named.__qualname__ = f"{own.__qualname__}_{zlib.crc32(text):08x}"
+    function = cast(Function, named)
     njit: Callable[..., Callable[[Function], Function]] = numba.njit  # type: ignore[attr-defined]
     try:
         return njit(cache=True, **OPTIONS | options)(function)
@@ -44,7 +55,7 @@ class _Waiting:
             names = self.function.__globals__
             waiting = {name: value for name, value in list(names.items()) if isinstance(value, _Waiting)}
             loaded = {
-                name: value.dispatcher or jitted(value.function, **value.options) for name, value in waiting.items()
+                name: value.dispatcher or jitted(value.function, (), **value.options) for name, value in waiting.items()
             }
             names.update(loaded)
             for name, value in waiting.items():

@@ -87,3 +87,15 @@ except SystemExit:
     print("loaded:", sorted(heavy & set(sys.modules)))
 """
     assert "loaded: []" in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout
+
+
+def test_a_kernel_s_cache_survives_the_move_of_a_class_that_it_takes(tmp_path):
+    script = "from {0} import Pair\nfrom suite.core.compiled import kernel\n@kernel\ndef first(pair): return pair.a\n"
+    for home in ("here", "there"):
+        (source := tmp_path / f"{home}.py").write_text(
+            "import collections\nPair = collections.namedtuple('Pair', 'a b')"
+        )
+        (tmp_path / "kernels.py").write_text(script.format(home))
+        command = [sys.executable, "-B", "-c", "import kernels; print(kernels.first(kernels.Pair(7, 8)))"]
+        assert subprocess.check_output(command, cwd=tmp_path, text=True, timeout=120).strip() == "7"
+        source.unlink()

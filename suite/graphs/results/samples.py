@@ -52,6 +52,11 @@ class Samples(Result):
         return self._draws.method
 
     @property
+    def note(self) -> str:
+        """What the sampler has to add, such as its acceptance rate or its blocks."""
+        return self._draws.note
+
+    @property
     def seed(self) -> int:
         """The ``rng`` that gives them again."""
         return self._draws.seed

@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from suite.core.arrays import Array
-from suite.core.errors import NotApplicable, SuiteError, TooLarge
 from suite.mdp.backups import Bellman, Sparse, action_values
 
 ALWAYS_FACTORISED = 2000
@@ -26,10 +25,7 @@ def totals(chain: Bellman, rewards: Array) -> Array:
     from suite.prob.chains.long_run import expected_totals
 
     leaving = 1 - chain.discount + chain.discount * chain.leaving
-    try:
-        both = expected_totals(matrix, leaving, np.hstack([rewards.clip(0), (-rewards).clip(0)]))
-    except SuiteError as error:  # The chain is valid, so it is too large, or its chances are too small for floats.
-        raise (TooLarge if isinstance(error, TooLarge) else NotApplicable)(str(error)) from error
+    both = expected_totals(matrix, leaving, np.hstack([rewards.clip(0), (-rewards).clip(0)]))
     gains, losses = np.split(both, 2, axis=1)
     return np.asarray(gains - losses)
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError
+from suite.core.errors import NotApplicable
 from suite.prob.chains.state_reduction import UNDERFLOW, StateReduction, without_diagonal
 from suite.prob.chains.structure import Sparse, strong_components
 
@@ -40,7 +40,7 @@ def expected_totals(matrix: Sparse, leaving: Array, rewards: Array) -> Array:
         found = _iterated_totals(moves, carried) if len(leaving) > ALWAYS_ELIMINATED else None
         found = StateReduction(moves, carried).totals() if found is None else found
     if not np.isfinite(found).all():
-        raise SuiteError(UNDERFLOW)
+        raise NotApplicable(UNDERFLOW)
     return found
 
 

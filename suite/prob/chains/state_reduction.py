@@ -14,7 +14,7 @@ from scipy import linalg, sparse
 
 from suite.core.arrays import Array
 from suite.core.compiled import kernel
-from suite.core.errors import SuiteError, TooLarge
+from suite.core.errors import NotApplicable, TooLarge
 from suite.core.progress import progress
 from suite.prob.chains.structure import Sparse
 
@@ -72,7 +72,7 @@ class StateReduction:
         table, n = self._table, len(self._order)
         end = min(start + PANEL, n)
         if (stop := _eliminate(table, self._outflow, self._order, start, end, min(end, last))) == start:
-            raise SuiteError(UNDERFLOW)
+            raise NotApplicable(UNDERFLOW)
         if end < n:
             # The negated entries are subtracted, so this too only adds.
             within, into = -table[start:stop, start:stop], table[end:, start:stop]

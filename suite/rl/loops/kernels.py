@@ -1,8 +1,6 @@
 """The inner loops, against a model or along a log. Each runs compiled or interpreted."""
 
-import hashlib
 import inspect
-from collections.abc import Callable
 from pathlib import Path
 
 from suite.core.arrays import Array
@@ -13,13 +11,11 @@ from suite.rl.rules.agent import ACTING, STEPS, TIME, WORLD, Rule, Step
 from suite.rl.rules.compiling import shared, uniform, unsigned
 
 STATE, ACTION, PROPENSITY, GAIN = range(4)  # Where an episode stands between slices.
-# Every other file that holds code which these loops compile. numba's cache misses an edit there, but its key includes
-# what a function closes over.
+# Every other file that holds code which these loops compile.
 SOURCES = [
     *sorted(Path(inspect.getfile(Step)).parent.glob("*.py")),
     *(Path(inspect.getfile(x)) for x in (pick, spread)),
 ]
-FINGERPRINT = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()
 shared(pick)
 
 
@@ -34,7 +30,6 @@ def advance(
     return following, chance
 
 
-@shared
 def replay(rule: Rule, columns: tuple[Array, ...], start: int, end: int) -> None:
     state, action, propensity, reward, after, terminated, last = columns
     for at in range(start, end):
@@ -44,62 +39,53 @@ def replay(rule: Rule, columns: tuple[Array, ...], start: int, end: int) -> None
         rule.agent.tick(state[at], last[at])
 
 
-def _keyed(fingerprint: str) -> tuple[Callable[..., tuple[int, int]], Callable[..., None]]:
-    def simulate(
-        rule: Rule,
-        world: Dynamics,
-        cursor: Array,
-        steps: int,
-        final: bool,
-        limit: int,
-        anywhere: bool,
-        ended: Array,
-        log: Array,
-    ) -> tuple[int, int]:
-        """Run for ``steps``, or until ``ended`` is full of rows of return, length, termination and finishing step.
+def simulate(
+    rule: Rule,
+    world: Dynamics,
+    cursor: Array,
+    steps: int,
+    final: bool,
+    limit: int,
+    anywhere: bool,
+    ended: Array,
+    log: Array,
+) -> tuple[int, int]:
+    """Run for ``steps``, or until ``ended`` is full of rows of return, length, termination and finishing step.
 
-        If the slice is ``final``, its last step truncates. Returns the numbers of steps and of episodes.
-        """
-        _ = fingerprint
-        streams, clock, done, episodes = rule.agent.streams, rule.agent.clock, 0, 0
-        state, action, propensity, gain = int(cursor[STATE]), int(cursor[ACTION]), cursor[PROPENSITY], cursor[GAIN]
-        while done < steps and episodes < len(ended):
-            if action < 0:
-                state, gain = pick(world.start, 0, len(world.start), uniform(streams, WORLD)), 0.0
-                action, propensity = rule.act(state)
-                if anywhere:
-                    options = world.first_pair[state + 1] - world.first_pair[state]
-                    action = world.pair_action[world.first_pair[state] + int(uniform(streams, ACTING) * options)]
-                    propensity = 1 / options
-            first = world.first_pair[unsigned(state)]
-            pair = min(world.first_pair[unsigned(state + 1)] - 1, first + action)
-            while world.pair_action[unsigned(pair)] > action and pair > first:
-                pair -= 1
-            low, high = world.first_outcome[unsigned(pair)], world.first_outcome[unsigned(pair + 1)]
-            at = unsigned(low if high == low + 1 else pick(world.cumulative, low, high, uniform(streams, WORLD)))
-            after, reward, terminated, length = world.targets[at], world.payoffs[at], world.ends[at], clock[TIME] + 1
-            gain, done, over = gain + reward, done + 1, terminated or length >= limit
-            last = over or (final and done == steps)
-            if len(log):
-                row = float(state), float(action), reward, float(after), 1.0 * terminated, 1.0 * last, propensity
-                for column, value in enumerate(row):
-                    log[done - 1, column] = value
-            if over:
-                ended[episodes, 0], ended[episodes, 1] = gain, length
-                ended[episodes, 2], ended[episodes, 3] = terminated, clock[STEPS] + 1
-                episodes += 1
-            action, propensity = advance(rule, state, action, propensity, reward, int(after), terminated, last)
-            state = after
-        cursor[STATE], cursor[ACTION], cursor[PROPENSITY], cursor[GAIN] = state, action, propensity, gain
-        return done, episodes
-
-    def replay_slice(rule: Rule, columns: tuple[Array, ...], start: int, end: int) -> None:
-        _ = fingerprint
-        replay(rule, columns, start, end)
-
-    return simulate, replay_slice
+    If the slice is ``final``, its last step truncates. Returns the numbers of steps and of episodes.
+    """
+    streams, clock, done, episodes = rule.agent.streams, rule.agent.clock, 0, 0
+    state, action, propensity, gain = int(cursor[STATE]), int(cursor[ACTION]), cursor[PROPENSITY], cursor[GAIN]
+    while done < steps and episodes < len(ended):
+        if action < 0:
+            state, gain = pick(world.start, 0, len(world.start), uniform(streams, WORLD)), 0.0
+            action, propensity = rule.act(state)
+            if anywhere:
+                options = world.first_pair[state + 1] - world.first_pair[state]
+                action = world.pair_action[world.first_pair[state] + int(uniform(streams, ACTING) * options)]
+                propensity = 1 / options
+        first = world.first_pair[unsigned(state)]
+        pair = min(world.first_pair[unsigned(state + 1)] - 1, first + action)
+        while world.pair_action[unsigned(pair)] > action and pair > first:
+            pair -= 1
+        low, high = world.first_outcome[unsigned(pair)], world.first_outcome[unsigned(pair + 1)]
+        at = unsigned(low if high == low + 1 else pick(world.cumulative, low, high, uniform(streams, WORLD)))
+        after, reward, terminated, length = world.targets[at], world.payoffs[at], world.ends[at], clock[TIME] + 1
+        gain, done, over = gain + reward, done + 1, terminated or length >= limit
+        last = over or (final and done == steps)
+        if len(log):
+            row = float(state), float(action), reward, float(after), 1.0 * terminated, 1.0 * last, propensity
+            for column, value in enumerate(row):
+                log[done - 1, column] = value
+        if over:
+            ended[episodes, 0], ended[episodes, 1] = gain, length
+            ended[episodes, 2], ended[episodes, 3] = terminated, clock[STEPS] + 1
+            episodes += 1
+        action, propensity = advance(rule, state, action, propensity, reward, int(after), terminated, last)
+        state = after
+    cursor[STATE], cursor[ACTION], cursor[PROPENSITY], cursor[GAIN] = state, action, propensity, gain
+    return done, episodes
 
 
-simulate, _replay_slice = _keyed(FINGERPRINT)
-compiled_simulate = jitted(simulate, _nrt=False, fastmath=False)
-compiled_replay = jitted(_replay_slice, _nrt=False, fastmath=False)
+compiled_simulate = jitted(simulate, SOURCES, _nrt=False, fastmath=False)
+compiled_replay = jitted(replay, SOURCES, _nrt=False, fastmath=False)
