@@ -6,45 +6,66 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias, TypeGuard
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from suite.conjugate import _observations
-from suite.conjugate._family import Family, estimate
-from suite.conjugate._numerics import log_dirichlet_multinomial, log_orderings, log_sequence
-from suite.conjugate._observations import form, is_many
 from suite.conjugate.beta import Beta
+from suite.conjugate.family import Family, Marginal, estimate, in_pymc
+from suite.conjugate.numerics import log_dirichlet_multinomial, log_orderings, log_sequence
+from suite.conjugate.observations import form, is_many, whole_numbers
 from suite.conjugate.predictive import MAX_TRIALS, Predictive
-from suite.core.arguments import positive, whole
+from suite.core.arguments import not_one, positive, whole
 from suite.core.arrays import Array
 from suite.core.display import Shown
-from suite.core.errors import SuiteError, counted, listing, shown
-from suite.core.names import as_list, label, match
+from suite.core.errors import NotApplicable, SuiteError, counted, listing, shown
+from suite.core.names import Label, as_list, label, match
 from suite.core.posterior import MAX_DRAWS, Posterior
 from suite.core.random import Seed, generator
+from suite.core.saving import Saveable
 
+if TYPE_CHECKING:
+    from suite.core._pymc import Tensor, pm
+
+ByCategory: TypeAlias = "Mapping[Any, float] | pd.Series"
+Counts: TypeAlias = "ByCategory | Iterable[ByCategory] | pd.DataFrame | None"
 MAX_CELLS = 5 * MAX_DRAWS
 
 
 @dataclass(frozen=True, repr=False, init=False)
 class Dirichlet(Family):
-    """A belief about shares that sum to one, worth ``alpha`` sightings of each category.
+    """A belief about shares that sum to one.
 
-    Give a list of categories with one ``alpha`` for all (1 by default) or one each, or a mapping to each alpha.
+    Args:
+        categories: Two or more names, each text or a number, or a mapping from each to its alpha.
+        alpha: How many sightings of each category it is worth: one number for all (1 by default), or one each.
+        prior: The belief before the first update. ``update`` sets it, and it takes no part in ``==``.
+
+    Raises:
+        SuiteError: If there are under two categories, one repeats, or an alpha is not above 0.
+
+    Examples:
+        >>> from suite.conjugate import Dirichlet
+        >>> Dirichlet(["free", "paid"]).update(["free", "free"]).mean.to_dict()
+        {'free': 0.75, 'paid': 0.25}
     """
 
     kind: ClassVar[str] = "conjugate.Dirichlet"
     _title: ClassVar[str] = "The share of each category"
     _model: ClassVar[str] = "Independent observations of categories whose shares have a Dirichlet prior"
-    categories: tuple[Any, ...]
+    categories: tuple[Label, ...]
     alpha: tuple[float, ...]
 
     def __init__(
-        self, categories: Iterable[Any], alpha: float | Sequence[float] | None = None, *, prior: Dirichlet | None = None
+        self,
+        categories: Iterable[Label],
+        alpha: float | Sequence[float] | None = None,
+        *,
+        prior: Dirichlet | None = None,
     ) -> None:
-        weights: Any = 1.0 if alpha is None else alpha
+        weights: object = 1.0 if alpha is None else alpha
         if _is_mapping(categories) and alpha is not None:
             raise SuiteError("The mapping already gives each category's alpha, so leave alpha out.")
         if _is_mapping(categories):
@@ -70,22 +91,43 @@ class Dirichlet(Family):
         object.__setattr__(self, "prior", prior)
 
     @classmethod
-    def from_mean(cls, mean: Mapping[Any, float], strength: float) -> Dirichlet:
-        """The prior with these mean shares that is worth ``strength`` observations."""
+    def from_mean(cls, mean: ByCategory, strength: float) -> Dirichlet:
+        """The prior with given mean shares.
+
+        Args:
+            mean: Each category's expected share. They must sum to 1, to within 0.01, and are rescaled.
+            strength: How many observations the prior is worth.
+
+        Returns:
+            The prior.
+
+        Raises:
+            SuiteError: If a share is not above 0, or they don't sum to 1.
+        """
         pairs, strength = _pairs(mean, "mean"), positive(strength, "strength")
         shares = [positive(share, f"The mean of {shown(name)}") for name, share in pairs]
-        if abs(sum(shares) - 1) > 1e-6:
-            raise SuiteError(f"The mean shares must sum to 1, not {sum(shares):.7g}.")
-        return cls([name for name, _ in pairs], [share * strength for share in shares])
+        if not_one(total := sum(shares)):
+            raise SuiteError(f"The mean shares must sum to 1, not {total:.7g}.")
+        return cls([name for name, _ in pairs], [share / total * strength for share in shares])
 
     @classmethod
     def from_interval(
-        cls, low: float, high: float, level: float = 0.95, *, category: Any, others: Iterable[Any]
+        cls, low: float, high: float, level: float = 0.95, *, category: Label, others: Iterable[Label]
     ) -> Dirichlet:
-        """The prior in which one category's share has this equal-tailed interval.
+        """The prior in which one category's share has this equal-tailed interval, which fixes the whole strength.
 
-        One interval fixes the strength of the whole prior. ``others`` split the rest: equally if it is a list, and
-        in proportion if it maps them to weights.
+        Args:
+            low: The low end, above 0.
+            high: The high end, below 1.
+            level: The probability that the interval holds, between 0 and 1.
+            category: The category that the interval is for.
+            others: The other categories. They split the rest equally or, in a mapping, in proportion to their weights.
+
+        Returns:
+            The prior.
+
+        Raises:
+            SuiteError: If no Beta fits the interval, or the categories are not valid.
         """
         share = Beta.from_interval(low, high, level)
         pairs = _pairs(others, "others") if _is_mapping(others) else [(name, 1) for name in as_list(others)]
@@ -94,16 +136,36 @@ class Dirichlet(Family):
         rest = [share.beta * weight / total for weight in weights]
         return cls([category, *(name for name, _ in pairs)], [share.alpha, *rest])
 
-    def update(self, observations: Any = None, *, counts: Any = None) -> Dirichlet:
+    def update(self, observations: Label | Iterable[Label] = None, *, counts: Counts = None) -> Dirichlet:
         """The belief after more data.
 
-        Categorical: ``observations``, one category or a list. Multinomial: ``counts``, a mapping from category to
-        count, a list of such mappings, or a DataFrame with a column per category and a row per batch.
+        Args:
+            observations: One category or a list.
+            counts: Instead, a mapping from category to count, a list of such mappings, or a DataFrame with a column per
+                category and a row per batch.
+
+        Returns:
+            A new belief.
+
+        Raises:
+            SuiteError: If both or neither are given, a category is unknown or missing, or a count is not whole.
         """
         return self._updated(alpha=self.alpha + self._batches(observations, counts).sum(axis=0))
 
-    def log_marginal_likelihood(self, observations: Any = None, *, counts: Any = None) -> float:
-        """The log probability, under this belief, of data given as to ``update``."""
+    def log_marginal_likelihood(self, observations: Label | Iterable[Label] = None, *, counts: Counts = None) -> float:
+        """The log probability, under this belief, of data given as to ``update``.
+
+        Args:
+            observations: One category or a list.
+            counts: Instead, a mapping from category to count, a list of such mappings, or a DataFrame with a column per
+                category and a row per batch.
+
+        Returns:
+            The natural log. ``counts`` covers every order, and ``observations`` only one.
+
+        Raises:
+            SuiteError: If both or neither are given, a category is unknown or missing, or a count is not whole.
+        """
         batches = self._batches(observations, counts)
         orderings = 0.0 if counts is None else float(log_orderings(batches).sum())
         return log_sequence(self.alpha, batches.sum(axis=0)) + orderings
@@ -121,41 +183,87 @@ class Dirichlet(Family):
             first = Beta(*self.alpha).mode
             return pd.Series([first, 1 - first], self._index, name="mode")
         if excess.min() < 0 or not excess.any():
-            raise SuiteError(f"{self._formula()} has no single mode: it is flat, or an alpha is below 1. Use mean.")
+            raise NotApplicable(f"{self._formula()} has no single mode: it is flat, or an alpha is below 1. Use mean.")
         return pd.Series(excess / excess.sum(), self._index, name="mode")
 
     def interval(self, level: float = 0.95) -> pd.DataFrame:
-        """Each share's own equal-tailed interval, from ``low`` to ``high``."""
+        """Each share's own equal-tailed interval.
+
+        Args:
+            level: The probability that each equal-tailed interval holds, between 0 and 1.
+
+        Returns:
+            A row per category, with ``low`` and ``high``.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
         return self.summary(level)[["low", "high"]].set_axis(self._index)
 
-    def marginal(self, category: Any) -> Beta:
-        """The belief about one category's share."""
+    def marginal(self, category: Label) -> Beta:
+        """The belief about one category's share.
+
+        Args:
+            category: One of the categories.
+
+        Returns:
+            A Beta, of that category against all the rest.
+
+        Raises:
+            SuiteError: If the category is unknown.
+        """
         position = self._position(category)
         rest = sum(self.alpha[:position]) + sum(self.alpha[position + 1 :])
         return Beta(self.alpha[position], rest, prior=self.prior.marginal(category) if self.prior else None)
 
     def predictive(self, trials: int = 1) -> CategoryPredictive:
-        """How the next ``trials`` observations fall into the categories."""
+        """How some further observations fall into the categories.
+
+        Args:
+            trials: How many, up to 5 million.
+
+        Returns:
+            The joint distribution of their counts.
+
+        Raises:
+            SuiteError: If ``trials`` is out of range.
+        """
         return CategoryPredictive(self, whole(trials, "trials", 1, MAX_TRIALS))
 
-    def to_pymc(self, name: str = "share") -> Any:
-        """Inside ``with pm.Model()``, a new variable along NAME_category. Outside, a new model that holds it."""
-        return self._to_pymc(name)
+    def to_pymc(self, name: str = "share") -> Tensor | pm.Model:
+        """This belief as a ``pm.Dirichlet`` along the dimension NAME_category.
+
+        Args:
+            name: The variable's name, with no slash.
+
+        Returns:
+            Inside ``with pm.Model()``, a new variable of that model. Outside, a new model that holds it.
+
+        Raises:
+            SuiteError: If the name is not valid, or the model already has it.
+        """
+        from suite.core._pymc import pm, variable
+
+        def declare() -> Tensor:
+            pm.modelcontext(None).add_coord(f"{name}_category", self.categories)
+            return variable("Dirichlet", name, f"{name}_category", a=np.array(self.alpha))
+
+        return in_pymc(name, declare)
 
     @property
     def _index(self) -> pd.Index:
-        return pd.Index(self.categories, name="category")
+        return pd.Index(list(self.categories), name="category")
 
     @cached_property
     def _positions(self) -> dict[str, int]:
         return {label(name): position for position, name in enumerate(self.categories)}
 
-    def _position(self, category: Any, where: str = "") -> int:
+    def _position(self, category: Label, where: str = "") -> int:
         if label(category) not in self._positions:
             category = match(category, self.categories, "category", where)
         return self._positions[label(category)]
 
-    def _batches(self, observations: Any, counts: Any) -> Array:
+    def _batches(self, observations: object, counts: object) -> Array:
         """One row of counts per batch. Single observations are pooled into one row."""
         form(("observations", "counts"), observations=observations, counts=counts)
         if counts is None:
@@ -163,7 +271,7 @@ class Dirichlet(Family):
         if isinstance(counts, pd.DataFrame):
             rows = np.zeros((len(counts), len(self.alpha)))
             for name, column in counts.items():
-                rows[:, self._position(name, "in counts")] += _observations.counts(column, f"counts[{shown(name)}]")
+                rows[:, self._position(name, "in counts")] += whole_numbers(column, f"counts[{shown(name)}]")
             return rows
         batches = [counts] if _is_mapping(counts) else as_list(counts)
         rows = np.zeros((len(batches), len(self.alpha)))
@@ -172,7 +280,7 @@ class Dirichlet(Family):
                 row[self._position(name, "in counts")] += whole(count, f"The count of {shown(name)}")
         return rows
 
-    def _tally(self, observations: Any) -> Array:
+    def _tally(self, observations: object) -> Array:
         if isinstance(observations, Mapping) or getattr(observations, "ndim", 1) > 1:
             raise SuiteError("observations must be a list of categories. Give a mapping or a table as counts=.")
         items = list(observations) if is_many(observations) else [observations]
@@ -191,31 +299,23 @@ class Dirichlet(Family):
             totals[self._position(name, f"at {where}")] += times
         return totals
 
-    def _declare(self, pm: Any, name: str) -> Any:
-        pm.modelcontext(None).add_coord(f"{name}_category", self.categories)
-        return pm.Dirichlet(name, a=np.array(self.alpha), dims=f"{name}_category")
-
     def _shares(self, rng: np.random.Generator, draws: int) -> Array:
         whole(draws, f"With {len(self.alpha):,} categories, draws", 1, MAX_CELLS // len(self.alpha))
-        from scipy.special import softmax
-
         from suite.core._pymc import draw
 
         # Gamma(a) is Gamma(a + 1) times U^(1/a). In logs, a tiny alpha can't underflow to 0/0.
         alpha = np.array(self.alpha)
         logs = np.log(draw("Gamma", rng, (draws,), alpha=alpha + 1, beta=1.0))
-        return np.asarray(softmax(logs - draw("Exponential", rng, (draws,), lam=alpha), axis=1))
+        return np.asarray(scipy.special.softmax(logs - draw("Exponential", rng, (draws,), lam=alpha), axis=1))
 
     def _draw(self, rng: np.random.Generator, draws: int) -> Posterior:
         return Posterior.from_draws({"share": self._shares(rng, draws)}, {"category": self.categories})
 
-    def _marginals(self) -> dict[Any, Any]:
-        from scipy import stats
-
+    def _marginals(self) -> dict[Label, Marginal]:
         # Summed from each side, since subtracting a dominant alpha from the total can round the rest to nothing.
         alpha = np.array(self.alpha)
         rest = np.r_[0, np.cumsum(alpha[:-1])] + np.r_[np.cumsum(alpha[:0:-1])[::-1], 0]
-        return {name: stats.beta(a, b) for name, a, b in zip(self.categories, alpha, rest, strict=True)}
+        return {name: scipy.stats.beta(a, b) for name, a, b in zip(self.categories, alpha, rest, strict=True)}
 
     @property
     def _weight(self) -> float:
@@ -235,13 +335,19 @@ class Dirichlet(Family):
 
 
 @dataclass(frozen=True, repr=False)
-class CategoryPredictive(Shown):
-    """The counts in future observations: a Dirichlet-multinomial. Index it by a category for that count alone."""
+class CategoryPredictive(Shown, Saveable):
+    """The counts in future observations: a Dirichlet-multinomial. Index it by a category for that count alone.
 
+    Attributes:
+        belief: The belief about the shares.
+        trials: How many observations are to come.
+    """
+
+    kind: ClassVar[str] = "conjugate.CategoryPredictive"
     belief: Dirichlet
     trials: int
 
-    def __getitem__(self, category: Any) -> Predictive:
+    def __getitem__(self, category: Label) -> Predictive:
         return self.belief.marginal(category).predictive(self.trials)
 
     @property
@@ -249,36 +355,77 @@ class CategoryPredictive(Shown):
         """Each category's expected count. With one trial, that is its chance of coming next."""
         return self.belief.mean * self.trials
 
-    def probability(self, counts: Any) -> float:
-        """The chance of exactly these counts, given as a mapping. With one trial, a category will do."""
+    def probability(self, counts: ByCategory | Label) -> float:
+        """The chance of exactly these counts.
+
+        Args:
+            counts: A mapping from category to count. With one trial, a category will do.
+
+        Returns:
+            The probability.
+
+        Raises:
+            SuiteError: If a category is unknown, or the counts don't sum to ``trials``.
+        """
         row = self.belief._batches(None, counts if _is_mapping(counts) else [{label(counts): 1}])
         if len(row) != 1 or row.sum() != self.trials:
             raise SuiteError(f"The counts must sum to the {counted(self.trials, 'trial')}, not {row.sum():,.0f}.")
         return float(np.exp(log_dirichlet_multinomial(self.belief.alpha, row[0])))
 
     def interval(self, level: float = 0.95) -> pd.DataFrame:
-        """Each count's own equal-tailed interval, from ``low`` to ``high``."""
+        """Each count's own equal-tailed interval.
+
+        Args:
+            level: The probability that each equal-tailed interval holds, between 0 and 1.
+
+        Returns:
+            A row per category, with ``low`` and ``high``.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
         return self.summary(level)[["low", "high"]]
 
     def sample(self, draws: int = 4000, *, rng: Seed = None) -> pd.DataFrame:
-        """Simulated counts, with a row per draw and a column per category."""
+        """Simulated counts.
+
+        Args:
+            draws: How many, up to 10 million, and 50 million times categories.
+            rng: A seed or a generator.
+
+        Returns:
+            A row per draw and a column per category.
+
+        Raises:
+            SuiteError: If ``draws`` is out of range.
+        """
         source = generator(rng)
         shares = self.belief._shares(source, whole(draws, "draws", 1, MAX_DRAWS))
         return pd.DataFrame(source.multinomial(self.trials, shares), columns=self.belief._index)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """One row per category: ``mean``, the interval from ``low`` to ``high``, and ``median``."""
+        """Exact figures for each count.
+
+        Args:
+            level: The probability that each equal-tailed interval holds, between 0 and 1.
+
+        Returns:
+            A row per category, with its ``mean``, ``low``, ``high`` and ``median``.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
         return pd.concat([self[name].summary(level) for name in self.belief.categories]).set_axis(self.belief._index)
 
     def _headline(self) -> str:
         return f"The counts in {counted(self.trials, 'trial')}, with 95% intervals"
 
 
-def _is_mapping(value: Any) -> bool:
+def _is_mapping(value: object) -> TypeGuard[ByCategory]:
     return isinstance(value, Mapping | pd.Series)
 
 
-def _pairs(mapping: Any, name: str) -> list[tuple[Any, Any]]:
+def _pairs(mapping: object, name: str) -> list[tuple[Label, object]]:
     if not _is_mapping(mapping):
         raise SuiteError(f"{name} must map each category to a number, as in {{'a': 3, 'b': 1}}, not {shown(mapping)}.")
     return list(mapping.items())

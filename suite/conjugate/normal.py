@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike
 
-from suite.conjugate._family import Family, bounds, estimate
-from suite.conjugate._observations import form, numbers, ordered
-from suite.conjugate.predictive import Predictive, from_scipy
+from suite.conjugate.family import Family, Marginal, bounds, estimate, in_pymc
+from suite.conjugate.observations import form, numbers, ordered
+from suite.conjugate.predictive import Predictive
 from suite.core.arguments import finite, non_negative, positive, tails, whole
+from suite.core.arrays import Array
 from suite.core.display import Shown, number
-from suite.core.errors import SuiteError
+from suite.core.errors import NotApplicable, SuiteError
+from suite.core.names import Label
 from suite.core.posterior import Posterior
+
+if TYPE_CHECKING:
+    from suite.core._pymc import Tensor, pm
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,6 +31,21 @@ class Normal(Family):
     The variance is InverseGamma(shape, scale), and given it the mean is Normal(location, variance / strength).
     ``Normal()`` is the reference prior, proportional to 1 / variance. It has no unit or origin and gives Student's t
     interval, but it is improper: it answers only after two different values.
+
+    Args:
+        location: The centre of the belief about the mean.
+        strength: How many values that centre is worth.
+        shape: Half the number of values that the belief about the variance is worth, and at least -0.5.
+        scale: Half their sum of squares.
+        prior: The belief before the first update. ``update`` sets it, and it takes no part in ``==``.
+
+    Raises:
+        SuiteError: If a parameter is out of range, or a location has no strength.
+
+    Examples:
+        >>> from suite.conjugate import Normal
+        >>> [round(end, 2) for end in Normal().update([4.1, 2.7, 5.5, 3.2, 4.8]).interval()]
+        [2.64, 5.48]
     """
 
     kind: ClassVar[str] = "conjugate.Normal"
@@ -50,10 +71,20 @@ class Normal(Family):
     def from_mean(
         cls, mean: float, strength: float, *, sd: float | None = None, sd_strength: float | None = None
     ) -> Normal:
-        """The prior with this mean that is worth ``strength`` values.
+        """The prior with a given mean.
 
-        ``sd`` is a guess at the spread of single values, worth ``sd_strength`` values (``strength`` by default).
-        Without it the spread is left to the data, and the prior is improper.
+        Args:
+            mean: A guess at the mean.
+            strength: How many values that guess is worth.
+            sd: A guess at the spread of single values. Without it the spread is left to the data, and the prior is
+                improper.
+            sd_strength: How many values the guess at ``sd`` is worth. The default is ``strength``.
+
+        Returns:
+            The prior.
+
+        Raises:
+            SuiteError: If a strength or ``sd`` is not above 0, or ``sd_strength`` comes without ``sd``.
         """
         mean, strength = finite(mean, "mean"), positive(strength, "strength")
         if sd is None:
@@ -70,14 +101,22 @@ class Normal(Family):
     ) -> Normal:
         """The prior whose equal-tailed interval for the mean runs from ``low`` to ``high``.
 
-        ``sd`` is a guess at the spread of single values, worth ``sd_strength`` values. Without it, the guess is the
-        one that makes the interval worth one value.
-        """
-        from scipy import stats
+        Args:
+            low: The low end.
+            high: The high end.
+            level: The probability that the interval holds, between 0 and 1.
+            sd: A guess at the spread of single values. The default makes the interval worth one value.
+            sd_strength: How many values that guess is worth.
 
+        Returns:
+            The prior, which is proper.
+
+        Raises:
+            SuiteError: If the ends are out of order, or a figure is out of range.
+        """
         low, high = finite(low, "low"), finite(high, "high")
         ordered(low, high)
-        error = (high - low) / 2 / float(stats.t.ppf(tails(level)[1], positive(sd_strength, "sd_strength")))
+        error = (high - low) / 2 / float(scipy.special.stdtrit(positive(sd_strength, "sd_strength"), tails(level)[1]))
         sd = error if sd is None else positive(sd, "sd")
         return cls.from_mean((low + high) / 2, (sd / error) * (sd / error), sd=sd, sd_strength=sd_strength)
 
@@ -89,7 +128,20 @@ class Normal(Family):
         mean: float | None = None,
         variance: float | None = None,
     ) -> Normal:
-        """The belief after more ``values``, or after their ``n``, ``mean`` and ``variance`` (which divides by n-1)."""
+        """The belief after more measurements.
+
+        Args:
+            values: One measurement or a list.
+            n: In place of ``values``, how many there were.
+            mean: Their mean.
+            variance: Their variance, divided by n - 1.
+
+        Returns:
+            A new belief.
+
+        Raises:
+            SuiteError: If the two forms are mixed, a value is missing, or the variance overflows.
+        """
         return self._after(*_statistics(values, n, mean, variance))
 
     def log_marginal_likelihood(
@@ -100,7 +152,20 @@ class Normal(Family):
         mean: float | None = None,
         variance: float | None = None,
     ) -> float:
-        """The log density, under this belief, of values given as to ``update``."""
+        """The log density, under this belief, of values given as to ``update``.
+
+        Args:
+            values: One measurement or a list.
+            n: In place of ``values``, how many there were.
+            mean: Their mean.
+            variance: Their variance, divided by n - 1.
+
+        Returns:
+            The natural log.
+
+        Raises:
+            SuiteError: If the belief is improper, or ``update`` would refuse the data.
+        """
         self._require_proper()
         size, centre, squares = _statistics(values, n, mean, variance)
         after = self._after(size, centre, squares)
@@ -111,7 +176,9 @@ class Normal(Family):
         """The expected value of the unknown mean."""
         self._require_proper()
         if self.shape <= 0.5:
-            raise SuiteError(f"{self._formula()} has too heavy tails to have a mean. Use mode, or add another value.")
+            raise NotApplicable(
+                f"{self._formula()} has too heavy tails to have a mean. Use mode, or add another value."
+            )
         return self.location
 
     @property
@@ -121,18 +188,55 @@ class Normal(Family):
         return self.location
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
-        """The equal-tailed interval of the mean. ``summary`` has that of the standard deviation too."""
-        return bounds(self._student(0), level)
+        """The equal-tailed interval of the mean. ``summary`` has that of the standard deviation too.
+
+        Args:
+            level: The probability that the interval holds, between 0 and 1.
+
+        Returns:
+            The low end and the high end.
+
+        Raises:
+            SuiteError: If ``level`` is out of range, or the belief is improper.
+        """
+        return bounds(self._marginals()["mu"], level)
 
     def predictive(self, n: int = 1) -> Predictive:
-        """The next value, or the average of the next ``n``."""
-        n = whole(n, "n", 1)
-        return from_scipy("next value" if n == 1 else f"average of the next {n:,} values", self._student(1 / n))
+        """The next value, or the average of the next ``n``.
 
-    def to_pymc(self, name: str = "y") -> Any:
-        """Inside ``with pm.Model()``, the pair of variables NAME_mu and NAME_sigma. Outside, a new model with them."""
+        Args:
+            n: How many further values are averaged.
+
+        Returns:
+            Their Student t distribution.
+
+        Raises:
+            SuiteError: If ``n`` is below 1, or the belief is improper.
+        """
+        n = whole(n, "n", 1)
+        return Predictive("next value" if n == 1 else f"average of the next {n:,} values", "t", self._student(1 / n))
+
+    def to_pymc(self, name: str = "y") -> tuple[Tensor, Tensor] | pm.Model:
+        """This belief as the PyMC variables NAME_mu and NAME_sigma.
+
+        Args:
+            name: The start of the variables' names, with no slash.
+
+        Returns:
+            Inside ``with pm.Model()``, that pair of new variables. Outside, a new model that holds them.
+
+        Raises:
+            SuiteError: If the belief is improper, or the name is not valid or is taken.
+        """
+        from suite.core._pymc import named, variable
+
+        def declare() -> tuple[Tensor, Tensor]:
+            variance = variable("InverseGamma", f"{name}_variance", alpha=self.shape, beta=self.scale)
+            sigma = named(f"{name}_sigma", variance**0.5)
+            return variable("Normal", f"{name}_mu", mu=self.location, sigma=sigma / np.sqrt(self.strength)), sigma
+
         self._require_proper()
-        return self._to_pymc(name)
+        return in_pymc(name, declare)
 
     def _after(self, size: int, centre: float, squares: float) -> Normal:
         if not size:
@@ -148,12 +252,10 @@ class Normal(Family):
     def _log_normaliser(self) -> float:
         return math.lgamma(self.shape) - self.shape * math.log(self.scale) - math.log(self.strength) / 2
 
-    def _student(self, noise: float) -> Any:
-        """The mean plus normal noise whose variance is ``noise`` times that of one value."""
-        from scipy import stats
-
+    def _student(self, noise: float) -> tuple[float, float, float]:
+        """Student's parameters for the mean, plus normal noise with ``noise`` times the variance of one value."""
         self._require_proper()
-        return stats.t(2 * self.shape, self.location, math.sqrt(self.scale / self.shape * (1 / self.strength + noise)))
+        return 2 * self.shape, self.location, math.sqrt(self.scale / self.shape * (1 / self.strength + noise))
 
     @property
     def _proper(self) -> bool:
@@ -161,15 +263,10 @@ class Normal(Family):
 
     def _require_proper(self) -> None:
         if not self._proper:
-            raise SuiteError(
+            raise NotApplicable(
                 f"{self._formula()} is improper, so this has no answer yet. Update it with at least two different "
                 "values, or start from Normal.from_mean(mean, strength, sd=) or Normal.from_interval(low, high)."
             )
-
-    def _declare(self, pm: Any, name: str) -> Any:
-        variance = pm.InverseGamma(f"{name}_variance", alpha=np.float64(self.shape), beta=np.float64(self.scale))
-        sigma = pm.Deterministic(f"{name}_sigma", pm.math.sqrt(variance))
-        return pm.Normal(f"{name}_mu", np.float64(self.location), sigma / np.sqrt(self.strength)), sigma
 
     def _draw(self, rng: np.random.Generator, draws: int) -> Posterior:
         from suite.core._pymc import draw
@@ -182,8 +279,8 @@ class Normal(Family):
         mu = draw("Normal", rng, mu=self.location, sigma=sigma / math.sqrt(self.strength))
         return Posterior.from_draws({"mu": mu, "sigma": sigma})
 
-    def _marginals(self) -> dict[Any, Any]:
-        return {"mu": self._student(0), "sigma": _Sigma(self.shape, self.scale)}
+    def _marginals(self) -> dict[Label, Marginal]:
+        return {"mu": scipy.stats.t(*self._student(0)), "sigma": _Sigma(self.shape, self.scale)}
 
     @property
     def _weight(self) -> float:
@@ -194,7 +291,7 @@ class Normal(Family):
         return f"Normal({', '.join(f'{name}={getattr(self, name):.10g}' for name in names)})"
 
     def _answer(self) -> str:
-        sigma = number(float(self._marginals()["sigma"].ppf(0.5)))
+        sigma = number(float(self._marginals()["sigma"].ppf(np.array(0.5))))
         return (
             f"The mean (mu) is {estimate(self.mode, self.interval())}. "
             f"Single values have a standard deviation (sigma) of about {sigma}."
@@ -215,23 +312,19 @@ class _Sigma:
     scale: float
 
     def mean(self) -> float:
-        from scipy.special import poch
+        return (
+            math.sqrt(self.scale) / float(scipy.special.poch(self.shape - 0.5, 0.5)) if self.shape > 0.5 else math.inf
+        )
 
-        return math.sqrt(self.scale) / float(poch(self.shape - 0.5, 0.5)) if self.shape > 0.5 else math.inf
-
-    def ppf(self, probability: Any) -> Any:
-        from scipy import stats
-
+    def ppf(self, probability: Array) -> Array:
         with np.errstate(divide="ignore", over="ignore"):
-            return np.sqrt(stats.invgamma.ppf(probability, self.shape, scale=self.scale))
+            return np.sqrt(scipy.stats.invgamma.ppf(probability, self.shape, scale=self.scale))
 
-    def logpdf(self, sigma: Any) -> Any:
-        from scipy import stats
-
-        return stats.invgamma.logpdf(sigma**2, self.shape, scale=self.scale) + np.log(2 * sigma)
+    def logpdf(self, sigma: Array) -> Array:
+        return scipy.stats.invgamma.logpdf(sigma**2, self.shape, scale=self.scale) + np.log(2 * sigma)
 
 
-def _statistics(values: Any, n: Any, mean: Any, variance: Any) -> tuple[int, float, float]:
+def _statistics(values: object, n: object, mean: object, variance: object) -> tuple[int, float, float]:
     """The number of values, their mean, and their sum of squares about it."""
     form(("values", "n and mean and variance"), values=values, n=n, mean=mean, variance=variance)
     if values is None:

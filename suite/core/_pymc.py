@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from suite.core import _arviz
 from suite.core.arrays import Array
@@ -21,9 +23,13 @@ with quiet_import():
     import pymc as pm
     import pytensor
     import pytensor.tensor as pt
+    from pytensor.compile.mode import get_mode
+    from pytensor.tensor.random.type import random_generator_type
+    from pytensor.tensor.variable import TensorVariable
 
-__all__ = ["COMPILING", "diagnose", "draw", "draw_in_loop", "pm", "pt", "sample"]
+__all__ = ["pm", "pt"]
 
+Tensor: TypeAlias = TensorVariable[Any, Any]
 MAX_R_HAT = 1.01
 MIN_EFFECTIVE_DRAWS = 400
 CHAINS = 4
@@ -36,21 +42,19 @@ COMPILING = threading.RLock()  # PyTensor changes its own global settings while 
 @cache
 def _drawer(
     distribution: str, parameters: tuple[str, ...], dimensions: int, advance: bool = False
-) -> Callable[..., Any]:
+) -> Callable[..., Array]:
     """``pm.draw`` compiles on every call. This compiles once, to plain Python, with the generator as an input."""
-    from pytensor.tensor.random.type import random_generator_type
-
     with quiet():
         inputs = [pt.tensor(name, shape=(None,) * dimensions) for name in parameters]
         source = random_generator_type()
-        variable = getattr(pm, distribution).dist(**dict(zip(parameters, inputs, strict=True)), rng=source)
-        mode = pytensor.compile.get_mode("FAST_COMPILE").including(*["random_make_inplace"] * advance)
+        drawn = getattr(pm, distribution).dist(**dict(zip(parameters, inputs, strict=True)), rng=source)
+        mode = get_mode("FAST_COMPILE").including(*["random_make_inplace"] * advance)
         arguments = [pytensor.In(source, mutable=advance), *inputs]
-        compiled: Callable[..., Any] = pytensor.function(arguments, variable, mode=mode, trust_input=advance)
+        compiled: Callable[..., Array] = pytensor.function(arguments, drawn, mode=mode, trust_input=advance)
         return compiled
 
 
-def draw(distribution: str, rng: np.random.Generator, size: tuple[int, ...] = (), **parameters: Any) -> Array:
+def draw(distribution: str, rng: np.random.Generator, size: tuple[int, ...] = (), **parameters: ArrayLike) -> Array:
     """Independent draws from ``pm.<distribution>``, of shape ``size`` followed by the parameters' broadcast shape."""
     shape = size + np.broadcast_shapes(*(np.shape(value) for value in parameters.values()))
     values = [np.broadcast_to(np.asarray(value, dtype=float), shape) for value in parameters.values()]
@@ -66,11 +70,44 @@ def draw_in_loop(distribution: str, rng: np.random.Generator, **parameters: Arra
         return np.asarray(_drawer(distribution, tuple(parameters), 2, True)(rng, *parameters.values()))
 
 
+@contextmanager
+def new_model(coords: Mapping[str, Sequence[object]]) -> Iterator[pm.Model]:
+    """An open model that stands alone, even if the caller has another open."""
+    with COMPILING, quiet(), pm.Model(coords=dict(coords), model=None) as model:
+        yield model
+
+
+def variable(distribution: str, name: str, dims: str | tuple[str, ...] | None = None, **parameters: object) -> Tensor:
+    """A new ``pm.<distribution>`` in the open model. PyTensor would keep a plain float in single precision."""
+    exact = {key: np.float64(value) if isinstance(value, float) else value for key, value in parameters.items()}
+    declared: Tensor = getattr(pm, distribution)(name, dims=dims, **exact)
+    return declared
+
+
+def named(name: str, value: object, dims: str | tuple[str, ...] | None = None) -> Tensor:
+    """A value that the open model records."""
+    recorded: Tensor = pm.Deterministic(name, pt.as_tensor_variable(value), dims=dims)
+    return recorded
+
+
+def student_scores(name: str, freedom: Array, *dims: str) -> Tensor:
+    """Student's t along ``dims`` and then the arms, as normals over a root precision, which suits NUTS."""
+    precision = variable("Gamma", f"{name}::precision", "arm", alpha=freedom / 2, beta=freedom / 2)
+    scores: Tensor = variable("Normal", f"{name}::score", (*dims, "arm")) / precision**0.5
+    return scores
+
+
+def resampled(name: str, draws: Array) -> Tensor:
+    """One row of draws (a column per arm), picked at random. It stands in for a model whose code is not at hand."""
+    row = (variable("Uniform", f"{name}::position") * len(draws)).astype("int64").clip(0, len(draws) - 1)
+    return named(name, pt.constant(draws)[row], "arm")
+
+
 def diagnose(posterior: Posterior) -> Check:
     """Whether MCMC draws can be trusted: R-hat, effective sample size and divergences."""
     r_hat, effective = _arviz.convergence(posterior)
-    statistics = posterior.groups.get("sample_stats", {})
-    divergences = int(statistics["diverging"].sum()) if "diverging" in statistics else 0
+    statistics = posterior.groups.get("sample_stats")
+    divergences = int(statistics["diverging"].sum()) if statistics and "diverging" in statistics else 0
     return Check(
         "sampler",
         bool(r_hat <= MAX_R_HAT and effective >= MIN_EFFECTIVE_DRAWS and not divergences),
@@ -79,8 +116,13 @@ def diagnose(posterior: Posterior) -> Check:
     )
 
 
-def sample(model: Any, rng: np.random.Generator, advice: str) -> tuple[Posterior, Check]:
-    """Run NUTS, with safer settings each time the diagnostics fail. If they still fail, refuse with ``advice``."""
+def sample(
+    model: pm.Model, rng: np.random.Generator, advice: str, kept: Sequence[str] | None = None
+) -> tuple[Posterior, Check]:
+    """Run NUTS, with safer settings each time the diagnostics fail. If they still fail, refuse with ``advice``.
+
+    Only the ``kept`` variables, which are all by default, are recorded and judged.
+    """
     for acceptance, tune, draws in ATTEMPTS:
         with COMPILING, quiet(), progress("Sampling", CHAINS * (tune + draws)) as advance:
             try:
@@ -93,6 +135,7 @@ def sample(model: Any, rng: np.random.Generator, advice: str) -> tuple[Posterior
                     nuts_sampler="pymc",
                     random_seed=int(rng.integers(2**31)),
                     model=model,
+                    var_names=kept,
                     progressbar=False,
                     compute_convergence_checks=False,
                     callback=lambda **_: advance(1),

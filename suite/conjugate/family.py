@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,17 +18,32 @@ from suite.core.checks import Check
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError, shown
 from suite.core.figures import GREY, canvas, colour, short
+from suite.core.names import Label
 from suite.core.posterior import MAX_DRAWS, Posterior
 from suite.core.random import Seed, generator
 from suite.report import Page, Result, Section, posterior_section
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
+    from suite.core._pymc import pm
+
+Declared = TypeVar("Declared")
 MOST_PANELS = 12
 REPORT_SEED = 0
 REPORT_DRAWS = 4000
 MOST_PRIOR_WEIGHT = 0.2
+
+
+class Marginal(Protocol):
+    """The part of a frozen SciPy distribution that summaries and plots use."""
+
+    def mean(self) -> float: ...
+
+    def ppf(self, probability: Array, /) -> Array: ...
+
+    def logpdf(self, x: Array, /) -> Array: ...
 
 
 @dataclass(frozen=True, repr=False)
@@ -39,16 +55,12 @@ class Family(Result):
     prior: Self | None = field(default=None, kw_only=True, compare=False)
 
     @abstractmethod
-    def _marginals(self) -> dict[Any, Any]:
-        """Each quantity's distribution, with the methods of a frozen SciPy one."""
+    def _marginals(self) -> dict[Label, Marginal]:
+        """Each quantity's distribution."""
 
     @abstractmethod
     def _draw(self, rng: np.random.Generator, draws: int) -> Posterior:
         """Independent draws through PyMC."""
-
-    @abstractmethod
-    def _declare(self, pm: Any, name: str) -> Any:
-        """Add this distribution to the open PyMC model."""
 
     @abstractmethod
     def _formula(self) -> str:
@@ -70,31 +82,36 @@ class Family(Result):
     def _updated(self, **parameters: Any) -> Self:
         return replace(self, prior=self.prior or self, **parameters)
 
-    def _to_pymc(self, name: str) -> Any:
-        from suite.core._pymc import pm
-
-        if not isinstance(name, str) or not name or "/" in name:
-            raise SuiteError(f"name must be text without a slash, not {shown(name)}.")
-        if (model := pm.Model.get_context(error_if_none=False)) is None:
-            with pm.Model() as model:
-                self._declare(pm, name)
-            return model
-        try:
-            return self._declare(pm, name)
-        except ValueError as error:
-            if isinstance(error, SuiteError):
-                raise
-            raise SuiteError(f"Can't add {shown(name)} to the model: {error} Pass another name.") from error
-
     def sample(self, draws: int = 4000, *, rng: Seed = None) -> Posterior:
-        """Exact, independent draws, made by PyMC."""
+        """Exact, independent draws, made by PyMC.
+
+        Args:
+            draws: How many, up to 10 million.
+            rng: A seed or a generator.
+
+        Returns:
+            A ``Posterior`` of the family's parameters.
+
+        Raises:
+            SuiteError: If ``draws`` is out of range, or the belief is improper or too vague to draw from.
+        """
         return self._draw(generator(rng), whole(draws, "draws", 1, MAX_DRAWS))
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Exact figures per quantity: ``mean`` (None if there is none), ``low``, ``high`` and ``median``."""
+        """Exact figures for each quantity.
+
+        Args:
+            level: The probability that each equal-tailed interval holds, between 0 and 1.
+
+        Returns:
+            A row per quantity, with its ``mean`` (None if it has none), ``low``, ``high`` and ``median``.
+
+        Raises:
+            SuiteError: If ``level`` is out of range, or the belief is improper or too extreme.
+        """
         marginals = self._marginals()
-        means = [float(law.mean()) for law in marginals.values()]
-        rows = [[*bounds(law, level), float(law.ppf(0.5))] for law in marginals.values()]
+        means = [float(marginal.mean()) for marginal in marginals.values()]
+        rows = [[*bounds(marginal, level), float(marginal.ppf(np.array(0.5)))] for marginal in marginals.values()]
         index = pd.Index(list(marginals), name="quantity", tupleize_cols=False)
         table = pd.DataFrame(rows, index, ["low", "high", "median"])
         table.insert(0, "mean", np.array([mean if math.isfinite(mean) else None for mean in means]))
@@ -107,8 +124,8 @@ class Family(Result):
         columns = 2 if len(marginals) == 4 else min(3, len(marginals))
         rows = math.ceil(len(marginals) / columns)
         with canvas(rows, columns, height=3.2 if rows == 1 else 2.3) as (figure, axes):
-            for axis, (name, law) in zip(axes, marginals.items(), strict=False):
-                _plot_density(axis, name, law, priors.get(name), "posterior" if self.prior else "prior")
+            for axis, (name, marginal) in zip(axes, marginals.items(), strict=False):
+                _plot_density(axis, name, marginal, priors.get(name), "posterior" if self.prior else "prior")
             for axis in axes[len(marginals) :]:
                 axis.set_visible(False)
             figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
@@ -131,21 +148,40 @@ class Family(Result):
             "Seed": REPORT_SEED,
         }
         sections = [Section("Estimate", text, self.summary(), {caption: self.plot()}), posterior_section(draws)]
-        return Page(self._title, self._answer(), sections, [self._prior_check()], method)
+        return Page(self._title, self._answer(), sections, self.checks, method)
 
-    def _prior_check(self) -> Check:
-        share = (self.prior or self)._weight / self._weight
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """One check, which cautions when the prior carries over a fifth of the weight."""
+        share = (self.prior or self)._weight / self._weight if self._weight else 1
         if share == 1:
-            return Check("prior_weight", False, "No data has been added: this is the prior alone.")
+            return (Check("prior_weight", False, "No data has been added: this is the prior alone."),)
         message = f"The prior carries {chance(share) if share else 'none'} of the weight in the estimate."
-        if share > MOST_PRIOR_WEIGHT:
-            return Check("prior_weight", False, f"{message} Another prior could change the answer.")
-        return Check("prior_weight", True, message)
+        light = bool(share <= MOST_PRIOR_WEIGHT)
+        return (
+            Check("prior_weight", light, message if light else f"{message} Another prior could change the answer."),
+        )
 
 
-def bounds(law: Any, level: float) -> tuple[float, float]:
-    """The equal-tailed interval of a frozen SciPy distribution."""
-    low, high = law.ppf(tails(level))
+def in_pymc(name: str, declare: Callable[[], Declared]) -> Declared | pm.Model:
+    """What ``declare`` adds to the open PyMC model or, outside one, a new model that holds it."""
+    from suite.core._pymc import pm
+
+    if not isinstance(name, str) or not name or "/" in name:
+        raise SuiteError(f"name must be text without a slash, not {shown(name)}.")
+    if pm.Model.get_context(error_if_none=False) is None:
+        with pm.Model() as model:
+            declare()
+        return model
+    try:
+        return declare()
+    except ValueError as error:
+        raise SuiteError(f"Can't add {shown(name)} to the model: {error} Pass another name.") from error
+
+
+def bounds(marginal: Marginal, level: float) -> tuple[float, float]:
+    """The equal-tailed interval."""
+    low, high = marginal.ppf(np.array(tails(level)))
     if not (math.isfinite(low) and math.isfinite(high)):
         raise SuiteError(f"The parameters are too extreme to compute an interval at level {level}.")
     return float(low), float(high)
@@ -162,30 +198,30 @@ def estimate(centre: float, interval: tuple[float, float], *, percent: bool = Fa
     return f"about {middle}, and between {low} and {high} with 95% probability"
 
 
-def _grid(law: Any) -> Array:
+def _grid(marginal: Marginal) -> Array:
     # The quartiles bound the view, or a heavy tail would squeeze the body into a line.
-    first, lower, upper, last = law.ppf([0.0002, 0.25, 0.75, 0.9998])
+    first, lower, upper, last = marginal.ppf(np.array([0.0002, 0.25, 0.75, 0.9998]))
     reach = 6 * (upper - lower)
     return np.linspace(max(first, lower - reach), min(last, upper + reach), 400)
 
 
-def _plot_density(axis: Any, name: Any, law: Any, prior: Any, role: str) -> None:
-    def density(of: Any, points: Array) -> Array:
+def _plot_density(axis: Axes, name: Label, marginal: Marginal, prior: Marginal | None, role: str) -> None:
+    def density(of: Marginal, points: Array) -> Array:
         # Through the log, since SciPy's beta density raises where it is unbounded.
         return np.asarray(np.exp(of.logpdf(points)))
 
-    points, (low, high) = _grid(law), bounds(law, 0.95)
+    points, (low, high) = _grid(marginal), bounds(marginal, 0.95)
     body = points
     if prior is not None:
         wide = np.union1d(points, _grid(prior))
         if np.ptp(wide) < 15 * np.ptp(points):
             points = np.union1d(wide, np.linspace(wide[0], wide[-1], 400))
         axis.plot(points, density(prior, points), color=GREY, linestyle="--", label="prior")
-    heights = density(law, points)
+    heights = density(marginal, points)
     axis.plot(points, heights, color=colour(0), label=role)
     axis.fill_between(points, heights, where=(points >= low) & (points <= high), color=colour(0), alpha=0.15, lw=0)
     # A density that is unbounded at an edge must not set the scale.
-    top = 1.5 * float(np.max(density(law, body[4:-4])))
+    top = 1.5 * float(np.max(density(marginal, body[4:-4])))
     axis.set_ylim(0, min(top, axis.get_ylim()[1]) if math.isfinite(top) and top > 0 else None)
     axis.set_title(f"{short(name)}\n95%: {number(low)} to {number(high)}", fontsize=10)
     axis.locator_params(axis="x", nbins=5)

@@ -1,7 +1,7 @@
 """Checks of observed data, made once at the boundary."""
 
 from collections.abc import Iterable, Mapping, Set
-from typing import Any
+from typing import TypeGuard
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from suite.core.errors import SuiteError, shown
 MAX_COUNT = 2**53
 
 
-def is_many(values: Any) -> bool:
+def is_many(values: object) -> TypeGuard[Iterable[object]]:
     """Whether this is a collection of observations, not a single one."""
     return isinstance(values, Iterable) and not isinstance(values, str | bytes) and getattr(values, "ndim", 1) > 0
 
 
-def numbers(values: Any, name: str) -> Array:
+def numbers(values: object, name: str) -> Array:
     """One finite number, as an array with no axis, or a flat sequence of them."""
     if not is_many(values):
         return np.asarray(finite(values, name))
@@ -30,7 +30,7 @@ def numbers(values: Any, name: str) -> Array:
     return np.array([finite(value, f"{name}[{position}]") for position, value in enumerate(values)])
 
 
-def require(valid: Any, values: Array, name: str, rule: str) -> None:
+def require(valid: Array, values: Array, name: str, rule: str) -> None:
     """Refuse the first value that is not valid."""
     if not np.all(valid):
         position = int(np.argmin(valid))
@@ -38,7 +38,7 @@ def require(valid: Any, values: Array, name: str, rule: str) -> None:
         raise SuiteError(f"{where} must be {rule}, not {values.flat[position]:.15g}.")
 
 
-def counts(values: Any, name: str, least: int = 0) -> Array:
+def whole_numbers(values: object, name: str, least: int = 0) -> Array:
     """Whole numbers."""
     array = numbers(values, name)
     require((array >= least) & (array == np.floor(array)), array, name, f"a whole number of at least {least}")
@@ -46,7 +46,7 @@ def counts(values: Any, name: str, least: int = 0) -> Array:
     return array
 
 
-def amounts(values: Any, name: str) -> Array:
+def amounts(values: object, name: str) -> Array:
     """Numbers that are zero or more."""
     array = numbers(values, name)
     require(array >= 0, array, name, "0 or more")
@@ -61,7 +61,7 @@ def paired(**columns: Array) -> list[Array]:
     return list(np.broadcast_arrays(*columns.values()))
 
 
-def form(forms: Iterable[str], **arguments: Any) -> str:
+def form(forms: Iterable[str], **arguments: object) -> str:
     """Which of the accepted sets of arguments, each written as 'a and b', the caller gave."""
     given = [name for name, value in arguments.items() if value is not None]
     for accepted in forms:
