@@ -1,20 +1,18 @@
 """The checks that every analysis runs."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 from scipy import special
 
-from suite.ab.design import Design
-from suite.ab.metric import Metric
+from suite.ab.design.options import Design
+from suite.ab.metrics import Metric
 from suite.conjugate import Beta
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import counted, listing, shown
+from suite.core.names import Label
 from suite.data.encoding.labels import merged
 
 ALARM = 0.001
@@ -36,7 +34,7 @@ def standard_checks(metrics: Sequence[Metric], design: Design, split: Check | No
     ]
 
 
-def misfit(counts: Mapping[Any, int], split: Mapping[Any, float] | None) -> float:
+def misfit(counts: Mapping[Label, int], split: Mapping[Label, float] | None) -> float:
     """The p value of Pearson's test of the arms' sizes against the plan. An arm with no one in it counts too."""
     shares = split or dict.fromkeys(counts, 1 / len(counts))
     observed, planned = np.array([counts.get(arm, 0) for arm in shares]), np.array(list(shares.values()))
@@ -46,7 +44,7 @@ def misfit(counts: Mapping[Any, int], split: Mapping[Any, float] | None) -> floa
     return 0.0 if observed[~live].any() else float(special.chdtrc(max(live.sum() - 1, 1), statistic))
 
 
-def sample_ratio(counts: Mapping[Any, int], split: Mapping[Any, float] | None) -> Check:
+def sample_ratio(counts: Mapping[Label, int], split: Mapping[Label, float] | None) -> Check:
     """Whether the arms' sizes fit the plan."""
     p = misfit(counts, split)
     sizes = ", ".join(f"{arm} {counts.get(arm, 0):,}" for arm in list(split or counts)[:12])
@@ -142,6 +140,6 @@ def _fewest(metric: Metric) -> int:
     return FEWEST_CLUSTERS if metric.rows_per_unit >= FEWEST_PER_ARM else FEWEST_PER_ARM
 
 
-def merged_labels(labels: Mapping[Any, Any], what: str = "arm") -> list[Check]:
+def merged_labels(labels: Mapping[Label, Label], what: str = "arm") -> list[Check]:
     """A caution if several spellings were read as one label."""
     return [Check(f"{what}_labels", False, message)] if (message := merged(labels)) else []

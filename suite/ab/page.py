@@ -1,22 +1,18 @@
 """What an experiment's report says."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import pandas as pd
 
-from suite.ab.reading import spelled_effect, spelled_loss
+from suite.ab import plots
+from suite.ab.comparison.contrast import spelled_effect, spelled_loss
+from suite.ab.findings import Findings
+from suite.ab.posteriors.means import describe
 from suite.core.display import chance, number
 from suite.core.names import fold
+from suite.core.posterior import Posterior
 from suite.report import Page, Section, posterior_section
 
-if TYPE_CHECKING:
-    from suite.ab.result import ExperimentResult
-    from suite.core.posterior import Posterior
 
-
-def readable(result: ExperimentResult) -> pd.DataFrame:
+def readable(result: Findings) -> pd.DataFrame:
     """The summary as people read it. The effect is the lift or, where the control may be zero, the difference."""
     metrics = {metric.name: metric for metric in result.metrics}
     rows = []
@@ -43,7 +39,7 @@ def _brief(value: float) -> str:
     return number(float(f"{value:.3g}"))
 
 
-def readable_segments(result: ExperimentResult) -> pd.DataFrame:
+def readable_segments(result: Findings) -> pd.DataFrame:
     """The segments as people read them."""
     return pd.DataFrame(
         {
@@ -61,7 +57,7 @@ def readable_segments(result: ExperimentResult) -> pd.DataFrame:
     )
 
 
-def page(result: ExperimentResult) -> Page:
+def page(result: Findings, posterior: Posterior) -> Page:
     """The answer, the checks, the effects, then whatever else was asked for, and the draws."""
     names = [metric.name for metric in result.metrics]
     text = (
@@ -71,14 +67,17 @@ def page(result: ExperimentResult) -> Page:
     text += "".join(f" {metric.name}: {metric.note}" for metric in result.metrics if metric.note)
     sections = [
         Section(
-            "Results", text, readable(result), {"Each arm against the control, with its 95% interval.": result.plot()}
+            "Results",
+            text,
+            readable(result),
+            {"Each arm against the control, with its 95% interval.": plots.effects(result)},
         ),
         Section("The decision rule", f"{names[0]} decides. {result.verdict.rule}"),
     ]
     if result.history is not None:
         caption = "{} with the data up to each day. The band is that day's 95% interval; the verdict asks for more."
         sections.append(
-            Section("Day by day", figures={caption.format(name): result.plot_history(name) for name in names})
+            Section("Day by day", figures={caption.format(name): plots.history(result, name) for name in names})
         )
     if result.segmentation is not None:
         text = (
@@ -87,7 +86,7 @@ def page(result: ExperimentResult) -> Page:
             "estimate. The outcome allows for the number of segments."
         )
         figures = {
-            f"Raw and pooled effects on {name}, with 95% intervals.": result.plot_segments(name)
+            f"Raw and pooled effects on {name}, with 95% intervals.": plots.forest(result, name)
             for name in result.segments["metric"].unique()
         }
         sections += [
@@ -96,23 +95,25 @@ def page(result: ExperimentResult) -> Page:
         ]
     if result.fitted is not None and "posterior_predictive" in result.fitted.groups:
         sections.append(_model_fit(result.fitted))
-    scalars = [name for name, x in result.posterior.draws.items() if x[0, 0].size <= 200]  # Not per-row quantities.
-    sections.append(posterior_section(result.posterior.only(*scalars)))
+    scalars = [str(name) for name, x in posterior.draws.items() if x[0, 0].size <= 200]  # Not per-row quantities.
+    sections.append(posterior_section(posterior.only(*scalars)))
     method = {
         "Data": result.source,
         "Control": result.control,
-        **{f"Model of {metric.name}": metric.model(result.design) for metric in result.metrics},
+        **{f"Model of {metric.name}": describe(metric, result.design) for metric in result.metrics},
         "Seed": result.design.seed,
     }
+    if result.design.engine == "pymc":
+        method["Engine"] = "PyMC's NUTS. The verdict's evidence and risk, and any history, come from quadrature."
     return Page(f"Experiment report: {names[0]}", result.verdict.answer, sections, result.checks, method)
 
 
 def _model_fit(fitted: Posterior) -> Section:
     from suite.core import _arviz
 
-    observed = list(fitted.groups["posterior_predictive"])
+    observed = list(map(str, fitted.groups["posterior_predictive"]))
     text = "Data simulated from the fitted model should look like the real data."
-    if len(observed) == 1:
+    if len(fitted.groups.get("log_likelihood", ())) == 1:
         score, error, unreliable = _arviz.loo(fitted)
         text += f" Its leave-one-out score (elpd) is {score:,.1f} ± {error:,.1f}; higher is better."
         text += f" {unreliable:,} observations are too influential for that to be reliable." if unreliable else ""

@@ -5,19 +5,20 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy import optimize
+import scipy
 
-from suite.ab import rule
 from suite.ab.checks import FEWEST_PER_ARM
-from suite.ab.design import MAX_ARMS
+from suite.ab.design import rule
+from suite.ab.design.options import MAX_ARMS
 from suite.core.arguments import finite, fraction, positive, whole
 from suite.core.arrays import Array
+from suite.core.checks import Check
 from suite.core.display import number, percent
-from suite.core.errors import SuiteError, counted
+from suite.core.errors import SuiteError, TooLarge, counted
 from suite.core.figures import GREY, canvas
 from suite.report import Page, Result, Section
 
@@ -31,8 +32,21 @@ MAX_PER_ARM = 10**12
 
 @dataclass(frozen=True, repr=False)
 class Plan(Result):
-    """``n`` observations an arm, which take ``days``, name the better arm with probability ``power``."""
+    """How large an experiment must be.
 
+    Attributes:
+        baseline: The control's rate or, with ``sd``, its mean.
+        lift: The relative change to find. 0.05 is +5%.
+        sd: The standard deviation, for a metric that isn't a rate.
+        arms: How many arms, the control included.
+        per_day: The daily traffic to all arms together. With it, the default rule is taken to be checked every day.
+        planned: True for one look, at the end.
+        n: The observations that each arm needs.
+        power: The chance of naming the better arm with that many.
+    """
+
+    kind: ClassVar[str] = "ab.Plan"
+    checks: ClassVar[tuple[Check, ...]] = ()
     baseline: float
     lift: float
     sd: float | None
@@ -67,7 +81,17 @@ class Plan(Result):
         return own, control, reduce(np.maximum, walks, control)
 
     def power_at(self, n: float) -> float:
-        """The chance that the changed arm is named by the time that each arm has ``n``, if the rest are at baseline."""
+        """The power at another size.
+
+        Args:
+            n: The observations in each arm.
+
+        Returns:
+            The chance that the changed arm has been named by then, if the rest are at the baseline.
+
+        Raises:
+            SuiteError: If ``n`` is not above 0.
+        """
         daily = self.per_day and not self.planned
         looks = min(math.ceil(n * self.arms / self.per_day), MOST_LOOKS) if daily and self.per_day else 1
         sizes = positive(n, "n") * np.arange(1, looks + 1) / looks
@@ -126,9 +150,28 @@ def plan(
     per_day: float | None = None,
     planned: bool = False,
 ) -> Plan:
-    """The size that finds a relative ``lift`` on a ``baseline`` rate, or on a mean with standard deviation ``sd``.
+    """Find the size that an experiment needs, by simulating the rule that its verdict will use.
 
-    ``per_day`` is the traffic to all arms together. With it, the default rule is taken to be checked every day.
+    Args:
+        baseline: The control's rate or, with ``sd``, its mean.
+        lift: The relative change to find. 0.05 is +5%.
+        sd: The standard deviation, for a metric that isn't a rate.
+        power: The wanted chance of naming the better arm.
+        arms: How many arms, the control included.
+        per_day: The daily traffic to all arms together. With it, the default rule is taken to be checked every day.
+        planned: True for one look, at the end.
+
+    Returns:
+        The size of each arm and, with ``per_day``, the days that it takes.
+
+    Raises:
+        SuiteError: If there is no effect to find, or a figure is out of range.
+        TooLarge: If an arm would need over 10^12 observations.
+
+    Examples:
+        >>> from suite import ab
+        >>> round(ab.plan(0.10, 0.20, planned=True).n, -3)
+        4000
     """
     if sd is None and not 0 < finite(baseline, "baseline") < 1:
         raise SuiteError(f"A baseline of {baseline} is not a rate between 0 and 1. For a mean, give its sd too.")
@@ -139,11 +182,13 @@ def plan(
     wanted = fraction(power, "power")
     spread = None if sd is None else positive(sd, "sd")
     traffic = None if per_day is None else positive(per_day, "per_day")
-    draft = Plan(float(baseline), float(lift), spread, whole(arms, "arms", 2, MAX_ARMS), traffic, planned)
-    if replace(draft, per_day=None).power_at(MAX_PER_ARM) < wanted:
-        raise SuiteError(f"A lift of {lift} would take more than {MAX_PER_ARM:,} observations an arm to find.")
+    unsized = Plan(float(baseline), float(lift), spread, whole(arms, "arms", 2, MAX_ARMS), traffic, bool(planned))
+    if replace(unsized, per_day=None).power_at(MAX_PER_ARM) < wanted:
+        raise TooLarge(f"A lift of {lift} would take more than {MAX_PER_ARM:,} observations an arm to find.")
     n = FEWEST_PER_ARM
-    if draft.power_at(n) < wanted:
+    if unsized.power_at(n) < wanted:
         bounds = math.log(n), math.log(MAX_PER_ARM)
-        n = math.ceil(math.exp(optimize.brentq(lambda x: draft.power_at(math.exp(x)) - wanted, *bounds, xtol=1e-3)))
-    return replace(draft, n=n, power=draft.power_at(n))
+        n = math.ceil(
+            math.exp(scipy.optimize.brentq(lambda x: unsized.power_at(math.exp(x)) - wanted, *bounds, xtol=1e-3))
+        )
+    return replace(unsized, n=n, power=unsized.power_at(n))

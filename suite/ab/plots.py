@@ -5,15 +5,17 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from suite.core.errors import SuiteError
+from suite.ab.findings import Findings
+from suite.core.errors import NotApplicable
 from suite.core.figures import GREY, canvas, colour, short
 from suite.core.names import match
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-    from suite.ab.result import ExperimentResult
 
 MOST_ROWS = 40
 OUTCOME_COLOURS = {
@@ -25,20 +27,20 @@ OUTCOME_COLOURS = {
 }
 
 
-def _effect(result: ExperimentResult, metric: str) -> tuple[list[str], float, str]:
+def _effect(result: Findings, metric: str) -> tuple[list[str], float, str]:
     """The columns that show a metric's effect, their multiplier and their axis label."""
     name, scale, text = ("difference", 1, "difference") if metric in result.by_difference else ("lift", 100, "lift (%)")
     return [name, f"{name}_low", f"{name}_high"], scale, f"{text} against {short(result.control)}"
 
 
-def _intervals(axis: Any, values: Any, heights: Any, **style: Any) -> None:
+def _intervals(axis: Axes, values: pd.DataFrame, heights: ArrayLike, **style: Any) -> None:
     middle, low, high = np.asarray(values, dtype=float).T
     axis.errorbar(middle, heights, xerr=np.abs([middle - low, high - middle]), fmt="o", **style)
 
 
-def effects(result: ExperimentResult) -> Figure:
+def effects(result: Findings) -> Figure:
     """A panel per metric."""
-    summary, shown_arms = result.summary(), min(len(result.design.arms) - 1, MOST_ROWS)
+    summary, shown_arms = pd.DataFrame(result.rows), min(len(result.design.arms) - 1, MOST_ROWS)
     with canvas(len(result.metrics), height=1.1 + 0.3 * shown_arms) as (figure, axes):
         for axis, metric in zip(axes, result.metrics, strict=True):
             rows = summary[summary["metric"] == metric.name].iloc[1:].nsmallest(MOST_ROWS, "expected_loss").sort_index()
@@ -58,7 +60,7 @@ def effects(result: ExperimentResult) -> Figure:
     return figure
 
 
-def forest(result: ExperimentResult, metric: str) -> Figure:
+def forest(result: Findings, metric: str) -> Figure:
     """A panel per arm, for the largest segments."""
     table = result.segments
     table = table[table["metric"] == match(metric, table["metric"].unique(), "metric")]
@@ -67,22 +69,9 @@ def forest(result: ExperimentResult, metric: str) -> Figure:
         for axis, arm in zip(axes, arms, strict=True):
             rows = table[table["arm"] == arm].nlargest(MOST_ROWS, "n").sort_index()
             heights = np.arange(len(rows))
-            _intervals(
-                axis,
-                rows[["raw_difference", "raw_low", "raw_high"]],
-                heights - 0.17,
-                color="#9aa3ad",
-                markersize=4,
-                label="raw",
-            )
-            _intervals(
-                axis,
-                rows[["difference", "difference_low", "difference_high"]],
-                heights + 0.17,
-                color=colour(0),
-                linewidth=2.2,
-                label="pooled",
-            )
+            raw, pooled = ["raw_difference", "raw_low", "raw_high"], ["difference", "difference_low", "difference_high"]
+            _intervals(axis, rows[raw], heights - 0.17, color="#9aa3ad", markersize=4, label="raw")
+            _intervals(axis, rows[pooled], heights + 0.17, color=colour(0), linewidth=2.2, label="pooled")
             axis.axvline(0, color=GREY, linewidth=0.8)
             axis.set_yticks(heights, [short(segment) for segment in rows["segment"]])
             axis.set(
@@ -93,15 +82,16 @@ def forest(result: ExperimentResult, metric: str) -> Figure:
     return figure
 
 
-def history(result: ExperimentResult, metric: str) -> Figure:
+def history(result: Findings, metric: str) -> Figure:
     """The effect with its band, the chance of beating the control, and a strip of verdicts."""
     if result.history is None:
-        raise SuiteError("This result has no history. Pass time='column' to ab.analyze.")
+        raise NotApplicable("This result has no history. Pass time='column' to ab.analyze.")
     metric = match(metric, result.history["metric"].unique(), "metric")
     table = result.history[result.history["metric"] == metric]
     columns, scale, text = _effect(result, metric)
     with canvas(3, height=1.9) as (figure, (effect, chance, strip)):
-        effect.get_gridspec().set_height_ratios([3, 2, 0.5])
+        if grid := effect.get_gridspec():
+            grid.set_height_ratios([3, 2, 0.5])
         lines, arms = [], result.design.arms[1:11]
         for number, arm in enumerate(arms):
             rows = table[table["arm"] == arm]
@@ -122,4 +112,19 @@ def history(result: ExperimentResult, metric: str) -> Figure:
             axis.sharex(strip)
             axis.tick_params(labelbottom=False)
         strip.tick_params(axis="x", labelrotation=25)
+    return figure
+
+
+def funnel(rows: pd.DataFrame) -> Figure:
+    """Each treatment's lift against its size, coloured by its experiment's outcome."""
+    with canvas(height=4) as (figure, (axis,)):
+        size = max(4, 30 - len(rows) / 50)
+        for outcome, part in sorted(rows.groupby("outcome"), key=lambda group: -len(group[1])):  # The rare on top.
+            shade = OUTCOME_COLOURS[str(outcome)]
+            axis.scatter(part["n"], 100 * part["lift"], size, color=shade, label=outcome, alpha=0.8, linewidths=0)
+        axis.axhline(0, color=GREY, linewidth=0.8)
+        axis.set(xlabel="observations in the arm", ylabel="lift (%)")
+        if len(rows) > 200:
+            axis.set_ylim(*np.quantile(100 * rows["lift"], [0.002, 0.995]))
+        axis.legend(title="experiment's outcome", markerscale=2)
     return figure

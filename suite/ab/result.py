@@ -2,138 +2,143 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
-from suite.ab.checks import standard_checks
-from suite.ab.comparison import relative
-from suite.ab.design import Design
-from suite.ab.metric import Metric
-from suite.ab.reading import Reading
-from suite.ab.segments import Segmentation
-from suite.ab.verdict import Verdict, decide
-from suite.core.checks import Check
-from suite.core.errors import SuiteError
+from suite.ab import page, plots
+from suite.ab.findings import Findings, contrasts, draws_of
 from suite.core.posterior import Posterior
+from suite.core.saving import State
 from suite.report import Page, Result
 
 if TYPE_CHECKING:
+    import arviz as az
+    import xarray as xr
     from matplotlib.figure import Figure
+
+    from suite.core._pymc import pm
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class ExperimentResult(Result):
-    """The ``verdict``, the ``checks`` and the figures behind them. ``history`` is there when ``time`` was given."""
+class ExperimentResult(Findings, Result):
+    """An experiment's verdict, its checks, and the figures behind them.
+
+    Attributes:
+        verdict: The decision, with its evidence.
+        checks: Every check that was run. The first is of the arms' sizes.
+        metrics: Each metric's statistics in every arm. The first decides.
+        design: The checked options.
+        rows: The rows of ``summary()``, as dicts.
+        by_difference: The metrics whose control may be zero, so that a lift means little.
+        source: Where the data came from, for the report.
+        history: The summary and the outcome as of each day, if ``time`` was given.
+        segmentation: The segments' table and draws, if ``by`` was given.
+        fitted: The sampler's or the user's draws, if the summary rests on them.
+
+    Examples:
+        >>> from suite import ab
+        >>> result = ab.from_counts({"A": (100, 1000), "B": (160, 1000)})
+        >>> result.verdict.winner, result.summary()["lift"].round(1).tolist()
+        ('B', [0.0, 0.6])
+    """
 
     kind: ClassVar[str] = "ab.ExperimentResult"
-    verdict: Verdict
-    checks: tuple[Check, ...]
-    metrics: tuple[Metric, ...]
-    design: Design
-    rows: list[dict[str, Any]]
-    by_difference: tuple[str, ...] = ()  # Metrics whose control may be zero, so that a lift means little.
-    source: str = ""
-    history: pd.DataFrame | None = None
-    segmentation: Segmentation | None = None
-    fitted: Posterior | None = None
-
-    @classmethod
-    def of(
-        cls,
-        metrics: Sequence[Metric],
-        design: Design,
-        checks: Sequence[Check] = (),
-        split: Check | None = None,
-        **extras: Any,
-    ) -> ExperimentResult:
-        """Compare the arms, run the standard checks and decide."""
-        readings = [Reading(metric, design) for metric in metrics]
-        every_check = (*standard_checks(metrics, design, split), *checks)
-        rows = [row for reading in readings for row in reading.rows]
-        near_zero = tuple(reading.metric.name for reading in readings if reading.by_difference)
-        return cls(decide(readings, every_check), every_check, tuple(metrics), design, rows, near_zero, **extras)
-
-    @property
-    def control(self) -> Any:
-        """The arm that the others are measured against."""
-        return self.design.arms[0]
-
-    @property
-    def variance_saved(self) -> dict[str, float]:
-        """The share of each metric's variance that the covariates removed."""
-        return {metric.name: metric.variance_saved for metric in self.metrics}
-
-    @property
-    def segments(self) -> pd.DataFrame:
-        """A row per metric, arm and segment, with the raw and the pooled effect."""
-        if self.segmentation is None:
-            raise SuiteError("This result has no segments. Pass by='column' to ab.analyze.")
-        segments = self.segmentation.table.copy()
-        if self.verdict.outcome == "invalid":
-            segments["outcome"] = "invalid"
-        return segments
+    _model: pm.Model | None = field(default=None, kw_only=True)  # The user's own. A saved file holds no code.
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """One row per metric and arm. Lift is relative to the control: 0.05 is +5%."""
+        """Each arm against the control.
+
+        Args:
+            level: The probability that each equal-tailed interval holds, between 0 and 1.
+
+        Returns:
+            A row per metric and arm, with ``n``, ``mean``, the ``lift`` (0.05 is +5%) and the ``difference`` with their
+            ``_low`` and ``_high`` ends, ``p_beats_control``, ``p_best`` and ``expected_loss``.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
+        return pd.DataFrame(self._rows_at(level))
+
+    def _rows_at(self, level: float) -> list[dict[str, Any]]:
         if level == 0.95:
-            return pd.DataFrame(self.rows)
-        return pd.DataFrame([row for metric in self.metrics for row in Reading(metric, self.design, level).rows])
+            return self.rows
+        return [
+            row for x in contrasts(self.metrics, self.design, self.by_difference, self.fitted, level) for row in x.rows
+        ]
 
     @cached_property
     def posterior(self) -> Posterior:
         """Draws of each metric's mean in each arm, and of each other arm's lift (as ``<metric>_lift``)."""
-        if self.fitted is not None:
-            return self.fitted
-        rng, arms = np.random.default_rng(self.design.seed), self.design.arms
-        means = {metric.name: metric.sample(self.design, rng) for metric in self.metrics}
-        effects = {
-            f"{name}_difference" if name in self.by_difference else f"{name}_lift": (
-                x[:, 1:] - x[:, :1] if name in self.by_difference else relative(x[:, 1:], x[:, :1])
-            )
-            for name, x in means.items()
-        }
-        treatments = Posterior.from_draws(effects, {"treatment": arms[1:]}).draws
-        levels = Posterior.from_draws(
-            {name + "_value" * (name in treatments): x for name, x in means.items()}, {"arm": arms}
-        )
-        return Posterior(levels.draws.merge(treatments), {}, self.fitted is not None)
+        return draws_of(self)
 
-    def to_arviz(self) -> Any:
-        """The posterior draws, in the installed ArviZ's own container."""
+    def to_arviz(self) -> az.InferenceData | xr.DataTree:
+        """The draws of ``posterior``, in the installed ArviZ's own container."""
         return self.posterior.to_arviz()
+
+    def to_pymc(self) -> pm.Model:
+        """A PyMC model whose posterior is this result's, built on its sufficient statistics.
+
+        Returns:
+            A ``pm.Model`` with the variables of ``posterior``, in whose names a slash becomes ' per '. Segments add
+            ``segment_mean``, ``segment_spread`` and ``segment_difference``. A result of ``from_model`` gives your own
+            model or, if it was loaded or made from draws, one that resamples its draws.
+
+        Examples:
+            >>> from suite import ab
+            >>> sorted(ab.from_counts({"A": (100, 1000), "B": (160, 1000)}).to_pymc().named_vars)
+            ['conversion', 'conversion::successes', 'conversion_lift']
+        """
+        from suite.ab.posteriors.pymc_model import model_of
+
+        segments = self.segmentation.table if self.segmentation else None
+        return self._model or model_of(self.metrics, self.design, self.by_difference, segments)
 
     def plot(self) -> Figure:
         """Each arm's effect on each metric, with its 95% interval."""
-        from suite.ab import plots
-
         return plots.effects(self)
 
     def plot_segments(self, metric: str | None = None) -> Figure:
-        """A forest plot of raw and pooled effects, for the first metric by default."""
-        from suite.ab import plots
+        """A forest plot of raw and pooled effects, for the 40 largest segments and the first 6 arms.
 
+        Args:
+            metric: The metric to show. The default is the first.
+
+        Returns:
+            A Matplotlib figure.
+
+        Raises:
+            NotApplicable: If the analysis had no ``by``.
+            SuiteError: If the metric is unknown.
+        """
         return plots.forest(self, metric or self.metrics[0].name)
 
     def plot_history(self, metric: str | None = None) -> Figure:
-        """The effect and the verdict day by day, for the first metric by default."""
-        from suite.ab import plots
+        """The effect and the verdict day by day, for the first 10 arms.
 
+        Args:
+            metric: The metric to show. The default is the first.
+
+        Returns:
+            A Matplotlib figure.
+
+        Raises:
+            NotApplicable: If the analysis had no ``time``.
+            SuiteError: If the metric is unknown.
+        """
         return plots.history(self, metric or self.metrics[0].name)
 
     def _headline(self) -> str:
         return "\n".join([self.verdict.text, *(f"! {check.message}" for check in self.checks if not check.passed)])
 
     def _table(self) -> pd.DataFrame:
-        from suite.ab.page import readable
-
-        return readable(self)
+        return page.readable(self)
 
     def _page(self) -> Page:
-        from suite.ab.page import page
+        return page.page(self, self.posterior)
 
-        return page(self)
+    def _state(self) -> State:
+        return {name: value for name, value in super()._state().items() if name != "_model"}

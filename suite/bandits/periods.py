@@ -5,13 +5,12 @@ If every arm's rewards rise over time, the arm that was played most lately has t
 the sum of each feature.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from suite.bandits.strategies import Memory, Strategy
+from suite.bandits.priors import Memory
+from suite.bandits.strategies.base import Strategy
 from suite.core.arrays import Array
 
 Totals: TypeAlias = Array
@@ -94,7 +93,7 @@ def correction(
     n[period + 1, arm] = totals[:, 2]
     errors[period + 1, arm] = totals[:, 3] - strategy.expected(memory, arm, totals[:, 2], totals[:, 4:])
     n[0] = np.maximum(counted - n.sum(axis=0), 0)  # A start that came as plain totals is one period.
-    if (discount := getattr(strategy, "discount", 1)) < 1:
+    if (discount := strategy.discount) < 1:
         ages = choices + 1 - np.concatenate([[firsts[0] - max(n[0].sum(), 1)], firsts, [choices + 1]])
         weights = (np.diff(discount**ages) / -np.diff(ages) / (1 - discount))[:, None]
         n, errors = n * weights, errors * weights

@@ -4,24 +4,26 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import asdict, dataclass
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from suite.bandits.inputs import RULES
-from suite.bandits.problems import Testbed
-from suite.bandits.strategies import Strategy, checked
-from suite.core.arguments import tails, whole
+from suite.bandits.strategies.base import Strategy, checked, refit_due
+from suite.bandits.testbeds import TESTBEDS, Testbed
+from suite.core.arguments import whole
 from suite.core.arrays import Array
+from suite.core.checks import Check
 from suite.core.display import number
-from suite.core.errors import SuiteError, counted, listing, shown
+from suite.core.errors import NotApplicable, SuiteError, TooLarge, counted, listing, shown
 from suite.core.figures import canvas, colour, short
+from suite.core.intervals import student_margin
 from suite.core.names import as_list
 from suite.core.progress import progress
 from suite.core.random import Seed, seed_of
+from suite.core.saving import State as Saved
 from suite.prob.weights import wilson
 from suite.report import Page, Result, Section
 
@@ -38,8 +40,19 @@ MOST_POINTS = 1000
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Simulation(Result):
-    """By strategy, ``moments`` has each curve's mean and spread at each step, and ``totals`` has a row per run."""
+    """How some strategies fared on the same simulated problems.
 
+    Attributes:
+        problem: The testbed.
+        steps: The choices in each run.
+        runs: The number of runs.
+        seed: The seed that repeats it.
+        moments: By strategy, each curve's mean and spread at each step.
+        totals: By strategy, a row per run.
+    """
+
+    kind: ClassVar[str] = "bandits.Simulation"
+    checks: ClassVar[tuple[Check, ...]] = ()
     problem: Testbed
     steps: int
     runs: int
@@ -48,32 +61,53 @@ class Simulation(Result):
     totals: Mapping[str, pd.DataFrame]
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """A row per strategy, each figure with its interval: the mean ``reward``, the ``final_reward`` and the share
-        of ``optimal`` choices over the last tenth of the steps, and the total ``regret``."""
+        """Each strategy's figures, averaged over the runs.
+
+        Args:
+            level: The probability that each equal-tailed interval holds, between 0 and 1.
+
+        Returns:
+            A row per strategy: the mean ``reward``, the total ``regret``, and the ``final_reward`` and share of
+            ``optimal`` choices over the last tenth of the steps. Each has ``_low`` and ``_high`` columns.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
         rows = []
         for name, runs in self.totals.items():
-            row: dict[str, Any] = {"strategy": name}
+            row: dict[str, object] = {"strategy": name}
             for total in TOTALS:
-                mean, half = runs[total].mean(), self._score(level) * runs[total].sem()
+                mean, half = (
+                    runs[total].mean(),
+                    float(student_margin(runs[total].to_numpy().std(ddof=1) / self.runs**0.5, self.runs, level)),
+                )
                 least, most = {"optimal": (0, 1), "regret": (0, math.inf)}.get(total, (-math.inf, math.inf))
                 row |= {total: mean, f"{total}_low": max(mean - half, least), f"{total}_high": min(mean + half, most)}
             rows.append(row)
         return pd.DataFrame(rows)
 
     def curves(self, level: float = 0.95) -> pd.DataFrame:
-        """A row per strategy and step: ``reward``, cumulative ``regret`` and ``optimal``, each with its interval."""
-        parts, score = [], self._score(level)
+        """The figures step by step.
+
+        Args:
+            level: The probability that each equal-tailed interval holds, between 0 and 1.
+
+        Returns:
+            A row per strategy and step: ``reward``, cumulative ``regret`` and ``optimal``, each with ``_low`` and
+            ``_high`` columns.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
+        """
+        parts, score = [], float(student_margin(1, self.runs, level))
         for name, moments in self.moments.items():
-            columns: dict[str, Any] = {"strategy": name, "step": np.arange(1, self.steps + 1)}
+            columns: dict[str, object] = {"strategy": name, "step": np.arange(1, self.steps + 1)}
             for curve, (mean, spread) in zip(CURVES, moments.transpose(1, 2, 0), strict=True):
                 half = score * spread / math.sqrt(self.runs - 1)
                 low, high = wilson(mean, self.runs, score) if curve == "optimal" else (mean - half, mean + half)
                 columns |= {curve: mean, f"{curve}_low": low, f"{curve}_high": high}
             parts.append(pd.DataFrame(columns))
         return pd.concat(parts, ignore_index=True)
-
-    def _score(self, level: float) -> float:
-        return float(stdtrit(self.runs - 1, tails(level)[1]))
 
     def plot(self) -> Figure:
         """The three curves, with 95% bands."""
@@ -102,7 +136,9 @@ class Simulation(Result):
             f"{'the least regret:' if others else 'a regret of'} {number(regret.mean())}."
         )
         gaps = {name: self.totals[name]["regret"] - regret for name in others}
-        close = [name for name, gap in gaps.items() if gap.mean() <= self._score(0.95) * gap.sem()]
+        close = [
+            name for name, gap in gaps.items() if gap.mean() <= student_margin(gap.std() / self.runs**0.5, self.runs)
+        ]
         return text + (f" Its lead over {', '.join(close)} is within the noise." if close else "")
 
     def _page(self) -> Page:
@@ -115,6 +151,15 @@ class Simulation(Result):
             "Bandit simulation", self._headline(), [section], method={"Problem": self.problem, "Seed": self.seed}
         )
 
+    def _state(self) -> Saved:
+        name = next(name for name, kind in reversed(TESTBEDS.items()) if isinstance(self.problem, kind))
+        return super()._state() | {"problem": {"name": name, **asdict(self.problem)}}
+
+    @classmethod
+    def _restore(cls, state: Saved) -> Simulation:
+        state.update(problem=TESTBEDS[state["problem"].pop("name")](**state["problem"]))
+        return cls(**state)
+
 
 def simulate(
     strategies: Strategy | Sequence[Strategy] | Mapping[str, Strategy],
@@ -124,36 +169,59 @@ def simulate(
     runs: int = 200,
     rng: Seed = None,
 ) -> Simulation:
-    """Play each strategy on the same ``runs`` problems. Give a dict to name the strategies."""
+    """Play each strategy on the same simulated problems.
+
+    Args:
+        strategies: One strategy, a list, or a dict that names them.
+        problem: A testbed, such as ``GaussianTestbed(arms=10)``.
+        steps: The choices in each run, up to a million.
+        runs: The number of independent runs, at least 2.
+        rng: A seed or a generator.
+
+    Returns:
+        Each strategy's rewards and regret, with intervals.
+
+    Raises:
+        SuiteError: If strategies repeat, or a number is out of range.
+        NotApplicable: If a strategy can't take the problem's rewards or features.
+        TooLarge: If the runs need over 1 GB, or over 1,000 fits by NUTS.
+
+    Examples:
+        >>> from suite import bandits
+        >>> problem = bandits.BernoulliTestbed(means=[0.1, 0.9])
+        >>> found = bandits.simulate(bandits.UCB(), problem, steps=200, runs=20, rng=0)
+        >>> bool(found.summary()["optimal"][0] > 0.9)
+        True
+    """
     if not isinstance(problem, Testbed):
         raise SuiteError(f"problem must be a testbed, such as bandits.GaussianTestbed(arms=10), not {shown(problem)}.")
     steps, runs, seed = whole(steps, "steps", 1, MOST_STEPS), whole(runs, "runs", 2), seed_of(rng)
     if isinstance(strategies, Mapping):
-        given = [(str(name), rule) for name, rule in strategies.items()]
+        given = [(str(name), checked(rule)) for name, rule in strategies.items()]
     else:
-        given = [(repr(rule), rule) for rule in as_list(strategies)]
+        given = [(repr(rule), checked(rule)) for rule in as_list(strategies)]
     if not given or len(dict(given)) < len(given):
         raise SuiteError(f"Give one or more different strategies, not [{listing(name for name, _ in given)}].")
-    rules = {name: _suited(checked(rule), problem, steps, runs) for name, rule in given}
+    rules = {name: _suited(rule, problem, steps, runs) for name, rule in given}
     with progress("Simulating", steps * len(rules)) as advance:
         played = {name: _play(rule, problem, steps, runs, seed, advance) for name, rule in rules.items()}
-    moments, totals = ({name: parts[at] for name, parts in played.items()} for at in range(2))
+    moments, totals = {name: x[0] for name, x in played.items()}, {name: x[1] for name, x in played.items()}
     return Simulation(problem, steps, runs, seed, moments, totals)
 
 
 def _suited(strategy: Strategy, problem: Testbed, steps: int, runs: int) -> Strategy:
     rule, kinds = strategy.suited(problem.reward_kind, problem.context_names), list(RULES)
     if kinds.index(rule.reward_kind) < kinds.index(problem.reward_kind):
-        raise SuiteError(f"{rule!r} takes {rule.reward_kind} rewards, but this problem's are {problem.reward_kind}.")
+        raise NotApplicable(f"{rule!r} takes {rule.reward_kind} rewards, but this problem's are {problem.reward_kind}.")
     if rule.context_names and len(rule.context_names) != len(problem.context_names):
-        raise SuiteError(f"{rule!r} needs a LinearTestbed with {counted(len(rule.context_names), 'feature')}.")
+        raise NotApplicable(f"{rule!r} needs a LinearTestbed with {counted(len(rule.context_names), 'feature')}.")
     each = sum(values.nbytes for values in rule.start(1, 1).values()) + 8 * len(problem.context_names) + 64
-    if (size := runs * problem.arms * each) > MOST_BYTES:
-        raise SuiteError(
+    if (size := runs * problem._size * each) > MOST_BYTES:
+        raise TooLarge(
             f"{counted(runs, 'run')} need {size / 2**30:,.1f} GB. Use at most {runs * MOST_BYTES // size:,}."
         )
     if (batch := getattr(rule, "batch", None)) and (fits := runs * (steps // batch)) > MOST_FITS:
-        raise SuiteError(
+        raise TooLarge(
             f"This needs {fits:,} fits by NUTS. The limit is {MOST_FITS:,}: use fewer runs or a larger batch."
         )
     return rule
@@ -161,18 +229,16 @@ def _suited(strategy: Strategy, problem: Testbed, steps: int, runs: int) -> Stra
 
 def _play(
     strategy: Strategy, problem: Testbed, steps: int, runs: int, seed: int, advance: Callable[[float], None]
-) -> tuple[Any, Any]:
+) -> tuple[Array, pd.DataFrame]:
     # Separate streams, so that every strategy meets the same arms and the same noise.
     world, noise, own = np.random.default_rng(seed).spawn(3)
-    memory, everyone, final = strategy.start(runs, problem.arms), np.arange(runs), max(steps // 10, 1)
+    memory, everyone, final = strategy.start(runs, problem._size), np.arange(runs), max(steps // 10, 1)
     moments, now = np.empty((steps, len(CURVES), 2)), np.zeros((len(CURVES), runs))
     earned, lately, known, top = np.zeros(runs), np.zeros((len(CURVES), runs)), None, np.zeros(runs)
     for step, (means, context) in zip(range(steps), problem.rounds(runs, world), strict=False):
         if means is not known:
             known, top = means, means.max(axis=1)
-        for run in as_list(strategy.due(memory)):
-            for name, values in strategy.refit(memory, run, range(problem.arms), own).items():
-                memory[name][run] = values
+        refit_due(strategy, memory, range(problem._size), own)
         at = everyone, strategy.choose(memory, context, own)
         expected = means[at]
         reward = problem.pay(expected, noise)

@@ -4,26 +4,34 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from suite.bandits.laws import Law
-from suite.bandits.ledger import State
+from suite.bandits.ledger.base import State
 from suite.bandits.periods import Totals, correction, trend
-from suite.bandits.strategies import Context, Strategy
+from suite.bandits.posteriors import ArmPosterior, chance_best, sample
+from suite.bandits.strategies.base import Context, Strategy
+from suite.bandits.strategies.model import ModelThompson
+from suite.bandits.strategies.registry import saved_settings, strategy_from
+from suite.bandits.strategies.thompson import LinearThompson
 from suite.core.arguments import tails
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import chance, number
-from suite.core.errors import SuiteError, counted, listing, shown
+from suite.core.errors import NotApplicable, counted, listing, shown
 from suite.core.figures import GREY, canvas, colour, short
 from suite.core.posterior import Posterior
+from suite.core.saving import State as Saved
 from suite.report import Page, Result, Section, posterior_section
 
 if TYPE_CHECKING:
+    import arviz as az
+    import xarray as xr
     from matplotlib.figure import Figure
+
+    from suite.core._pymc import pm
 
 DRAWS = 4000
 MOST_PLOTTED = 30
@@ -33,8 +41,18 @@ DRIFT_SCORE = 3.5  # A trend or a correction of so many standard errors is more 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Status(Result):
-    """A snapshot, which later choices and rewards leave as it is."""
+    """A snapshot, which later choices and rewards leave as it is.
 
+    Attributes:
+        strategy: The bandit's strategy.
+        state: Its arms, its counts and what it has learned.
+        context: The features that the figures are for, as one row, or None.
+        window: How many seconds a choice waits for its reward, or None.
+        seed: The seed of the draws.
+        totals: The counted rewards, by period and arm.
+    """
+
+    kind: ClassVar[str] = "bandits.Status"
     strategy: Strategy
     state: State
     context: Context
@@ -44,6 +62,7 @@ class Status(Result):
 
     @property
     def choices(self) -> int:
+        """How many choices have been made."""
         return self.state.choices
 
     @property
@@ -52,8 +71,8 @@ class Status(Result):
         return self.state.choices - self.state.closed
 
     @cached_property
-    def _belief(self) -> Law:
-        return self.strategy.belief(self.state.memory, self.context, self.state.binary)
+    def _marginals(self) -> ArmPosterior:
+        return self.strategy.posterior(self.state.memory, self.context, self.state.binary)
 
     @cached_property
     def _correction(self) -> tuple[Array, Array]:
@@ -66,18 +85,25 @@ class Status(Result):
     @cached_property
     def _chance_best(self) -> Array:
         """For the arms in play, from the periods in which they were played together."""
-        contenders = self.strategy.belief(self.state.in_play(), self.context, self.state.binary)
-        return contenders.moved(*self._correction).chance_best()
+        contenders = self.strategy.posterior(self.state.in_play(), self.context, self.state.binary)
+        return chance_best(contenders, *self._correction)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """A row per arm: how often it was ``chosen``, the ``n`` rewards counted and their ``average``, the posterior
-        ``mean`` from ``low`` to ``high``, ``p_best``, its ``share`` of the next choices, and any ``index``.
+        """What is known of each arm. A figure is empty while nothing is known about it.
 
-        A figure is empty while nothing is known about it.
+        Args:
+            level: The probability that each equal-tailed interval holds, between 0 and 1.
+
+        Returns:
+            A row per arm: how often it was ``chosen``, the ``n`` rewards counted and their ``average``, the posterior
+            ``mean`` from ``low`` to ``high``, ``p_best``, its ``share`` of the next choices, and any ``index``.
+
+        Raises:
+            SuiteError: If ``level`` is not between 0 and 1.
         """
         state, active, memory = self.state, self.state.active(), self.state.memory
-        mean, p_best = self._belief.mean(), np.zeros(len(state.arms))
-        low, high = np.where(np.isnan(mean), np.nan, self._belief.quantile(np.array(tails(level))[:, None]))
+        mean, p_best = self._marginals.mean()[0], np.zeros(len(state.arms))
+        low, high = np.where(np.isnan(mean), np.nan, self._marginals.quantile(np.array(tails(level))[:, None]))
         p_best[active] = np.nan if np.isnan(mean[active]).any() else self._chance_best
         columns = {
             "arm": state.arms,
@@ -92,16 +118,45 @@ class Status(Result):
             "share": state.probabilities(self.strategy, self.context),
         }
         if (index := self.strategy.index(state.in_play())) is not None:
-            columns["index"] = pd.Series(index[0], active).reindex(range(len(state.arms)))
+            columns["index"] = pd.Series(index[0], list(active)).reindex(range(len(state.arms)))
         return pd.DataFrame(columns)
+
+    def _known(self) -> ArmPosterior:
+        if blind := [arm for arm, x in zip(self.state.arms, self._marginals.mean()[0], strict=True) if np.isnan(x)]:
+            raise NotApplicable(f"There is no posterior yet for {listing(blind)}. It needs a reward, or a model's fit.")
+        return self._marginals
 
     @cached_property
     def posterior(self) -> Posterior:
         """Draws of each arm's mean reward."""
-        if blind := [arm for arm, x in zip(self.state.arms, self._belief.mean(), strict=True) if np.isnan(x)]:
-            raise SuiteError(f"There is no posterior yet for {listing(blind)}. It needs a reward, or a model's fit.")
-        draws = self._belief.sample(DRAWS, np.random.default_rng(self.seed))
+        draws = sample(self._known(), DRAWS, np.random.default_rng(self.seed))
         return Posterior.from_draws({"reward": draws}, {"arm": self.state.arms})
+
+    def to_arviz(self) -> az.InferenceData | xr.DataTree:
+        """The draws of ``posterior``, in the installed ArviZ's own container."""
+        return self.posterior.to_arviz()
+
+    def to_pymc(self) -> pm.Model:
+        """A model in which ``reward``, along ``arm``, has the posterior that ``summary`` describes.
+
+        Returns:
+            A ``pm.Model``. ``LinearThompson`` adds its ``coefficients``. ``ModelThompson`` gives your own model of the
+            rewards counted so far or, without its code, one that resamples the last fit.
+
+        Raises:
+            NotApplicable: If some arm has no posterior yet, for want of a reward or of a model's fit.
+        """
+        from suite.core._pymc import new_model
+
+        strategy, state = self.strategy, self.state
+        if isinstance(strategy, ModelThompson) and strategy.model is not None:
+            return strategy._build(state.memory, 0, state.arms)
+        marginals = self._known()
+        if isinstance(strategy, LinearThompson):
+            return strategy._regressions(state.memory, self.context, state.arms)
+        with new_model({"arm": state.arms}) as model:
+            marginals.declare("reward")
+        return model
 
     @property
     def checks(self) -> tuple[Check, ...]:
@@ -149,7 +204,7 @@ class Status(Result):
         so_far = f"{counted(self.choices, 'choice')} made, {counted(sum(self.state.counted), 'reward')} counted."
         if not any(self.state.counted) or table["p_best"].isna().any():
             return f"It is too early to rank the arms. {so_far}"
-        top = table.loc[table["p_best"].idxmax()]
+        top = table.iloc[int(table["p_best"].argmax())]
         return (
             f"{shown(top['arm'])} leads, with a mean reward of {number(top['mean'])} and a {chance(top['p_best'])} "
             f"chance of being the best. {so_far}"
@@ -170,8 +225,16 @@ class Status(Result):
         if self.strategy.context_names:
             text += f" These are for {'the average' if self.context is None else 'the given'} context."
         sections = [Section("Arms", text, self.summary(), {"What the bandit believes, and does.": self.plot()})]
-        if not np.isnan(self._belief.mean()).any():
+        if not np.isnan(self._marginals.mean()[0]).any():
             sections.append(posterior_section(self.posterior))
         window = f"{self.window:,g} seconds, after which silence counts as 0" if self.window else "None"
         method = {"Strategy": repr(self.strategy), "Window": window, "Seed": self.seed}
         return Page("Bandit", self._answer(), sections, self.checks, method)
+
+    def _state(self) -> Saved:
+        return super()._state() | {"strategy": saved_settings(self.strategy), "state": vars(self.state)}
+
+    @classmethod
+    def _restore(cls, state: Saved) -> Status:
+        state.update(strategy=strategy_from(state["strategy"]), state=State(**state["state"]))
+        return cls(**state)

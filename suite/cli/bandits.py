@@ -2,8 +2,10 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from inspect import signature
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option, Typer
 
@@ -11,6 +13,11 @@ import suite
 from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, number, numbers, plain, protect
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.files import file_of
+from suite.core.names import match, option
+
+if TYPE_CHECKING:
+    from suite.bandits import Status, Strategy
+    from suite.bandits.evaluation.policies import Policy
 
 app = Typer(help="Run a bandit from a file, simulate strategies, or judge a policy from a log.", no_args_is_help=True)
 
@@ -37,15 +44,16 @@ def create(
 ) -> None:
     """Create a bandit. An existing store is kept as it is, and must agree."""
     rule = _strategy(strategy, {"prior": rewards, "features": feature})
-    options: dict[str, Any] = {"store": store, "window": window}
     if (experiment and (arms or history)) or not (arms or history or experiment):
         raise SuiteError("Give the arms' names, --history or both, or else --experiment.")
     if experiment:
-        live = suite.bandits.Bandit.from_experiment(suite.load(experiment), rule, **options)
+        live = suite.bandits.Bandit.from_experiment(suite.load(experiment), rule, store=store, window=window)
     elif history:
-        live = suite.bandits.Bandit.from_history(file_of(history, encoding, sheet), rule, arms=arms or None, **options)
+        live = suite.bandits.Bandit.from_history(
+            file_of(history, encoding, sheet), rule, arms=arms or None, store=store, window=window
+        )
     else:
-        live = suite.bandits.Bandit(arms, rule, **options)
+        live = suite.bandits.Bandit(arms or [], rule, store=store, window=window)
     with live:
         _show(live.status(), as_json, None)
 
@@ -59,13 +67,14 @@ def choose(
     as_json: Json = False,
 ) -> None:
     """Choose an arm, and print the choice's id and the arm with a tab between them."""
-    with suite.bandits.Bandit.open(store, rng=seed) as live:
+    with _without_pymc(), suite.bandits.Bandit.open(store, rng=seed) as live:
         if count is not None and (context or live.strategy.context_names):
             raise SuiteError("--count is for a bandit with no features. Make contextual choices one at a time.")
         if count is None:
-            rows = [live.choose(numbers(context, "--context") or None)._asdict()]
+            choices = [live.choose(numbers(context, "--context") or None)]
         else:
-            rows = live.choose_many(count).to_dict("records")
+            choices = list(map(suite.bandits.Choice._make, live.choose_many(count).itertuples(index=False)))
+    rows = [choice._asdict() for choice in choices]
     lines = (f"{row['id']}\t{_printable(row['arm'])}" for row in rows)
     print(json.dumps(plain(rows[0] if count is None else rows)) if as_json else "\n".join(lines))
 
@@ -87,7 +96,7 @@ def reward(
         receipt = (
             live.reward_many(file_of(table, encoding, sheet))
             if table
-            else live.reward(choice, number(value or "", "REWARD"))
+            else live.reward(choice or "", number(value or "", "REWARD"))
         )
     text = f"{counted(receipt.accepted, 'reward')} accepted, {receipt.repeated:,} repeated, {receipt.late:,} late."
     print(json.dumps(receipt._asdict()) if as_json else text)
@@ -109,7 +118,8 @@ def status(
             from suite.data.writing import write_table
 
             write_table(live.log(), log)
-    _show(now, as_json, report)
+    with _without_pymc():
+        _show(now, as_json, report)
 
 
 @app.command()
@@ -125,12 +135,12 @@ def simulate(
     report: Report = None,
 ) -> None:
     """Compare strategies on simulated problems."""
-    from suite.core.names import option
+    from suite.bandits.testbeds import TESTBEDS
 
-    kind = option(problem, ("gaussian", "bernoulli", "poisson", "drifting", "linear"), "problem")
-    testbed = getattr(suite.bandits, f"{kind.title()}Testbed")(arms, means=mean or None)
+    testbed = TESTBEDS[option(problem, TESTBEDS, "problem")](arms, means=mean or None)
     rules = {text: _strategy(text, {}) for text in strategy or COMPARED}
-    result = suite.bandits.simulate(rules, testbed, steps=steps, runs=runs, rng=seed)
+    with _without_pymc():
+        result = suite.bandits.simulate(rules, testbed, steps=steps, runs=runs, rng=seed)
     finish(result, {"summary": result.summary()}, as_json, report)
 
 
@@ -155,37 +165,44 @@ def evaluate(
     protect([log], report)
     if policy and strategy:
         raise SuiteError("Give --policy or --strategy, not both.")
-    target: Any = _strategy(strategy, {}) if strategy else "uniform"
+    target: Policy | Strategy = _strategy(strategy, {}) if strategy else "uniform"
     if policy:
         target = policy[0] if len(policy) == 1 and "=" not in policy[0] else numbers(policy, "--policy")
-    columns: dict[str, Any] = {"arm": arm, "reward": reward, "propensity": propensity, "features": feature or ()}
-    result = suite.bandits.evaluate(file_of(log, encoding, sheet), target, rng=seed, **columns)
+    source, features = file_of(log, encoding, sheet), feature or ()
+    with _without_pymc():
+        result = suite.bandits.evaluate(
+            source, target, arm=arm, reward=reward, propensity=propensity, features=features, rng=seed
+        )
     data = {"summary": result.summary(), "logged": result.logged.value, "reliable": result.reliable}
     finish(result, data | {"checks": result.checks}, as_json, report)
 
 
-def _strategy(text: str, extras: Mapping[str, Any]) -> Any:
-    from dataclasses import fields
-
-    from suite.bandits.ledger import STRATEGIES
-    from suite.core.names import match, option
+def _strategy(text: str, extras: Mapping[str, object]) -> "Strategy":
+    from suite.bandits.strategies.registry import STRATEGIES
 
     name, _, settings = text.partition(":")
-    kind = STRATEGIES[option(name, (*COMPARED, "linear-thompson"), "strategy")]
-    valid = [part.name for part in fields(kind) if part.init]
+    kind = STRATEGIES[name := option(name, (*COMPARED, "linear-thompson"), "strategy")]
+    valid = list(signature(kind).parameters)
     numeric = [setting for setting in valid if setting not in ("prior", "features")]
     given = numbers(filter(None, settings.split(",")), "A strategy's setting")
-    arguments: dict[str, Any] = {match(key, numeric, "setting", f"of {kind.name}"): x for key, x in given.items()}
+    arguments = {match(key, numeric, "setting", f"of {name}"): x for key, x in given.items()}
     for key, value in extras.items():
         if value and key not in valid:
             raise SuiteError(f"{shown(name)} takes no {'--rewards' if key == 'prior' else '--feature'}.")
     return kind(**arguments, **{key: value for key, value in extras.items() if value})
 
 
+def _without_pymc() -> AbstractContextManager[None]:
+    """A command's draws are those that PyMC would make, but it can't spend seconds on importing it."""
+    from suite.conjugate.posteriors import without_pymc
+
+    return without_pymc()
+
+
 def _printable(arm: object) -> str:
     return "".join(character if character.isprintable() else "?" for character in str(arm))
 
 
-def _show(now: Any, as_json: bool, report: Path | None) -> None:
+def _show(now: "Status", as_json: bool, report: Path | None) -> None:
     data = {"summary": now.summary(), "choices": now.choices, "pending": now.pending, "checks": now.checks}
     finish(now, data | {"strategy": now.strategy.settings(), "window": now.window}, as_json, report)

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,6 +10,12 @@ import suite
 from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, number, numbers, plain, protect
 from suite.core.errors import SuiteError
 from suite.core.files import file_of
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from suite.ab import ExperimentResult
+    from suite.ab.design.options import Options, Split
 
 Planned = Annotated[bool, Option("--planned", help="There is one look, at a size fixed in advance.")]
 
@@ -44,6 +50,7 @@ def ab(
     experiment: Annotated[str | None, _column("For a file of many experiments.")] = None,
     learn_prior: Annotated[Path | None, Option(metavar="FILE", help="With --experiment: save a prior on lift.")] = None,
     prior: Annotated[Path | None, Option(metavar="FILE", help="A saved prior on lift, or a saved Beta.")] = None,
+    engine: Annotated[str, Option(help="quadrature, or pymc for a summary from its sampler.")] = "quadrature",
     encoding: Encoding = None,
     sheet: Sheet = None,
     seed: Seed = 0,
@@ -52,8 +59,8 @@ def ab(
 ) -> None:
     """Analyse an experiment and name its winner, if it has one."""
     protect([file, prior], report, learn_prior)
-    file = file_of(file, encoding, sheet)
-    options: dict[str, Any] = {
+    table = file_of(file, encoding, sheet)
+    options: Options = {
         "control": control,
         "planned": planned,
         "split": _split(numbers(split, "--split"), bool(time)),
@@ -61,7 +68,8 @@ def ab(
         "higher_is_better": higher_is_better or [],
         "guardrails": numbers(guardrail, "--guardrail"),
         "equivalence": None if equivalence is None else number(equivalence, "--equivalence"),
-        "prior": prior and suite.load(prior),
+        "prior": suite.load(prior) if prior else None,
+        "engine": engine,
         "rng": seed,
     }
     if bool(successes) != bool(trials) or bool(metric) == bool(trials):
@@ -74,19 +82,32 @@ def ab(
         raise SuiteError("--learn-prior needs a file of many experiments, and --experiment.")
     if experiment:
         first = metric[0] if metric else None
-        many = suite.ab.analyze_many(file, experiment, arm, successes=successes, trials=trials, metric=first, **options)
+        many = suite.ab.analyze_many(
+            table, experiment, arm, successes=successes, trials=trials, metric=first, **options
+        )
         if learn_prior:
             suite.ab.learn_prior(many).save(learn_prior)
         finish(many, {"summary": many.summary(), "verdicts": many.verdicts, "checks": many.checks}, as_json, report)
     elif successes and trials:
-        counts = suite.ab.from_counts(file, arm=arm, successes=successes, trials=trials, **options)
+        counts = suite.ab.from_counts(table, arm=arm, successes=successes, trials=trials, **options)
         show(counts, as_json, report)
     else:
-        options.update(unit=unit, by=by, covariates=covariate or (), time=time, dayfirst=dayfirst, cap=cap)
-        show(suite.ab.analyze(file, arm, metric or [], **options), as_json, report)
+        result = suite.ab.analyze(
+            table,
+            arm,
+            metric or [],
+            unit=unit,
+            by=by,
+            covariates=covariate or (),
+            time=time,
+            dayfirst=dayfirst,
+            cap=cap,
+            **options,
+        )
+        show(result, as_json, report)
 
 
-def _split(shares: dict[str, float], timed: bool) -> dict[str, Any]:
+def _split(shares: dict[str, float], timed: bool) -> "Split":
     """Shares by arm, or by day and then arm. An arm's own name may hold a colon, but a day has a digit."""
     dated = [re.fullmatch(r"([^:]*\d[^:]*):(.+)", name) for name in shares]
     if not any(dated) or not (timed or all(dated)) or len({found[1] for found in dated if found}) == len(dated):
@@ -99,7 +120,7 @@ def _split(shares: dict[str, float], timed: bool) -> dict[str, Any]:
     return schedule
 
 
-def experiment_data(result: Any) -> tuple[dict[str, Any], list[Any]]:
+def experiment_data(result: "ExperimentResult") -> tuple[dict[str, object], list["pd.DataFrame"]]:
     """One experiment's result for programs, and its further tables for people."""
     from suite.ab.page import readable_segments
 
@@ -119,7 +140,7 @@ def experiment_data(result: Any) -> tuple[dict[str, Any], list[Any]]:
     return data, tables
 
 
-def show(result: Any, as_json: bool, report: Path | None) -> None:
+def show(result: "ExperimentResult", as_json: bool, report: Path | None) -> None:
     data, tables = experiment_data(result)
     finish(result, data, as_json, report, tables)
 

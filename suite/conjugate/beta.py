@@ -265,9 +265,6 @@ class Beta(Family):
     def _weight(self) -> float:
         return self.alpha + self.beta
 
-    def _formula(self) -> str:
-        return f"Beta(alpha={self.alpha:.10g}, beta={self.beta:.10g})"
-
     def _answer(self) -> str:
         return f"The chance of success is {estimate(self.mean, self.interval(), percent=True)}."
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol, Self, TypeVar
 
@@ -62,9 +62,10 @@ class Family(Result):
     def _draw(self, rng: np.random.Generator, draws: int) -> Posterior:
         """Independent draws through PyMC."""
 
-    @abstractmethod
     def _formula(self) -> str:
         """The family and its parameters."""
+        parameters = (f"{part.name}={getattr(self, part.name):.10g}" for part in fields(self) if part.compare)
+        return f"{type(self).__name__}({', '.join(parameters)})"
 
     @abstractmethod
     def _answer(self) -> str:
@@ -170,7 +171,8 @@ def in_pymc(name: str, declare: Callable[[], Declared]) -> Declared | pm.Model:
     if not isinstance(name, str) or not name or "/" in name:
         raise SuiteError(f"name must be text without a slash, not {shown(name)}.")
     if pm.Model.get_context(error_if_none=False) is None:
-        with pm.Model() as model:
+        model = pm.Model()
+        with model:
             declare()
         return model
     try:

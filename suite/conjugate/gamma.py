@@ -228,9 +228,6 @@ class Gamma(Family):
     def _weight(self) -> float:
         return self.rate
 
-    def _formula(self) -> str:
-        return f"Gamma(shape={self.shape:.10g}, rate={self.rate:.10g})"
-
     def _answer(self) -> str:
         return f"The number of events per unit of exposure averages {estimate(self.mean, self.interval())}."
 

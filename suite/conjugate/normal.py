@@ -286,10 +286,6 @@ class Normal(Family):
     def _weight(self) -> float:
         return self.strength
 
-    def _formula(self) -> str:
-        names = ("location", "strength", "shape", "scale")
-        return f"Normal({', '.join(f'{name}={getattr(self, name):.10g}' for name in names)})"
-
     def _answer(self) -> str:
         sigma = number(float(self._marginals()["sigma"].ppf(np.array(0.5))))
         return (
@@ -321,7 +317,7 @@ class _Sigma:
             return np.sqrt(scipy.stats.invgamma.ppf(probability, self.shape, scale=self.scale))
 
     def logpdf(self, sigma: Array) -> Array:
-        return scipy.stats.invgamma.logpdf(sigma**2, self.shape, scale=self.scale) + np.log(2 * sigma)
+        return np.asarray(scipy.stats.invgamma.logpdf(sigma**2, self.shape, scale=self.scale) + np.log(2 * sigma))
 
 
 def _statistics(values: object, n: object, mean: object, variance: object) -> tuple[int, float, float]:

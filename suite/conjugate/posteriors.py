@@ -59,7 +59,7 @@ class BetaPosterior(NamedTuple):
     def draw(self, rng: np.random.Generator) -> Array:
         if _THROUGH_PYMC.get():
             return _by_pymc("Beta", rng, alpha=self.alpha, beta=self.beta)
-        return rng.beta(self.alpha, self.beta).clip(np.nextafter(0, 1), np.nextafter(1, 0))
+        return rng.beta(self.alpha, self.beta)
 
     def declare(self, name: str) -> Tensor:
         from suite.core._pymc import variable

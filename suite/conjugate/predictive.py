@@ -1,7 +1,5 @@
 """The distribution of data that has not been seen yet."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass

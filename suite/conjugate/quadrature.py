@@ -13,10 +13,7 @@ from suite.core.arrays import Array
 CELLS = 48
 MOST_PIECES = 12
 MOST_ROUNDS = 400
-_LEGENDRE = np.polynomial.Legendre.basis(8)
-_NODES = np.concatenate([[-1], _LEGENDRE.deriv().roots(), [1]])  # Gauss-Lobatto's.
-_WEIGHTS = 2 / (8 * 9 * _LEGENDRE(_NODES) ** 2)
-_GAIN = (np.diff(_NODES[::2]) ** 3).sum() / (np.diff(_NODES) ** 3).sum()  # Of the error, on dropping every other node.
+_BOOLE = np.array([7, 32, 12, 32, 14, 32, 12, 32]) / 180  # The weights of an interval's points. Its end's is 7 too.
 
 
 def log_of(probabilities: Array) -> Array:
@@ -55,14 +52,14 @@ def following_highest(cdf: Callable[[Array], Array], low: float, high: float) ->
 
 
 def between(knots: Array) -> tuple[Array, Array]:
-    """Points from the first knot to the last, eight to an interval, and the weights that integrate over them."""
-    half = np.diff(knots)[:, None] / 2
-    weights = np.append(half * _WEIGHTS[:-1], 0)
-    weights[8::8] += half[:, 0] * _WEIGHTS[-1]
-    return np.append(knots[:-1, None] + half * (1 + _NODES[:-1]), knots[-1]), weights
+    """Points that cut each interval between knots into eight equal cells, and the weights that integrate over them."""
+    widths = np.diff(knots)[:, None]
+    weights = np.append(widths * _BOOLE, 0)
+    weights[8::8] += widths[:, 0] * _BOOLE[0]
+    return np.append(knots[:-1, None] + widths * np.arange(8) / 8, knots[-1]), weights
 
 
 def extrapolated(logs: Array) -> Array:
-    """``chance_highest`` at the points of ``between``, less the error that every other point reveals (Richardson)."""
-    fine, coarse = chance_highest(logs), chance_highest(logs[::2])
-    return np.asarray(np.clip(fine + (fine - coarse) / (_GAIN - 1), fine / 2, 1))
+    """``chance_highest`` at the points of ``between``, less the error that wider cells reveal (Romberg's method)."""
+    fine, middle, coarse = (chance_highest(logs[::step]) for step in (1, 2, 4))
+    return np.asarray(np.clip((64 * fine - 20 * middle + coarse) / 45, fine / 2, 1))

@@ -23,6 +23,7 @@ with quiet_import():
     import pymc as pm
     import pytensor
     import pytensor.tensor as pt
+    from pytensor.compile.io import In
     from pytensor.compile.mode import get_mode
     from pytensor.tensor.random.type import random_generator_type
     from pytensor.tensor.variable import TensorVariable
@@ -49,8 +50,10 @@ def _drawer(
         source = random_generator_type()
         drawn = getattr(pm, distribution).dist(**dict(zip(parameters, inputs, strict=True)), rng=source)
         mode = get_mode("FAST_COMPILE").including(*["random_make_inplace"] * advance)
-        arguments = [pytensor.In(source, mutable=advance), *inputs]
-        compiled: Callable[..., Array] = pytensor.function(arguments, drawn, mode=mode, trust_input=advance)
+        arguments: list[Any] = [In(source, mutable=advance), *inputs]
+        compiled: Callable[..., Array] = pytensor.function(  # type: ignore[attr-defined]
+            arguments, drawn, mode=mode, trust_input=advance
+        )
         return compiled
 
 
@@ -84,9 +87,9 @@ def variable(distribution: str, name: str, dims: str | tuple[str, ...] | None = 
     return declared
 
 
-def named(name: str, value: object, dims: str | tuple[str, ...] | None = None) -> Tensor:
+def named(name: str, value: Tensor, dims: str | tuple[str, ...] | None = None) -> Tensor:
     """A value that the open model records."""
-    recorded: Tensor = pm.Deterministic(name, pt.as_tensor_variable(value), dims=dims)
+    recorded: Tensor = pm.Deterministic(name, value, dims=dims)
     return recorded
 
 

@@ -9,8 +9,12 @@ import pandas as pd
 import pytest
 
 from suite import ab
-from suite.ab import beliefs, covariates, metric, reduction, rule
-from suite.ab.reading import Reading
+from suite.ab import metrics
+from suite.ab.comparison import scores
+from suite.ab.comparison.contrast import Contrast
+from suite.ab.design import rule
+from suite.ab.posteriors import bootstrap
+from suite.ab.reduction import covariates, experiment
 from tests.ab import simulated
 from tests.ab.simulated import covers, from_values, judged, margin
 from tests.breaking import fails_when
@@ -31,27 +35,27 @@ def arms_share_no_threshold(patch):
 
 
 def intervals_are_of_80_percent(patch):
-    patch.setattr(Reading.__init__, "__defaults__", (0.8,))
+    patch.setattr(Contrast.__init__, "__defaults__", (0.8,))
 
 
 def tails_are_taken_as_seen(patch):
-    patch.setattr(beliefs, "PSEUDO_COUNT", 1e-6)
+    patch.setattr(bootstrap, "PSEUDO_COUNT", 1e-6)
 
 
 def tails_are_the_pooled_extremes(patch):
-    patch.setattr(beliefs, "UNSEEN_REACH", 1e9)
+    patch.setattr(bootstrap, "UNSEEN_REACH", 1e9)
 
 
 def rare_events_are_normal(patch):
-    patch.setattr(metric, "FEW_EVENTS", 0)
+    patch.setattr(scores, "FEW_EVENTS", 0)
 
 
 def summaries_use_welch(patch):
-    patch.setattr(metric, "gap_variance", lambda one, n, other, m: one / n + other / m)
+    patch.setattr(scores, "gap_variance", lambda one, n, other, m: one / n + other / m)
 
 
 def clusters_have_ample_freedom(patch):
-    patch.setattr(metric.Metric, "freedom_of", lambda *_: 1000)
+    patch.setattr(metrics.Metric, "freedom_of", lambda *_: 1000)
     tails_are_taken_as_seen(patch)
 
 
@@ -63,11 +67,11 @@ def rows_are_independent(patch):
 
 
 def periods_are_pooled(patch):
-    patch.setattr(reduction.Experiment, "_periods", lambda *_: None)
+    patch.setattr(experiment.Experiment, "_periods", lambda *_: None)
 
 
 def the_level_is_certain(patch):
-    patch.setattr(Reading, "_lift", lambda self, arm, scores: self.comparison.lift(arm, scores))
+    patch.setattr(Contrast, "_lift", lambda self, arm, scores: self.comparison.lift(arm, scores))
 
 
 def nothing_is_adjusted(patch):
@@ -151,7 +155,9 @@ def test_one_event_in_a_small_arm_is_no_proof():
 def test_summaries_of_a_small_holdout_rarely_name_a_winner():
     def analyse(rng, _):
         arms = [simulated.spend(rng, n, 1.2) for n in (300, 20_000)]
-        cells = [("y", arm, metric.moments(len(x), x.mean(), x.var(ddof=1))) for arm, x in zip("AB", arms, strict=True)]
+        cells = [
+            ("y", arm, metrics.moments(len(x), x.mean(), x.var(ddof=1))) for arm, x in zip("AB", arms, strict=True)
+        ]
         return simulated.from_tallies(cells, {"planned": True, "split": {"A": 300, "B": 20_000}}, summarised=True)
 
     assert rare(judged(analyse, 0, 400).named, 400)
@@ -201,7 +207,7 @@ def test_twenty_equal_segments_rarely_name_a_winner():
 
 
 @pytest.mark.parametrize("options", [{"planned": True}, {"per_day": 3000}, {"arms": 3}])
-@fails_when(lambda patch: patch.setattr(Reading, "beats", lambda self, *x: np.divide(*self.contest(*x)) > 0.7))
+@fails_when(lambda patch: patch.setattr(Contrast, "beats", lambda self, *x: np.divide(*self.contest(*x)) > 0.7))
 def test_a_planned_size_reaches_its_power(options):
     plan = ab.plan(0.1, 0.2, **options)
     rates = [0.1, 0.12] + [0.1] * (plan.arms - 2)

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from suite import SuiteError, ab, conjugate
-from suite.ab import rule
-from suite.ab.beliefs import Bootstrap, saddlepoint
+from suite.ab.design import rule
+from suite.ab.posteriors.bootstrap import Bootstrap, saddlepoint
 from suite.data import Tally
 from tests.ab.simulated import from_values, rows
 
@@ -241,3 +241,12 @@ def test_udacity_users_are_reported(shared):
     assert "3,894 of 290,584" in check(result, "repeated_units").message
     assert "1,895 of 290,584" in check(result, "units_in_two_arms").message
     assert result.summary()["n"].sum() == 290_584 - 1895
+
+
+def test_a_very_weak_prior_with_no_events_is_integrated_truly():
+    rng, result = (
+        np.random.default_rng(0),
+        ab.from_counts({"A": (0, 20), "B": (0, 2000)}, prior=conjugate.Beta(0.05, 2)),
+    )
+    share = np.mean(rng.beta(0.05, 2002, 10**6) > rng.beta(0.05, 22, 10**6))
+    assert list(result.summary()["p_best"]) == pytest.approx([1 - share, share], abs=0.002)

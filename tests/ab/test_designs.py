@@ -11,7 +11,7 @@ from scipy import stats
 
 import suite
 from suite import SuiteError, ab, bandits
-from suite.ab.allocation import changes
+from suite.ab.reduction.allocation import changes
 from tests.ab import simulated
 from tests.ab.simulated import from_values, ramp, rows
 from tests.ab.test_cases import check, treated

@@ -6,7 +6,7 @@ import pytest
 from scipy import special, stats
 
 from suite import SuiteError, ab
-from suite.ab import population
+from suite.ab.posteriors import hierarchy
 from suite.conjugate import Beta
 from suite.core import _pymc
 from tests.ab import simulated
@@ -140,19 +140,19 @@ def test_segments_find_a_large_effect_and_name_those_left_out(rng, tmp_path):
 def test_the_segment_model_matches_enumeration(estimates, rng):
     """Given which scale each segment has, the model is normal. So sum over every assignment, and over the spread."""
     x, variance = np.array(estimates, float), np.ones(len(estimates))
-    scales = np.array(list(product(range(len(population.SHARES)), repeat=len(x))))
+    scales = np.array(list(product(range(len(hierarchy.SHARES)), repeat=len(x))))
     spreads = np.geomspace(0.002, 3000, 120)[:, None, None]
-    total = variance + spreads**2 + population.EXTRA_SCALES[scales] ** 2
-    precision = (1 / total).sum(axis=2) + population.MEAN_PRIOR_SCALE**-2
+    total = variance + spreads**2 + hierarchy.EXTRA_SCALES[scales] ** 2
+    precision = (1 / total).sum(axis=2) + hierarchy.MEAN_PRIOR_SCALE**-2
     gaps = x - x.mean()
     mean = (gaps / total).sum(axis=2) / precision
     log_weight = (mean**2 * precision - (gaps**2 / total + np.log(total)).sum(axis=2) - np.log(precision)) / 2
-    log_weight += np.log(population.SHARES[scales]).sum(axis=1) + np.log(spreads[..., 0])
+    log_weight += np.log(hierarchy.SHARES[scales]).sum(axis=1) + np.log(spreads[..., 0])
     log_weight += stats.t.logpdf(spreads[..., 0], 3, scale=max(1, abs(x.mean()) / 2))
     weight, kept = special.softmax(log_weight), 1 - 1 / total[..., -1]
     centre = x.mean() + mean + kept * (gaps[-1] - mean)
     width = np.sqrt(kept + (1 - kept) ** 2 / precision)
-    draws = population.Population.fit(x, variance, rng).effect(x[-1], 1.0, rng)[0]
+    draws = hierarchy.Population.fit(x, variance, rng).effect(x[-1], 1.0, rng)[0]
     levels = np.array([0.025, 0.5, 0.975])
     exact = [(weight * special.ndtr((point - centre) / width)).sum() for point in np.quantile(draws, levels)]
     assert (abs(exact - levels) < 4 * np.sqrt(levels * (1 - levels) / len(draws))).all()

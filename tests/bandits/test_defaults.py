@@ -20,10 +20,10 @@ from suite.bandits import (
     periods,
     simulate,
     status,
-    stock,
 )
-from suite.bandits.ledger import strategy_from
-from suite.bandits.scales import beta_prior
+from suite.bandits.ledger import draws_ahead
+from suite.bandits.priors import beta_prior
+from suite.bandits.strategies.registry import strategy_from
 from suite.conjugate import Beta, Gamma
 from tests.bandits.test_strategies import after
 from tests.breaking import fails_when
@@ -94,7 +94,7 @@ def test_a_store_with_the_released_default_takes_the_learned_one(tmp_path):
 def test_draws_made_ahead_never_outlast_their_prior(rate, warm, seed):
     rng, rule = np.random.default_rng(seed), Thompson("binary")
     memory = rule.start_from(np.full(2, float(warm)), np.full(2, round(rate * warm) / max(warm, 1)), np.zeros(2))
-    ahead = stock.Stock(rule, memory, [], rng)
+    ahead = draws_ahead.DrawsAhead(rule, memory, [], rng)
 
     def prior():
         return np.ravel(beta_prior(memory["weight"] * memory["mean"], memory["weight"])).tolist()

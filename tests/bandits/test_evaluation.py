@@ -4,7 +4,7 @@ import pytest
 
 from suite import SuiteError
 from suite.bandits import UCB, Bandit, EpsilonGreedy, LinearThompson, Thompson, evaluate
-from suite.bandits.estimators import Logged, of_fixed_policy
+from suite.bandits.evaluation.estimators import Logged, of_fixed_policy
 from suite.prob.weights import weighted_mean
 
 TINY = pd.DataFrame({"arm": ["a", "a", "b", "b"], "reward": [1, 0, 1, 1], "propensity": [0.5, 0.25, 0.5, 0.8]})

@@ -199,7 +199,7 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
 
 
 def test_a_locked_store_is_refused_after_the_wait_and_then_works(tmp_path, monkeypatch):
-    monkeypatch.setattr("suite.bandits.store.WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("suite.bandits.ledger.store.WAIT_SECONDS", 0.05)
     live = Bandit(["a", "b"], UCB(), store=tmp_path / "a.db")
     with closing(sqlite3.connect(tmp_path / "a.db")) as other:
         other.execute("BEGIN IMMEDIATE")

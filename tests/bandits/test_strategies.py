@@ -7,8 +7,9 @@ from scipy import integrate, stats
 
 from suite import SuiteError, ab, bandits
 from suite.bandits import UCB, Bandit, EpsilonGreedy, Greedy, LinearThompson, ModelThompson, Thompson, simulate
-from suite.bandits.laws import Chances, Means, Rates
+from suite.bandits.posteriors import chance_best
 from suite.conjugate import Beta, Gamma, Normal
+from suite.conjugate.posteriors import BetaPosterior, GammaPosterior, StudentPosterior
 
 
 def after(strategy, arms=None, **rewards):
@@ -62,29 +63,29 @@ def test_real_rewards_need_no_unit_and_a_run_of_zeros_is_not_certainty():
 
 
 @pytest.mark.parametrize(
-    ("law", "exact"),
+    ("posterior", "exact"),
     [
-        (Chances([1, 30_000, 3, 0.5], [1, 20_000, 9, 0.5]), stats.beta),
-        (Chances([20, 60, 35], [980, 940, 965]), stats.beta),
-        (Rates([1, 5000, 40], [0.1, 1000, 9]), lambda shape, rate: stats.gamma(shape, scale=1 / rate)),
-        (Means([2, 500, 3], [0, 1, 0.5], [5, 0.001, 0.3]), stats.t),
+        (BetaPosterior([1, 30_000, 3, 0.5], [1, 20_000, 9, 0.5]), stats.beta),
+        (BetaPosterior([20, 60, 35], [980, 940, 965]), stats.beta),
+        (GammaPosterior([1, 5000, 40], [0.1, 1000, 9]), lambda shape, rate: stats.gamma(shape, scale=1 / rate)),
+        (StudentPosterior([2, 500, 3], [0, 1, 0.5], [5, 0.001, 0.3]), stats.t),
     ],
 )
-def test_propensities_match_a_dense_quadrature(law, exact):
-    arms = [exact(*row) for row in zip(*law.parameters, strict=True)]
+def test_propensities_match_a_dense_quadrature(posterior, exact):
+    arms = [exact(*row) for row in zip(*posterior, strict=True)]
     edges = np.unique([arm.ppf(stats.norm.cdf(np.linspace(-6, 6, 4000))) for arm in arms])
     cdfs = np.array([arm.cdf(edges) for arm in arms])
     expected = [integrate.trapezoid(np.delete(cdfs, at, 0).prod(axis=0), cdfs[at]) for at in range(len(arms))]
-    found = type(law)(*(np.array([values], float) for values in law.parameters)).chance_best()
+    found = chance_best(type(posterior)(*(np.array([values], float) for values in posterior)))
     assert found == pytest.approx(expected, rel=0.02, abs=2e-5) and found == pytest.approx(expected, abs=5e-4)
 
 
 @given(st.lists(st.tuples(st.floats(1e-3, 1e9), st.floats(1e-3, 1e9)), min_size=1, max_size=6))
 def test_any_posteriors_give_a_distribution_that_ignores_order(pairs):
     alpha, beta = np.array(pairs).T[:, None]
-    chances = Chances(alpha, beta).chance_best()
+    chances = chance_best(BetaPosterior(alpha, beta))
     assert chances.min() >= 0 and chances.sum() == pytest.approx(1)
-    assert Chances(alpha[:, ::-1], beta[:, ::-1]).chance_best()[::-1] == pytest.approx(chances, abs=1e-6)
+    assert chance_best(BetaPosterior(alpha[:, ::-1], beta[:, ::-1]))[::-1] == pytest.approx(chances, abs=1e-6)
 
 
 @pytest.mark.parametrize(

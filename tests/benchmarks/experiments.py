@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from suite import ab
+from suite.ab.posteriors.means import log_means, shrunk_means
 from suite.core._pymc import pm
 from suite.core.quiet import quiet
 from tests.ab import simulated
@@ -181,7 +182,7 @@ def replication_gain(result, prior, rng):
     half = ab.from_counts(dict(enumerate(zip(first, trials // 2, strict=True))))
     scores = []
     for rates in (
-        prior.sample_means(*half.metrics[0].log_means(half.design), 4000, rng).clip(max=0.999),
+        shrunk_means(prior, *log_means(half.metrics[0], half.design), 4000, rng).clip(max=0.999),
         rng.beta(1 + first, 1 + trials // 2 - first, (4000, len(trials))),
     ):
         scores.append(np.logaddexp.reduce(np.log(rates) @ later + np.log1p(-rates) @ (later_trials - later)))

@@ -1,5 +1,8 @@
+import pandas as pd
+
 from suite import bandits
 from suite.conjugate import Beta
+from tests.saved.experiments import numbers, summarised
 
 
 def played(store=None):
@@ -24,4 +27,18 @@ def figures(live):
     return [*live.summary()[["chosen", "n", "mean", "share"]].to_numpy().ravel(), *log["propensity"], *log["received"]]
 
 
-SAMPLES = {"bandit": (played, figures)}
+def simulation():
+    return bandits.simulate(bandits.UCB(), bandits.DriftingTestbed(means=[0, 1], drift=0.1), steps=5, runs=3, rng=0)
+
+
+def evaluation():
+    log = pd.DataFrame({"arm": ["a", "b"] * 40, "reward": [0, 1, 1, 0, 0] * 16, "propensity": 0.5})
+    return bandits.evaluate(log, "b", rng=0)
+
+
+SAMPLES = {
+    "bandit": (played, figures),
+    "bandit_status": (lambda: played().status(), summarised),
+    "bandit_simulation": (simulation, lambda x: [*numbers(x.summary(), x.curves()), x.problem.drift]),
+    "bandit_evaluation": (evaluation, lambda x: [*summarised(x), x.logged.value, x.n]),
+}

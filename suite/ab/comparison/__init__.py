@@ -1,0 +1,1 @@
+"""Arms and segments compared with the control."""

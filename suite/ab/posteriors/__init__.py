@@ -1,0 +1,1 @@
+"""From statistics to posteriors: for quadrature, as draws, and as a PyMC model."""

@@ -1,0 +1,1 @@
+"""From an experiment's rows to each metric's statistics."""

@@ -1,0 +1,60 @@
+"""The ways to state the policy that a log is asked about."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from suite.core.arguments import not_one
+from suite.core.arrays import Array
+from suite.core.errors import SuiteError, TooLarge, counted, listing, shown
+from suite.core.names import Label, candidates, fold, match
+
+ByRow: TypeAlias = "Sequence[Label] | Array | pd.Series | pd.DataFrame"
+Policy: TypeAlias = "Label | Mapping[Any, float] | ByRow | Callable[[pd.DataFrame], ByRow]"
+MOST_CELLS = 200_000_000
+WHERE = "in the policy (a log can't judge an arm that it never played)"
+
+
+def probabilities(policy: Policy, arms: Sequence[Label], rows: pd.DataFrame) -> tuple[str, Array]:
+    """The policy in words, and its chance of each arm: in one row if that is the same throughout the log."""
+    if isinstance(policy, str) and fold(policy) == "uniform":
+        if candidates(policy, arms):
+            raise SuiteError("An arm is named 'uniform', so give the policy as a dict of arms and probabilities.")
+        return f"choosing evenly among {counted(len(arms), 'arm')}", np.full((1, len(arms)), 1 / len(arms))
+    if isinstance(policy, str | int | float | np.generic):
+        arm = match(policy, arms, "arm", WHERE)
+        return f"always choosing {shown(arm)}", np.eye(len(arms))[[arms.index(arm)]]
+    if isinstance(policy, Mapping) or (isinstance(policy, pd.Series) and policy.index.name == "arm"):
+        return "the given mix of arms", _matrix(pd.DataFrame([dict(policy.items())]), arms)
+    if len(rows) * len(arms) > MOST_CELLS:
+        raise TooLarge(f"A policy that varies by row is limited to {MOST_CELLS:,} rows times arms. Use fewer rows.")
+    decided = policy(rows.copy()) if callable(policy) else policy
+    if isinstance(decided, pd.DataFrame | pd.Series | np.ndarray | list | pd.Categorical) and len(decided) == len(rows):
+        if isinstance(decided, pd.DataFrame):
+            return "the given policy", _matrix(decided, arms)
+        if np.ndim(decided) == 1 and not pd.isna(decided).any():
+            return "the given policy", _matrix(pd.get_dummies(pd.Series(decided, dtype=object), dtype=float), arms)
+    raise SuiteError(
+        "policy must be 'uniform', an arm, a dict of arms and probabilities, a strategy, or else an arm or a row of "
+        f"probabilities for each of the log's {counted(len(rows), 'row')}, or a function that gives those."
+    )
+
+
+def _matrix(table: pd.DataFrame, arms: Sequence[Label]) -> Array:
+    try:
+        values = table.to_numpy(dtype=float)
+    except (TypeError, ValueError) as error:
+        raise SuiteError(f"The policy's probabilities must be numbers: {error}.") from error
+    if not (valid := (values >= 0).all(axis=1) & ~not_one(values.sum(axis=1))).all():
+        at = int(valid.argmin())
+        where = f" in row {shown(table.index[at])}" if len(table) > 1 else ""
+        raise SuiteError(
+            f"The policy's probabilities must be 0 or more and sum to 1, not {listing(values[at])}{where}."
+        )
+    matrix = np.zeros((len(table), len(arms)))
+    for name, column in zip(table.columns, values.T, strict=True):
+        if column.any():
+            matrix[:, arms.index(match(name, arms, "arm", WHERE))] += column
+    return np.asarray(matrix / matrix.sum(axis=1, keepdims=True))
