@@ -27,7 +27,7 @@ from suite.bandits.strategies.model import ModelThompson
 from suite.bandits.strategies.registry import saved_settings, strategy_from
 from suite.bandits.strategies.thompson import Thompson
 from suite.core.arguments import non_negative, whole
-from suite.core.errors import SuiteError, TooLarge, counted, shown
+from suite.core.errors import SuiteError, counted, shown
 from suite.core.files import FilePath, Sheet, file_of
 from suite.core.names import Label, candidates, match
 from suite.core.random import Seed, seed_of
@@ -260,9 +260,7 @@ class Bandit(Saveable):
         contexts = (
             inputs.numbers_of(inputs.read(cast("TableLike", table), [], features), features) if features else None
         )
-        size = whole(units if contexts is None else len(contexts), "The number of choices", 1)
-        if size > MOST_AT_ONCE:
-            raise TooLarge(f"The number of choices can be at most {MOST_AT_ONCE:,}, not {size:,}.")
+        size = whole(units if contexts is None else len(contexts), "The number of choices", 1, MOST_AT_ONCE)
         if features and not self._warm:
             self._warm_up()
         with ledger.transaction():

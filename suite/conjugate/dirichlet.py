@@ -226,7 +226,8 @@ class Dirichlet(Family):
             The joint distribution of their counts.
 
         Raises:
-            SuiteError: If ``trials`` is out of range.
+            SuiteError: If ``trials`` is below 1.
+            TooLarge: If there are too many.
         """
         return CategoryPredictive(self, whole(trials, "trials", 1, MAX_TRIALS))
 
@@ -397,7 +398,8 @@ class CategoryPredictive(Shown, Saveable):
             A row per draw and a column per category.
 
         Raises:
-            SuiteError: If ``draws`` is out of range.
+            SuiteError: If ``draws`` is below 1.
+            TooLarge: If there are too many.
         """
         source = generator(rng)
         shares = self.belief._shares(source, whole(draws, "draws", 1, MAX_DRAWS))

@@ -94,7 +94,8 @@ class Family(Result):
             A ``Posterior`` of the family's parameters.
 
         Raises:
-            SuiteError: If ``draws`` is out of range, or the belief is improper or too vague to draw from.
+            SuiteError: If ``draws`` is below 1, or the belief is improper or too vague to draw from.
+            TooLarge: If there are too many.
         """
         return self._draw(generator(rng), whole(draws, "draws", 1, MAX_DRAWS))
 

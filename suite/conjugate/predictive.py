@@ -175,8 +175,8 @@ class Predictive(Shown, Saveable):
             A flat array.
 
         Raises:
-            SuiteError: If ``draws`` is out of range.
-            TooLarge: If the tail is so heavy that the answer can't be held.
+            SuiteError: If ``draws`` is below 1.
+            TooLarge: If there are too many, or the tail is so heavy that the answer can't be held.
         """
         size, source = whole(draws, "draws", 1, MAX_DRAWS), generator(rng)
         try:

@@ -116,6 +116,7 @@ def test_the_engine_gives_the_same_verdict_with_diagnostics(rng, tmp_path):
     assert sampled.verdict.evidence == exact.verdict.evidence > 5  # Far beyond the last of a few thousand draws.
     assert sampled.verdict.winner == exact.verdict.winner == "B" and check(sampled, "sampler").passed
     assert list(sampled.segments["difference"]) == pytest.approx(list(exact.segments["difference"]), abs=0.02)
+    assert set(sampled.posterior.draws) == set(exact.posterior.draws) and sampled.segmentation.posterior.from_chains
     sampled.save(tmp_path / "result")
     for level in (0.95, 0.5):
         found = suite.load(tmp_path / "result").summary(level)["lift_high"][3]
@@ -157,8 +158,7 @@ def test_draws_come_in_any_container_and_only_chains_are_diagnosed(draws, tmp_pa
         ({**flat}, False),
     ):
         result = ab.from_model(given, "rate", sizes=SIZES)
-        assert_share(np.ravel(draws["new"] > draws["old"]), stats.beta(300, 340).cdf(0.5))
-        assert result.rows[1]["p_beats_control"] == pytest.approx((draws["new"] > draws["old"]).mean())
+        assert result.rows[1]["p_beats_control"] == pytest.approx(stats.beta(300, 340).cdf(0.5), abs=0.015)
         assert any(x.name == "sampler" for x in result.checks) == diagnosed == result.posterior.from_chains
     assert "r_hat" not in result.report(tmp_path / "r.html").read_text()
     assert_quantiles(nuts(result.to_pymc())["rate"] @ [-1, 1], result.summary().iloc[1, -2:], LEVELS)
@@ -166,7 +166,10 @@ def test_draws_come_in_any_container_and_only_chains_are_diagnosed(draws, tmp_pa
 
 def test_chains_that_disagree_get_no_winner(draws):
     draws["new"][0] += 5
-    assert ab.from_model(draws, "rate", sizes=SIZES).verdict.outcome == "invalid"
+    disagreeing = ab.from_model(draws, "rate", sizes=SIZES)
+    assert disagreeing.verdict.outcome == "invalid" and "R-hat" in disagreeing.verdict.answer
+    alone = Posterior(disagreeing.posterior.draws.isel(chain=[1]), from_chains=True)
+    assert "One chain" in ab.from_model(alone, "rate", sizes=SIZES).verdict.answer
 
 
 def test_a_users_own_sampling_keeps_its_checks(rng, tmp_path):

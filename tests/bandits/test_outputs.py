@@ -52,9 +52,9 @@ def test_a_command_loads_only_what_it_uses(command, needed, tmp_path):
     pd.DataFrame({"arm": ["A", "B"] * 20, "won": [0, 1, 1, 1] * 10, "n": 1}).to_csv(tmp_path / "rows.csv", index=False)
     with bandits.Bandit(["a", "b"], store=tmp_path / "a.db", rng=0) as live:
         live.reward_many(live.choose_many(41)[:40].assign(reward=[0, 1] * 20))
-    script = "import sys, suite.cli; suite.cli.app(standalone_mode=False); print(*sys.modules)"
+    script = "import atexit, sys, suite.cli; atexit.register(lambda: print(*sys.modules)); suite.cli.main()"
     done = subprocess.run(
         [sys.executable, "-c", script, *command.split()], cwd=tmp_path, capture_output=True, text=True
     )
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == 0 and "pandas" in done.stdout.split(), done.stderr
     assert not set(done.stdout.split()) & (BACK_ENDS | SCIPY | {"duckdb"}) - needed

@@ -1,6 +1,7 @@
 """From any analysis's statistics to its result."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from suite.ab.checks import standard_checks
 from suite.ab.comparison.contrast import Contrast
@@ -36,5 +37,6 @@ def conclude(
     if by and raw is not None:
         pooled, harmed = pool(by, raw, metrics, design, fitted)
         checks += [*harmed, *lacking]
+        fitted = fitted and replace(fitted, draws=fitted.draws.drop_dims("comparison"))  # ``pooled`` has those.
     verdict, rows = decide(compared, checks), [row for contrast in compared for row in contrast.rows]
     return ExperimentResult(verdict, tuple(checks), tuple(metrics), design, rows, near_zero, "", None, pooled, fitted)

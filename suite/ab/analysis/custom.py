@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
@@ -74,18 +74,17 @@ def from_model(
     if options.get("prior") is not None or "engine" in options:
         raise SuiteError("from_model takes no prior and no engine. Put the prior in the model itself.")
     source = model if isinstance(model, _pymc.pm.Model) else _given_draws(model, quantity)
-    own, (quantity, arms) = None if isinstance(source, Posterior) else source, _arms_of(source, quantity)
+    own = None if isinstance(source, Posterior) else source
+    quantity, arms = _arms_of(source, quantity)
     design = design_of(arms, [quantity], options)
     counts = _given_sizes(sizes, arms) if sizes else dict(zip(arms, _read_sizes(own, len(arms)), strict=True))
-    if not isinstance(source, Posterior):
+    if isinstance(source, Posterior):
+        fitted, checks = source, list(_checks_of(source))
+    else:
         rng = np.random.default_rng(design.seed)
         fitted, sampler = _pymc.sample(source, rng, "Try tighter priors or a non-centred form.")
         fitted = _with_predictions(source, fitted, rng)
         checks = [sampler, _predictive_check(fitted)]
-    else:
-        fitted = source
-        checks = [replace(x := _pymc.diagnose(fitted), invalidates=not x.passed)] if fitted.from_chains else []
-        checks += [_predictive_check(fitted)] if "posterior_predictive" in fitted.groups else []
     draws = fitted[quantity][:, [arms.index(arm) for arm in design.arms]].astype(float)
     if len(draws) < FEWEST_DRAWS or not np.isfinite(draws).all():
         finite = np.isfinite(draws).all(axis=1).sum()
@@ -98,11 +97,9 @@ def from_model(
 
 
 def _given_draws(given: object, quantity: str) -> Posterior:
-    """ArviZ's container, or arrays by arm, as a ``Posterior``."""
+    """Draws in any form as a ``Posterior``, with just the groups that the checks and the report use."""
     from suite.core import _arviz
 
-    if isinstance(given, Posterior):
-        return given
     if isinstance(given, dict | pd.DataFrame):
         try:
             values = np.stack([np.atleast_2d(given[arm]).astype(float) for arm in given], axis=-1)
@@ -112,16 +109,33 @@ def _given_draws(given: object, quantity: str) -> Posterior:
         if chains > length:
             raise SuiteError(f"{BY_ARM} These have the shape {chains, length}.")
         return Posterior.from_draws({quantity: values.reshape(-1, arms)}, {"arm": list(given)}, chains=chains)
-    if not hasattr(given, "posterior") or not hasattr(given, "groups"):
+    if isinstance(given, Posterior):
+        groups, chained = {"posterior": given.draws, **given.groups}, given.from_chains
+    elif hasattr(given, "posterior") and hasattr(given, "groups"):
+        groups = _arviz.groups_of(cast("az.InferenceData", given))
+        chained = "sample_stats" in groups or groups["posterior"].sizes["chain"] > 1
+    else:
         raise SuiteError(f"from_model takes a pymc.Model or draws of its posterior, not this {type(given).__name__}.")
-    groups = _arviz.groups_of(cast("az.InferenceData", given))
     draws = groups["posterior"].transpose("chain", "draw", ...)
     kept = {name: x for name, x in groups.items() if name in ("sample_stats", "observed_data", "log_likelihood")}
     observed, replicas = (groups.get(name, draws[[]]) for name in ("observed_data", "posterior_predictive"))
     # Predictions for other rows say nothing of the fit.
     if names := [name for name, x in replicas.items() if name in observed and x.shape[2:] == observed[name].shape]:
         kept["posterior_predictive"] = replicas[names]
-    return Posterior(draws, kept, from_chains="sample_stats" in groups or draws.sizes["chain"] > 1)
+    return Posterior(draws, kept, chained)
+
+
+def _checks_of(given: Posterior) -> Iterator[Check]:
+    """The user's chains can't be run again, so a failure withholds the winner."""
+    from suite.core._pymc import diagnose
+
+    if given.from_chains and given.draws.sizes["chain"] < 2:
+        yield Check("sampler", False, "One chain can't show that the sampler converged. Run several.", True)
+    elif given.from_chains:
+        sampler = diagnose(given)
+        yield replace(sampler, invalidates=not sampler.passed)
+    if "posterior_predictive" in given.groups:
+        yield _predictive_check(given)
 
 
 def _arms_of(source: pm.Model | Posterior, quantity: str) -> tuple[str, list[Label]]:
