@@ -142,3 +142,6 @@ class ExperimentResult(Findings, Result):
 
     def _state(self) -> State:
         return {name: value for name, value in super()._state().items() if name != "_model"}
+
+    def __getstate__(self) -> State:
+        return self._state()  # A result may come back from a worker process, and a PyMC model doesn't pickle.

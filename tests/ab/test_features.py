@@ -222,6 +222,8 @@ def test_many_experiments_from_rows_counts_and_summaries_agree(rng, tmp_path):
         assert list(ab.analyze_many(grouped, "test", **options).summary()["lift"]) == pytest.approx(
             list(by_rows.summary()["lift"]), abs=0.005
         )
+    name = next(iter(by_rows))
+    assert list(by_rows.summary(0.5)["lift_low"][:2]) == list(by_rows[name].summary(0.5)["lift_low"])
     assert "1 of 2 experiments" in by_rows.report(tmp_path / "r.html").read_text()
 
 

@@ -1,6 +1,7 @@
 """PyMC as the engine, the model behind each kind of result, and draws that the user brings."""
 
 import inspect
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -180,6 +181,7 @@ def test_a_users_own_sampling_keeps_its_checks(rng, tmp_path):
     given = ab.from_model(own.to_arviz(), "rate", sizes=SIZES)
     assert own.to_pymc() is model and given.summary().equals(own.summary()) and given.checks == own.checks
     assert len(_arviz.groups_of(given.to_arviz())) >= 5
+    assert pickle.loads(pickle.dumps(own)).summary().equals(own.summary())
     own.save(tmp_path / "result")
     assert "rate" in suite.load(tmp_path / "result").to_pymc().named_vars
 
