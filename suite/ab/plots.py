@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from suite.ab.findings import Findings
 from suite.core.errors import NotApplicable
-from suite.core.figures import GREY, canvas, colour, short
+from suite.core.figures import GREY, canvas, colour, name_rows, short
 from suite.core.names import match
 
 if TYPE_CHECKING:
@@ -54,8 +54,8 @@ def effects(result: Findings) -> Figure:
                 axis.axvspan(-100 * margin, 100 * margin, color=GREY, alpha=0.12, label="too small to matter")
             if axis.get_legend_handles_labels()[0]:
                 axis.legend(loc="upper left", bbox_to_anchor=(1, 1))
-            axis.set_yticks(range(len(rows)), [short(arm) for arm in rows["arm"]])
-            axis.set(xlabel=text, ylim=(len(rows) - 0.5, -0.5))
+            name_rows(axis, rows["arm"])
+            axis.set(xlabel=text)
             axis.set_title(short(result.design.title(metric.name), 70) + " (lower is better)" * lower, loc="left")
     return figure
 
@@ -73,10 +73,8 @@ def forest(result: Findings, metric: str) -> Figure:
             _intervals(axis, rows[raw], heights - 0.17, color="#9aa3ad", markersize=4, label="raw")
             _intervals(axis, rows[pooled], heights + 0.17, color=colour(0), linewidth=2.2, label="pooled")
             axis.axvline(0, color=GREY, linewidth=0.8)
-            axis.set_yticks(heights, [short(segment) for segment in rows["segment"]])
-            axis.set(
-                xlabel=f"difference in {short(metric)} against {short(result.control)}", ylim=(len(rows) - 0.5, -0.5)
-            )
+            name_rows(axis, rows["segment"])
+            axis.set(xlabel=f"difference in {short(metric)} against {short(result.control)}")
             axis.set_title(short(arm, 60), loc="left")
         axes[0].legend(loc="upper left", bbox_to_anchor=(1, 1))
     return figure

@@ -10,6 +10,7 @@ import pandas as pd
 
 from suite.ab import page, plots
 from suite.ab.findings import Findings, contrasts, draws_of
+from suite.core.checks import failures
 from suite.core.posterior import Posterior
 from suite.core.saving import State
 from suite.report import Page, Result
@@ -132,7 +133,7 @@ class ExperimentResult(Findings, Result):
         return plots.history(self, metric or self.metrics[0].name)
 
     def _headline(self) -> str:
-        return "\n".join([self.verdict.text, *(f"! {check.message}" for check in self.checks if not check.passed)])
+        return self.verdict.text + failures(self.checks, "\n! ")
 
     def _table(self) -> pd.DataFrame:
         return page.readable(self)

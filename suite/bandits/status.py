@@ -18,7 +18,7 @@ from suite.bandits.strategies.registry import saved_settings, strategy_from
 from suite.bandits.strategies.thompson import LinearThompson
 from suite.core.arguments import tails
 from suite.core.arrays import Array
-from suite.core.checks import Check
+from suite.core.checks import Check, failures
 from suite.core.display import chance, number
 from suite.core.errors import NotApplicable, counted, listing, shown
 from suite.core.figures import GREY, canvas, colour, short
@@ -214,7 +214,7 @@ class Status(Result):
         return self.summary().astype(object).map(lambda value: "" if pd.isna(value) else value)
 
     def _headline(self) -> str:
-        return "\n".join([self._answer(), *(f"! {check.message}" for check in self.checks if not check.passed)])
+        return self._answer() + failures(self.checks, "\n! ")
 
     def _page(self) -> Page:
         text = (

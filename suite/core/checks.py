@@ -1,5 +1,6 @@
 """The outcome of a check on data or on a fit."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -22,3 +23,8 @@ class Check(Stored):
     passed: bool
     message: str
     invalidates: bool = False
+
+
+def failures(checks: Iterable[Check], lead: str = " ") -> str:
+    """The messages of the failed checks, each after ``lead``, to follow a headline."""
+    return "".join(lead + check.message for check in checks if not check.passed)

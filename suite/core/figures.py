@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -26,6 +26,13 @@ def short(name: object, most: int = 28) -> str:
     """A label cut to fit a plot."""
     text = str(name)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def name_rows(axis: Axes, names: Iterable[object], most: int = 28) -> None:
+    """Label the rows at 0, 1 and so on, from the top down."""
+    labels = [short(name, most) for name in names]
+    axis.set_yticks(range(len(labels)), labels)
+    axis.set_ylim(max(len(labels), 1) - 0.5, -0.5)
 
 
 @contextmanager

@@ -34,8 +34,8 @@ SHOWN = 3000
 def fit_hmm(
     series: Data,
     k: int | Iterable[int] | None = None,
-    *,
     emission: str = "auto",
+    *,
     columns: Names = None,
     sequence: str | None = None,
     time: str | None = None,

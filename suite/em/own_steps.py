@@ -16,7 +16,7 @@ def fit(
     maximise: Callable[[Statistics], Model],
     start: Model | Callable[[np.random.Generator], Model],
     *,
-    n: float = 1,
+    rows: float = 1,
     restarts: int = 1,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
@@ -28,7 +28,7 @@ def fit(
         expect: The E-step. Given a model, it returns the total log likelihood and any statistics.
         maximise: The M-step. Given those statistics, it returns a new model.
         start: A model, or a function that makes one from a NumPy Generator.
-        n: The number of rows behind the likelihood, which scales ``tol`` and enters BIC.
+        rows: The number of rows behind the likelihood, which scales ``tol`` and enters BIC.
         restarts: The starts to try. Each climbs a little, and the best goes on.
         max_iter: The most iterations. Reaching it leaves ``converged`` false.
         tol: The fit stops when the gain in log likelihood still to come is below this for each row.
@@ -51,8 +51,8 @@ def fit(
     """
     if restarts != 1 and not callable(start):
         raise SuiteError("Restarts need start= to be a function that makes a model from a generator.")
-    steps, seed = Steps(expect, lambda statistics, _: maximise(statistics), positive(n, "n")), seed_of(rng)
+    steps, seed = Steps(expect, lambda statistics, _: maximise(statistics), positive(rows, "rows")), seed_of(rng)
     climb = steps.run(
         lambda _, stream: start(stream) if callable(start) else start, restarts, max_iter, tol, seed, threads=False
     )
-    return Fit(**fit_fields(climb, n, seed))
+    return Fit(**fit_fields(climb, rows, seed))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import pandas as pd
 
 from suite.core.arrays import Array, frozen
-from suite.core.checks import Check
+from suite.core.checks import Check, failures
 from suite.core.display import number
 from suite.core.em import Climb, Model, Statistics
 from suite.core.saving import State
@@ -80,7 +80,7 @@ class Fit(Result):
         return self.plot_history()
 
     def _headline(self) -> str:
-        failed = "".join(f" {check.message}" for check in self.checks[1:] if not check.passed)
+        failed = failures(self.checks[1:])
         return f"The log likelihood is {self.log_likelihood:,.3f} on {number(self.rows)} rows. {self.message}{failed}"
 
     def _page(self) -> Page:

@@ -1,5 +1,6 @@
 """What each result says in a sentence and in a report."""
 
+from suite.core.checks import failures
 from suite.core.display import chance, number
 from suite.core.errors import counted
 from suite.mdp.model import described
@@ -36,7 +37,7 @@ def plan_page(plan: Plan) -> Page:
 def improvement_headline(found: Improvement) -> str:
     (mean, low, high), (logged, _, _), _ = value_table(found).to_numpy()
     value = f"{number(mean)} (95% interval {number(low)} to {number(high)})"
-    cautions = "".join(f" {check.message}" for check in found.checks if not check.passed)
+    cautions = failures(found.checks)
     if not (changed := found.changes["state"].nunique()):
         return f"The log supports no change, so the policy is the logged behaviour. It is worth {value}.{cautions}"
     return (
@@ -67,7 +68,7 @@ def improvement_page(found: Improvement) -> Page:
 
 def estimate_headline(found: WeightedEstimates) -> str:
     mean, low, high, _ = map(number, estimate_table(found).iloc[-1])
-    notes = "".join(f" {check.message}" for check in found.checks if not check.passed)
+    notes = failures(found.checks)
     if not found.reliable:
         return f"The log says almost nothing about this policy: its value may be anywhere from {low} to {high}.{notes}"
     return f"The policy is worth {mean} (95% interval {low} to {high}), by the doubly robust estimate.{notes}"

@@ -18,7 +18,7 @@ from suite.core.arrays import Array, frozen
 from suite.core.checks import Check
 from suite.core.display import chance
 from suite.core.errors import ImpossibleEvidence, NotApplicable, SuiteError, listing, shown
-from suite.core.figures import canvas, short
+from suite.core.figures import canvas, name_rows, short
 from suite.core.names import Label, Names
 from suite.core.random import Seed, generator
 from suite.prob.factor import ByLabel, Factor, GivenStates
@@ -343,9 +343,9 @@ class Distribution(Factor, Result):
         with canvas(height=1.1 + 0.3 * len(series)) as (figure, (axis,)):
             texts = [chance(p) if 0 < p < 1 else f"{p:.0%}" for p in series]
             axis.bar_label(axis.barh(range(len(series)), series), texts, padding=3)
-            axis.set_yticks(range(len(series)), [short(self._case(key), 40) for key in series.index])
+            name_rows(axis, map(self._case, series.index), 40)
             cut = f" (the likeliest {MOST_BARS} of {self._values.size:,} cases)" * (self._values.size > MOST_BARS)
-            axis.set(xlabel=f"probability{cut}", xlim=(0, 1.12 * series.max()), ylim=(len(series) - 0.5, -0.5))
+            axis.set(xlabel=f"probability{cut}", xlim=(0, 1.12 * series.max()))
             axis.set_title(short(", ".join(map(str, self._states)), 70), loc="left")
         return figure
 

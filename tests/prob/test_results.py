@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import suite
-from suite import ImpossibleEvidence, NotApplicable, SuiteError, TooLarge, prob
+from suite import ImpossibleEvidence, SuiteError, TooLarge, prob
 from tests.saved import FOLDER
 
 RUIN = {(0, 0): {(0, 0): 1}, (1, 0): {(0, 0): 0.25, (2, 0): 0.75}, (2, 0): {(2, 0): 1}}
@@ -46,7 +46,6 @@ def test_the_posterior_of_weighted_draws_is_the_target():
     [
         (ImpossibleEvidence, lambda: prob.Distribution({"A": 2}, [1, 0]).given({"A": 1})),
         (ImpossibleEvidence, lambda: prob.Distribution({"A": 2, "B": 1}, [1, 0]).conditional("B", "A")),
-        (NotApplicable, lambda: prob.MarkovChain(RUIN).stationary()),
         (TooLarge, lambda: prob.Factor(dict.fromkeys(range(30), 2), [])),
         (TooLarge, lambda: prob.MarkovChain(RUIN).simulate(10**9, (1, 0))),
         (TooLarge, lambda: prob.rejection_sample(stats.norm(), stats.norm(), bound=1e9, rng=0)),

@@ -40,5 +40,5 @@ SAMPLES = {
     "bandit": (played, figures),
     "bandit_status": (lambda: played().status(), summarised),
     "bandit_simulation": (simulation, lambda x: [*numbers(x.summary(), x.curves()), x.problem.drift]),
-    "bandit_evaluation": (evaluation, lambda x: [*summarised(x), x.logged.value, x.n]),
+    "bandit_evaluation": (evaluation, lambda x: [*summarised(x), x.logged.value, x.rows]),
 }

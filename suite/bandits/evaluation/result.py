@@ -17,7 +17,7 @@ from suite.bandits.live import Bandit
 from suite.bandits.strategies.base import Strategy
 from suite.bandits.strategies.thompson import MOST_FEATURES
 from suite.core.arrays import Array
-from suite.core.checks import Check
+from suite.core.checks import Check, failures
 from suite.core.display import number
 from suite.core.errors import NotApplicable, SuiteError, TooLarge, counted, shown
 from suite.core.figures import GREY, canvas, colour
@@ -45,7 +45,7 @@ class Evaluation(Result):
         policy: The policy, in words.
         estimates: Its mean reward, standard error and effective size, by method.
         logged: The same for what the log itself earned.
-        n: The rows that had a reward.
+        rows: The rows that had a reward.
         binary: Whether every reward was 0 or 1.
         checks: Whether the log can judge this policy.
         seed: The seed that repeats the replay.
@@ -55,7 +55,7 @@ class Evaluation(Result):
     policy: str
     estimates: Mapping[str, WeightedMean]
     logged: WeightedMean
-    n: int
+    rows: int
     binary: bool
     checks: tuple[Check, ...]
     seed: int
@@ -131,12 +131,12 @@ class Evaluation(Result):
         )
 
     def _headline(self) -> str:
-        return "\n".join([self._answer(), *(f"! {check.message}" for check in self.checks if not check.passed)])
+        return self._answer() + failures(self.checks, "\n! ")
 
     def _page(self) -> Page:
         text = "ess is how many rows chosen by the policy itself would be as informative as this log."
         section = Section("Estimates", text, self.summary(), {"The policy against the log.": self.plot()})
-        method = {"Policy": self.policy, "Rows": f"{self.n:,}", "Seed": self.seed}
+        method = {"Policy": self.policy, "Rows": f"{self.rows:,}", "Seed": self.seed}
         return Page("A policy judged from a log", self._answer(), [section], self.checks, method)
 
     @classmethod

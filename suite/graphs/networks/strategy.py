@@ -12,10 +12,10 @@ import pandas as pd
 
 from suite.core.arguments import fraction, whole
 from suite.core.arrays import Array
-from suite.core.checks import Check
+from suite.core.checks import Check, failures
 from suite.core.display import chance, number
 from suite.core.errors import NotApplicable, SuiteError, TooLarge, listing, shown
-from suite.core.figures import GREY, canvas, colour, short
+from suite.core.figures import GREY, canvas, colour, name_rows, short
 from suite.core.names import Label, match
 from suite.core.posterior import Posterior
 from suite.core.random import Seed, seed_of
@@ -256,8 +256,8 @@ class Strategy(Result):
             bars = axis.barh(range(len(names)), values, color=[colour(0), *["#b4cfee"] * (len(names) - 1)])
             axis.bar_label(bars, list(map(number, values)), padding=3)
             axis.axvline(0, color=GREY, linewidth=0.8)
-            axis.set_yticks(range(len(names)), list(map(short, names)))
-            axis.set(title=short(self._names[0], 60), xlabel="expected utility", ylim=(len(names) - 0.5, -0.5))
+            name_rows(axis, names)
+            axis.set(title=short(self._names[0], 60), xlabel="expected utility")
             axis.margins(x=0.12)
         return figure
 
@@ -280,8 +280,7 @@ class Strategy(Result):
                 elif self._confidence and len(table) == 1:
                     first += f", which is the best with a probability of {chance(table['p_best'].iloc[0])}"
             text = f"{first}. {text}"
-        failed = "".join(f" {check.message}" for check in self.checks if not check.passed)
-        return observed.described("Given {}: ") + text + failed
+        return observed.described("Given {}: ") + text + failures(self.checks)
 
     def _page(self) -> Page:
         legend = (

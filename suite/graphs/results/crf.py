@@ -13,7 +13,7 @@ import pandas as pd
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted
-from suite.core.figures import canvas, colour, short
+from suite.core.figures import canvas, colour, name_rows, short
 from suite.core.names import label
 from suite.report import Page, Result, Section
 
@@ -54,8 +54,8 @@ class Trained(Result):
         names = [" → ".join(short(part, 22) for part in row) for row in top.drop(columns="weight").to_numpy()]
         with canvas(1, 2, height=max(3, 1 + 0.22 * len(top))) as (figure, (left, right)):
             left.barh(range(len(top)), top["weight"], color=[colour(int(weight < 0)) for weight in top["weight"]])
-            left.set_yticks(range(len(top)), names)
-            left.set(xlabel="weight", ylim=(max(len(top), 1) - 0.5, -0.5))
+            name_rows(left, names, 50)
+            left.set(xlabel="weight")
             right.plot(np.arange(len(self.history)) + 1, self.history)
             right.set(xlabel="iteration", ylabel="penalised negative log likelihood")
             right.locator_params(axis="x", integer=True)

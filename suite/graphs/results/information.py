@@ -10,7 +10,7 @@ import pandas as pd
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import listing
-from suite.core.figures import canvas, colour, short
+from suite.core.figures import canvas, colour, name_rows
 from suite.core.names import Label, match
 from suite.graphs.decisions.information import Gain
 from suite.graphs.drawing.influence import draw
@@ -65,8 +65,8 @@ class Information(Result):
             if table["cost"].any():
                 axis.plot(table["cost"], places, "D", color=colour(1), label="cost", clip_on=False)
                 axis.legend(loc="upper left", bbox_to_anchor=(1, 1))
-            axis.set_yticks(places, list(map(short, table["variable"])))
-            axis.set(xlabel="gain in expected utility", xlim=(0, None), ylim=(max(len(table), 1) - 0.5, -0.5))
+            name_rows(axis, table["variable"])
+            axis.set(xlabel="gain in expected utility", xlim=(0, None))
         return figure
 
     def _headline(self) -> str:

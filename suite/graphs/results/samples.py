@@ -13,9 +13,9 @@ import scipy
 
 from suite.core.arguments import tails
 from suite.core.arrays import Array
-from suite.core.checks import Check
+from suite.core.checks import Check, failures
 from suite.core.errors import NotApplicable, SuiteError, counted, listing, shown
-from suite.core.figures import canvas, colour, short
+from suite.core.figures import canvas, colour, name_rows, short
 from suite.core.names import Label, Names
 from suite.core.posterior import SAMPLE_DIMS, Posterior
 from suite.graphs.inference.sampling.draws import REMEDY, Draws, Shares
@@ -225,8 +225,8 @@ class Samples(Result):
 
     def _headline(self) -> str:
         given = self._draws.observed.described(", given {}")
-        failed = "".join(f" {check.message}" for check in self.checks if not check.passed)
-        return f"{counted(self.n, 'draw')} by {self.method.replace('gibbs', 'Gibbs')} sampling{given}.{failed}"
+        method = self.method.replace("gibbs", "Gibbs")
+        return f"{counted(self.n, 'draw')} by {method} sampling{given}.{failures(self.checks)}"
 
     def _table(self) -> pd.DataFrame:
         return self.to_frame().head()
@@ -320,10 +320,8 @@ class Estimate(Result):
         p, _, low, high, _ = table.iloc[:, -5:].to_numpy().T
         with canvas(height=1.1 + 0.3 * len(table)) as (figure, (axis,)):
             axis.barh(range(len(table)), p, xerr=[p - low, high - p], capsize=3)
-            axis.set_yticks(
-                range(len(table)), [short(", ".join(map(str, row)), 40) for row in table.iloc[:, :-5].to_numpy()]
-            )
-            axis.set(xlabel="probability", ylim=(len(table) - 0.5, -0.5))
+            name_rows(axis, (", ".join(map(str, row)) for row in table.iloc[:, :-5].to_numpy()), 40)
+            axis.set(xlabel="probability")
             axis.set_title(short(", ".join(map(str, self.distribution.variables)), 70), loc="left")
         return figure
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from suite.core.checks import Check
 from suite.core.display import chance, number
-from suite.core.figures import canvas, colour, short
+from suite.core.figures import canvas, colour, name_rows
 from suite.core.names import Label
 from suite.core.posterior import Posterior
 from suite.graphs.model.evidence import Observed
@@ -84,12 +84,12 @@ class Uncertainty(Result):
             figure.set_layout_engine("constrained", hspace=0.08)
             axes[0].hlines(range(len(top)), low[top], high[top], color=colour(0), linewidth=5, alpha=0.4)
             axes[0].plot(mean[top], range(len(top)), "o", color=colour(0), clip_on=False)
-            axes[0].set_yticks(range(len(top)), [short(name, 50) for name in names[top]])
-            axes[0].set(xlim=(0, None), ylim=(len(top) - 0.5, -0.5), xlabel=f"probability, with {self._interval}")
+            name_rows(axes[0], names[top], 50)
+            axes[0].set(xlim=(0, None), xlabel=f"probability, with {self._interval}")
             if len(sources):
                 axes[1].barh(range(len(sources)), 100 * sources["share"], color=colour(1))
-                axes[1].set_yticks(range(len(sources)), [short(_row(x), 50) for x in sources.to_dict("records")])
-                axes[1].set(ylim=(len(sources) - 0.5, -0.5), xlabel="share of the variance (%)")
+                name_rows(axes[1], map(_row, sources.to_dict("records")), 50)
+                axes[1].set(xlabel="share of the variance (%)")
         return figure
 
     @property

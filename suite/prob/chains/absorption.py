@@ -11,7 +11,7 @@ import pandas as pd
 from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import counted, shown
-from suite.core.figures import GREY, canvas, short
+from suite.core.figures import GREY, canvas, name_rows, short
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
@@ -50,8 +50,8 @@ class Absorption(Result):
             edges = np.cumsum([np.zeros(len(rows)), *(part for _, part in parts)], axis=0)
             bars = [left.barh(places, part, left=edge) for (_, part), edge in zip(parts, edges, strict=False)]
             figure.legend(bars, [name for name, _ in parts], loc="outside upper left", ncols=5)  # type: ignore[call-overload]
-            left.set_yticks(places, [short(state) for state in self.steps.index[rows]])
-            left.set(xlabel="probability of each end", ylabel="starting state", ylim=(len(rows) - 0.5, -0.5))
+            name_rows(left, self.steps.index[rows])
+            left.set(xlabel="probability of each end", ylabel="starting state")
             right.barh(places, self.steps.iloc[rows], color=GREY)
             right.set(xlabel="expected steps", yticks=[], ylim=left.get_ylim())
         return figure

@@ -229,15 +229,14 @@ class MarkovChain(Result):
             The stationary distribution, which is 0 on transient states.
 
         Raises:
-            SuiteError: If the start is not valid.
-            NotApplicable: If there are several closed classes and no start.
+            SuiteError: If the start is not valid, or there are several closed classes and no start.
             TooLarge: If the chain mixes too slowly to iterate, and is too densely linked to eliminate.
         """
         initial = None if start is None else self._names.distribution(start)
         if len(self._closed) == 1:
             return self._labelled(self._within_classes)
         if initial is None:
-            raise NotApplicable(
+            raise SuiteError(
                 f"The chain is reducible, with {len(self._closed):,} closed classes ({listing(self._ends, 5)}), so it "
                 "has no single stationary distribution. Use stationary(start=...) or stationary_distributions()."
             )
