@@ -104,4 +104,4 @@ def test_nothing_reads_or_writes_over_a_store(ending, tmp_path):
         for misuse in (suite.load, live.save, suite.conjugate.Beta(1, 1).save):
             with pytest.raises(SuiteError, match="SQLite database"):
                 misuse(tmp_path / f"a.db{ending}")
-        assert bandits.evaluate(tmp_path / "a.db", rng=0).n == 20
+        assert bandits.evaluate(tmp_path / "a.db", rng=0).rows == 20

@@ -1,4 +1,7 @@
 import gzip
+import subprocess
+import sys
+import tempfile
 from unittest import mock
 
 import numpy as np
@@ -83,7 +86,59 @@ def scoring(name):
     yield f"{name}: all marginals 50 times, against pyAgrum", "1×", ratio(*times)
     if small:
         times = race(lambda: [network.query(target, case, engine="compiled") for case in cases], pgmpy)
-        yield f"{name}: 200 single queries, against pgmpy", "0.5×", ratio(*times)
+        yield f"{name}: 200 single queries on the compiled engine, against pgmpy", "0.5×", ratio(*times)
+
+
+def single_queries(name):
+    network, rng = graphs.read(path(name)), np.random.default_rng(0)
+    picks = (rng.choice(network.variables, 6, replace=False).tolist() for _ in range(200))
+    cases = network.sample(200, rng=0).to_frame().to_dict("records")
+    jobs = [(target, {x: case[x] for x in seen}) for (target, *seen), case in zip(picks, cases, strict=True)]
+    lazy = gum.LazyPropagation(to_agrum(network))
+
+    def theirs():
+        for target, evidence in jobs:
+            lazy.setEvidence(evidence)
+            lazy.setTargets({target})
+            yield lazy.posterior(target).toarray()[0]
+
+    def ours():
+        return [network.query(*job, engine="compiled").values[0] for job in jobs]
+
+    np.testing.assert_allclose(ours(), list(theirs()), atol=1e-6)
+    return (
+        f"{name}: 200 different queries with five findings, against pyAgrum",
+        "2×",
+        ratio(*race(ours, lambda: list(theirs()), 5)),
+    )
+
+
+def interactive():
+    yield from map(single_queries, TARGETS)
+    network = graphs.read(path("alarm"))
+    cases, elimination = as_dicts(leaf_evidence(network, 200)), VariableElimination(network.to_pgmpy())
+    times = race(
+        lambda: [network.query("LVFAILURE", case) for case in cases],
+        lambda: [elimination.query(["LVFAILURE"], case, show_progress=False) for case in cases],
+    )
+    yield "alarm: 200 queries on the default engine, against pgmpy alone", "", ratio(*times)
+
+    def command(*words):
+        return lambda: subprocess.run([sys.executable, "-c", *map(str, words)], check=True, capture_output=True)
+
+    suite, pandas = "from suite.cli import main; main()", command("import pandas")
+    yield (
+        "`suite query` on alarm, against importing pandas",
+        "0.5×",
+        ratio(*race(command(suite, "query", path("alarm"), "BP"), pandas, 7)),
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        command(suite, "bandit", "create", store := f"{folder}/offers.db", "a", "b")()
+        yield (
+            "`suite bandit choose`, against importing pandas",
+            "0.5×",
+            ratio(*race(command(suite, "bandit", "choose", store), pandas, 7)),
+        )
 
 
 def exact():

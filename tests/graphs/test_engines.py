@@ -141,6 +141,14 @@ def test_where_pgmpy_is_unsound_it_is_passed_over_or_refused(network, question, 
     assert not asked
 
 
+@pytest.mark.parametrize(("prior", "likelihood"), [(1e-200, 1e-200), (1e-250, 1e-90), (1e-30, 1e-30)])
+@pytest.mark.parametrize("engine", ["auto", "compiled"])
+def test_a_tiny_posterior_keeps_its_digits(prior, likelihood, engine):
+    rows = {"a": {"x": likelihood, "y": 1}, "b": [likelihood, 1]}
+    network = graphs.BayesianNetwork({"A": {"a": prior, "b": 1}, "B | A": rows})
+    assert network.query("A", {"B": "x"}, engine=engine)["a"] == pytest.approx(prior, rel=1e-10, abs=0)
+
+
 def test_an_order_that_is_too_large_for_pgmpy_is_seen_beforehand(asked):
     dense = graphs.MarkovNetwork([((a, b), [[1.1, 1], [1, 1.1]]) for a in range(32) for b in range(a)])
     with pytest.raises(TooLarge, match="pgmpy chooses"):

@@ -1,5 +1,7 @@
+import itertools
 import math
 
+import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
@@ -300,3 +302,13 @@ def test_ges_finds_as_good_a_graph_as_pgmpy_s_own_on_random_networks(seed):
     with quiet():
         stock = causal_discovery.GES("bic-d", return_type="dag").fit(rows).causal_graph_
     assert graphs.learn_structure(rows, method="ges").score == pytest.approx(structure_score.BIC(rows).score(stock))
+
+
+@pytest.mark.parametrize("kind", ["required", "forbidden"])
+@pytest.mark.parametrize("edge", [("Grade", "Letter"), ("Difficulty", "Grade")])
+def test_no_allowed_edge_improves_what_ges_finds_under_a_constraint(kind, edge):
+    found = graphs.learn_structure(ROWS, method="ges", **{kind: [edge if kind == "forbidden" else edge[::-1]]})
+    assert edge not in found.edges
+    for extra in set(itertools.permutations(found.states, 2)) - {edge, *found.edges}:
+        if nx.is_directed_acyclic_graph(nx.DiGraph([*found.edges, extra])):
+            assert -graphs.fit([*found.edges, extra], ROWS, prior=None).bic(ROWS) / 2 <= found.score + 1e-6

@@ -108,7 +108,8 @@ def _given_draws(given: object, quantity: str) -> Posterior:
             raise SuiteError(f"{BY_ARM} These are not numbers of one such shape.") from error
         if chains > length:
             raise SuiteError(f"{BY_ARM} These have the shape {chains, length}.")
-        return Posterior.from_draws({quantity: values.reshape(-1, arms)}, {"arm": list(given)}, chains=chains)
+        found = Posterior.from_draws({quantity: values.reshape(-1, arms)}, {"arm": list(given)}, chains=chains)
+        return replace(found, from_chains=any(np.ndim(given[arm]) == 2 for arm in given))
     if isinstance(given, Posterior):
         groups, chained = {"posterior": given.draws, **given.groups}, given.from_chains
     elif hasattr(given, "posterior") and hasattr(given, "groups"):

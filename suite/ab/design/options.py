@@ -28,7 +28,7 @@ class Options(TypedDict, total=False):
     Attributes:
         control: The arm to measure against. The default is told from the arms' names.
         planned: True if this is the only look, at a size fixed in advance. The default allows any number of looks.
-        split: The planned share of each arm or, for rows with dates, ``{first_day: shares}``. The default is equal.
+        split: The planned share of each arm, which is equal by default. With ``time=``, also ``{first_day: shares}``.
         lower_is_better: Names of metrics, or True for the first.
         higher_is_better: Names of guardrails that may rise freely.
         guardrails: The relative loss that each of these metrics may suffer, such as {'retention': 0.02}.

@@ -15,7 +15,7 @@ from suite.core.arguments import fraction, whole
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import Label, as_list, match
 from suite.core.quiet import quiet
-from suite.graphs._pgmpy import PC, PDAG, BaseStructureScore, ExpertKnowledge, HillClimbSearch, TreeSearch, dag
+from suite.graphs._pgmpy import DAG, PC, PDAG, BaseStructureScore, ExpertKnowledge, HillClimbSearch, TreeSearch, dag
 from suite.graphs.learning import ges
 from suite.graphs.learning.scoring import Scorer
 from suite.graphs.model.building import families, pair
@@ -78,9 +78,12 @@ class Search:
         with quiet():
             if self.method == "hill-climb":
                 return self._climb(scorer, frame, rng)
-            return self._oriented(
-                {"pc": self._pc, "ges": self._ges, "chow-liu": self._tree}[self.method](scorer, frame)
-            )
+            search = {"pc": self._pc, "ges": self._ges, "chow-liu": self._tree}[self.method]
+            edges = self._oriented(search(scorer, frame))
+            if self.method == "ges" and (self.required or self.forbidden):
+                # An edge that a constraint turned round leaves other edges worth adding.
+                return self._climbed(scorer, frame, dag(size, edges))
+            return edges
 
     def undetermined(self, size: int, edges: Sequence[Edge]) -> set[Edge]:
         """The edges that point the other way in some equivalent graph that obeys the constraints."""
@@ -105,12 +108,15 @@ class Search:
                 fits = self.max_parents is None or start.in_degree(a) < self.max_parents
                 if fits and (b, a) not in self.forbidden and not nx.has_path(start, a, b):
                     start.add_edge(b, a)
-            knowledge = ExpertKnowledge(set(self.forbidden), set(self.required))
-            search = HillClimbSearch(_Score(scorer), start, 0, self.max_parents, knowledge, "dag", show_progress=False)
-            found = sorted(search.fit(frame).causal_graph_.edges())
+            found = self._climbed(scorer, frame, start)
             if not attempt or scorer.graph(found) > scorer.graph(best) + 1e-6:
                 best = found
         return best
+
+    def _climbed(self, scorer: Scorer, frame: pd.DataFrame, start: DAG) -> list[Edge]:
+        knowledge = ExpertKnowledge(set(self.forbidden), set(self.required))
+        search = HillClimbSearch(_Score(scorer), start, 0, self.max_parents, knowledge, "dag", show_progress=False)
+        return sorted(search.fit(frame).causal_graph_.edges())
 
     def _pc(self, scorer: Scorer, frame: pd.DataFrame) -> PDAG:
         def independent(one: int, other: int, given: Sequence[int], **_: object) -> bool:

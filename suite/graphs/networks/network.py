@@ -177,13 +177,19 @@ class Network(Result):
 
         Raises:
             SuiteError: If a variable or a state is unknown.
+            ImpossibleEvidence: If a Markov network's factors give every assignment a weight of 0.
             TooLarge: If the network is too densely connected for an exact answer.
             NotApplicable: If pgmpy is asked for where it could be wrong.
         """
         return queries.log_mass(Observed.of(self.model, evidence), engine) - self.log_partition()
 
     def log_partition(self) -> float:
-        """The log of the factors' product, summed over every assignment. It is 0 for a Bayesian network."""
+        """The log of the factors' product, summed over every assignment. It is 0 for a Bayesian network.
+
+        Raises:
+            ImpossibleEvidence: If the factors give every assignment a weight of 0.
+            TooLarge: If the network is too densely connected for an exact answer.
+        """
         return queries.log_partition(self.model)
 
     def marginals(self, evidence: Evidence = None, *, engine: str = "compiled") -> Marginals:
@@ -205,7 +211,12 @@ class Network(Result):
         return Marginals(observed := Observed.of(self.model, evidence), marginals(observed, engine))
 
     def joint(self) -> Distribution:
-        """The whole joint table, of up to 2^27 entries: the product of the factors."""
+        """The whole joint table: the product of the factors.
+
+        Raises:
+            ImpossibleEvidence: If the factors give every assignment a weight of 0.
+            TooLarge: If it would pass 2^27 entries.
+        """
         return queries.joint(self.model)
 
     def mpe(

@@ -29,7 +29,7 @@ def obstacle(observed: Observed, tables: Sequence[Table], keep: Scope, ordered: 
         return NotApplicable(f"pgmpy drops equal factors when it is given an order. Leave order= out. {ADVICE}")
     if _has_duplicates(observed.network):
         return NotApplicable(f"The network has duplicate factors, and pgmpy's elimination can drop one. {ADVICE}")
-    if not within_range(observed, tables):
+    if not within_range(observed, tables, keep):
         return NotApplicable(
             "pgmpy multiplies without rescaling, and with this much evidence or these factors the product could "
             f"underflow or overflow. {ADVICE}"
@@ -47,18 +47,16 @@ def obstacle(observed: Observed, tables: Sequence[Table], keep: Scope, ordered: 
     return None
 
 
-def within_range(observed: Observed, tables: Sequence[Table]) -> bool:
-    """Whether plain products can't overflow, and the total, unless it is 0, is too large for underflow to matter.
+def within_range(observed: Observed, tables: Sequence[Table], keep: Scope) -> bool:
+    """Whether plain products can't overflow, and each answer, unless it is 0, is too large for underflow to matter.
 
-    The total is at least the product of the tables' least positive entries. In a Bayesian network, only two kinds of
-    CPD count: those of the findings, and those above a finding that has zeros. The others sum to one.
+    An answer is at least the product of the tables' least positive entries. In a Bayesian network, only the CPDs of the
+    variables named count, and those above such a CPD that has zeros. The others sum to one.
     """
-    network, soft = observed.network, observed.soft
+    network, soft, named = observed.network, observed.soft, {*keep, *observed.hard}
     if network.directed:
-        sharp = [at for at in observed.hard if not _cpd_span(network, at)[1]] + [
-            at for at in soft if not soft[at].all()
-        ]
-        spans = [_cpd_span(network, at)[0] for at in {*observed.hard, *network.relevant(sharp)}]
+        sharp = [at for at in named if not _cpd_span(network, at)[1]] + [at for at in soft if not soft[at].all()]
+        spans = [_cpd_span(network, at)[0] for at in named.union(network.relevant(sharp))]
         if sum(spans) + sum(map(_span, soft.values())) < WIDEST_LOG:
             return True
     terms = sum(math.log(network.cards[at]) for at in {at for scope, _ in tables for at in scope})

@@ -21,7 +21,7 @@ from suite.prob import Distribution
 from suite.prob.factor import refuse_large
 
 Order: TypeAlias = str | Sequence[Label]
-LEAST_TOTAL = 1e-100
+LEAST_WEIGHT = math.exp(-engines.WIDEST_LOG)
 MOST_RANKED = 2000  # Variables. Ordering the whole of a larger network would hold up its first small question.
 SEARCH_ENTRIES = 3000  # For each table, a search for an order takes about as long as this many entries do.
 
@@ -53,12 +53,13 @@ def weigh(observed: Observed, keep: Scope, order: Order = "auto", engine: str = 
 
 
 def _compiled(observed: Observed, plan: Plan, tables: Sequence[Table], keep: Scope) -> tuple[Array, float]:
-    """The weights, and the log of their unit. Plain CPDs make no product above 1, so a fair total lost nothing."""
-    plain = observed.network.directed and not observed.soft
-    if plain or engines.within_range(observed, tables):
+    """The weights, and the log of their unit. CPDs make no product above 1, so weights of a fair size lost nothing."""
+    if observed.network.directed and not observed.soft:
         weights = elimination.summed(plan, tables, keep)
-        if not plain or weights.sum() > LEAST_TOTAL:
+        if weights.min() > LEAST_WEIGHT or engines.within_range(observed, tables, keep):
             return weights, 0.0
+    elif engines.within_range(observed, tables, keep):
+        return elimination.summed(plan, tables, keep), 0.0
     logs, _ = elimination.eliminate(plan, elimination.as_logs(tables), keep)
     return np.exp(logs - (top := max(float(logs.max()), -1e300))), top
 

@@ -42,7 +42,8 @@ def encoded(
         if not present:
             others = listing(name for at, name in enumerate(network.variables) if at not in skip)
             raise SuiteError(
-                f"None of the table's columns ({listing(chunk.titles, 8)}) is one of the variables {others}."
+                f"None of the table's columns ({listing(chunk.titles, 8)}) is one of the variables [{others}]."
+                + " The target's own column is not evidence." * bool(skip)
             )
         codes = np.array([encode(chunk.labels[label(name)], network.states[name]) for name in present.values()])
         used = codes.max(axis=1) >= 0
