@@ -171,7 +171,9 @@ def test_chains_that_disagree_get_no_winner(draws):
     assert disagreeing.verdict.outcome == "invalid" and "R-hat" in disagreeing.verdict.answer
     alone = Posterior(disagreeing.posterior.draws.isel(chain=[1]), from_chains=True)
     assert "One chain" in ab.from_model(alone, "rate", sizes=SIZES).verdict.answer
-    single = {arm: np.sort(np.random.default_rng(at).gamma(300 + 150 * at, 0.01, (1, 4000))) for at, arm in enumerate(SIZES)}
+    single = {
+        arm: np.sort(np.random.default_rng(at).gamma(300 + 150 * at, 0.01, (1, 4000))) for at, arm in enumerate(SIZES)
+    }
     assert "One chain" in ab.from_model(single, "rate", sizes=SIZES).verdict.answer
 
 
