@@ -11,7 +11,7 @@ from suite import ab, bandits, conjugate
 from tests.saved import bandits as samples
 
 BACK_ENDS = {"pymc", "pytensor", "arviz", "xarray", "pgmpy", "torch", "matplotlib", "numba", "networkx", "gymnasium"}
-SCIPY = {"scipy.stats", "scipy.optimize", "scipy.sparse"}  # Some releases of scipy.special load scipy.linalg.
+SCIPY = {"scipy.optimize", "scipy.stats"}  # Some versions of scipy.special load sparse and linalg themselves.
 
 
 def contextual():
@@ -45,7 +45,7 @@ def test_a_loaded_prediction_is_the_same(belief, tmp_path):
         ("bandit evaluate a.db --strategy thompson", set()),
         ("ab rows.csv --arm arm --metric won", {"duckdb"}),
         ("ab rows.csv --arm arm --successes won --trials n", set()),
-        ("plan --baseline 10% --lift 20%", {"scipy.optimize", "scipy.sparse"}),
+        ("plan --baseline 10% --lift 20%", {"scipy.optimize"}),
     ],
 )
 def test_a_command_loads_only_what_it_uses(command, needed, tmp_path):
