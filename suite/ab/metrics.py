@@ -8,6 +8,7 @@ from typing import ClassVar
 
 import numpy as np
 
+from suite.ab.design import rule
 from suite.ab.design.lift_prior import LiftPrior
 from suite.ab.design.options import Design
 from suite.core.arrays import Array
@@ -28,6 +29,9 @@ class Metric(Stored):
 
     Covariates leave out noise that all the arms share: it has ``level_variance``, and ``level_covariance`` with each
     arm's mean. ``period_counts`` has the values present and missing, by period and arm, where the split changed.
+
+    ``waiting`` counts each arm's units whose window is still open. A ``growing`` metric's values still change after a
+    unit has been counted. ``model`` names a ready PyMC model, and ``quantile`` the share that a quantile lies above.
     """
 
     kind: ClassVar[str] = "ab.Metric"
@@ -44,6 +48,10 @@ class Metric(Stored):
     level_variance: float = 0.0
     level_covariance: Mapping[Label, float] = field(default_factory=dict)
     period_counts: Array | None = None
+    waiting: Mapping[Label, int] = field(default_factory=dict)
+    growing: bool = False
+    model: str = ""
+    quantile: float | None = None
 
     @cached_property
     def pooled(self) -> Tally:
@@ -65,6 +73,10 @@ class Metric(Stored):
     def has_prior(self, design: Design) -> bool:
         """Whether anything but the data moves the estimate."""
         return self.is_binary or self.draws is not None or self.lift_prior(design) is not None
+
+    def critical_score(self, design: Design, informed: Array | float, comparisons: int) -> Array:
+        """The z score that a difference must reach, among so many comparisons."""
+        return rule.critical_score(informed, comparisons, design.planned)
 
     def freedom_of(self, arm: Label) -> float:
         """The degrees of freedom of the arm's standard error."""

@@ -12,7 +12,7 @@ from suite.core.errors import SuiteError
 COMMANDS = {
     "demo": "demo",
     "ab": "experiments",
-    "plan": "experiments",
+    "plan": "planning",
     "query": "networks",
     "predict": "networks",
     "decide": "decisions",

@@ -20,6 +20,8 @@ Seed = Annotated[int, Option(help="The seed of any random draws.")]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="A text file's encoding, such as cp1252. Default: UTF-8.")]
 Sheet = Annotated[str | None, Option(metavar="NAME", help="A workbook's sheet.")]
 Missing = Annotated[list[str] | None, Option(metavar="TEXT", help="Another spelling of an empty cell. Repeat it.")]
+Planned = Annotated[bool, Option("--planned", help="There is one look, at a size fixed in advance.")]
+Alpha = Annotated[str, Option(metavar="SHARE", help="How often equal arms may get a winner.")]
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 

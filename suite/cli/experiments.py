@@ -1,4 +1,4 @@
-"""``suite ab`` and ``suite plan``."""
+"""``suite ab``."""
 
 import re
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, number, numbers, plain, protect
+from suite.cli.common import Encoding, Json, Planned, Report, Seed, Sheet, finish, number, numbers, plain, protect
 from suite.core.errors import SuiteError
 from suite.core.files import file_of
 
@@ -16,8 +16,6 @@ if TYPE_CHECKING:
 
     from suite.ab import ExperimentResult
     from suite.ab.design.options import Options, Split
-
-Planned = Annotated[bool, Option("--planned", help="There is one look, at a size fixed in advance.")]
 
 
 def _column(text: str, *names: str) -> Any:
@@ -143,20 +141,3 @@ def experiment_data(result: "ExperimentResult") -> tuple[dict[str, object], list
 def show(result: "ExperimentResult", as_json: bool, report: Path | None) -> None:
     data, tables = experiment_data(result)
     finish(result, data, as_json, report, tables)
-
-
-def plan(
-    baseline: Annotated[str, Option(metavar="NUMBER", help="The control's rate, or its mean.")],
-    lift: Annotated[str, Option(metavar="NUMBER", help="The smallest relative change worth finding, such as 5%.")],
-    sd: Annotated[float | None, Option(help="The standard deviation, for a metric that isn't a rate.")] = None,
-    power: Annotated[float, Option(help="The chance of naming the winner.")] = 0.8,
-    arms: Annotated[int, Option(help="How many arms, the control included.")] = 2,
-    per_day: Annotated[float | None, Option(help="Daily traffic to all arms together.")] = None,
-    planned: Planned = False,
-    as_json: Json = False,
-    report: Report = None,
-) -> None:
-    """Work out how large an experiment must be, and how long it will take."""
-    effect = number(baseline, "--baseline"), number(lift, "--lift")
-    found = suite.ab.plan(*effect, sd=sd, power=power, arms=arms, per_day=per_day, planned=planned)
-    finish(found, {"summary": found.summary()}, as_json, report)

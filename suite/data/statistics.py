@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -47,15 +48,15 @@ class Tally(Stored):
     def __add__(self, other: Tally) -> Tally:
         return Tally(_merged(np.vstack([self.cells, other.cells])), self.missing + other.missing)
 
-    @property
+    @cached_property
     def n(self) -> int:
         return int(self.cells[:, 1].sum())
 
-    @property
+    @cached_property
     def mean(self) -> float:
         return float(self.cells[:, 1] @ self.cells[:, 2] / self.n)
 
-    @property
+    @cached_property
     def squares(self) -> float:
         """The sum of squared deviations from the mean."""
         return float(self.cells[:, 3].sum() + self.cells[:, 1] @ (self.cells[:, 2] - self.mean) ** 2)

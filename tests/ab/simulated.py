@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from suite import ab
-from suite.ab.analysis.tables import from_tallies
+from suite.ab.analysis.summaries import from_tallies
 from suite.data import Tally
 
 

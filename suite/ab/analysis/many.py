@@ -6,7 +6,7 @@ from typing import Unpack
 
 import numpy as np
 
-from suite.ab.analysis.tables import binary_tally, from_tallies, summary_tally
+from suite.ab.analysis.summaries import binary_tally, from_tallies, summary_tally
 from suite.ab.design.lift_prior import LiftPrior, fit_prior
 from suite.ab.design.options import Options, refuse_unknown, with_options
 from suite.ab.many_results import ManyResults

@@ -90,11 +90,14 @@ class Contrast:
 
     def threshold(self, arm: int, other: int, comparisons: int) -> float:
         sizes = (self.metric.size(self.design.arms[position]) for position in (arm, other))
-        return float(rule.critical_score(rule.information(*sizes), comparisons, self.design.planned))
+        return float(self.metric.critical_score(self.design, rule.information(*sizes), comparisons))
 
     def evidence(self, arm: int, other: int) -> float:
         """The z score of one arm over another. The data alone must agree, so that no prior can make a winner."""
         metric, score = self.metric, self.comparison.score(arm, other)
+        if metric.draws is not None and metric.model:  # The share of draws that lose is too noisy this far out.
+            gap = self.sign * np.log(metric.draws[:, arm] / metric.draws[:, other])
+            return float(gap.mean() / gap.std())
         if metric.draws is not None:
             return score
         if metric.is_binary or metric.summarised:

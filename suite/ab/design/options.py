@@ -77,7 +77,7 @@ class Design(Stored):
     """Checked options. ``arms`` starts with the control, which is ``control_assumed`` if its name left doubt.
 
     ``inherited`` are the guardrails that took the first metric's direction. ``among`` gives, for a metric that only
-    some units have, the 0/1 metric that marks them.
+    some units have, the 0/1 metric that marks them. ``ramp`` has the shares of each stage of a split by day.
     """
 
     kind: ClassVar[str] = "ab.Design"
@@ -95,6 +95,9 @@ class Design(Stored):
     inherited: tuple[str, ...] = ()
     among: Mapping[str, str] = field(default_factory=dict)
     engine: str = ENGINES[0]
+    alpha: float = 0.05
+    final_size: int | None = None
+    ramp: tuple[Mapping[Label, float], ...] = ()
 
     def title(self, metric: str) -> str:
         """A metric's name, which says so where it is a mean among some of the units."""
