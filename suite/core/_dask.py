@@ -55,7 +55,6 @@ class DaskParts(Parts[Part]):
     names: Sequence[str]
 
     def lazily(self, function: Callable[..., Answer], *arguments: object) -> DaskParts[Answer]:
-        """New parts that are made only as they are needed, and not kept."""
         return DaskParts(
             [deferred(function, arguments, name, item) for item, name in zip(self.items, self.names, strict=True)],
             self.names,
@@ -76,7 +75,6 @@ class DaskParts(Parts[Part]):
                 raise SuiteError(f"A partition has a different schema: it lacks a column ({error}).") from error
 
     def stream(self, function: Callable[..., Answer], *arguments: object) -> Iterator[Answer]:
-        """The same answers, of which only a few are in memory at a time."""
         size = 2 * max(sum(client.nthreads().values()), 1) if (client := cluster()) else 2
         for start in range(0, len(self.items), size):
             yield from DaskParts[Part](self.items[start : start + size], self.names[start : start + size]).gather(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TypeAlias, TypeVar
+from typing import IO, TypeAlias, TypeGuard, TypeVar
 
 from suite.core.errors import SuiteError, shown
 from suite.core.scratch import temporary
@@ -32,11 +32,15 @@ class _File:
     __str__ = __fspath__
 
 
+def is_path(table: object) -> TypeGuard[FilePath]:
+    return isinstance(table, str | os.PathLike)
+
+
 def file_of(table: Table, encoding: str | None, sheet: Sheet = None) -> Table | os.PathLike[str]:
     """The table, with any ``encoding`` and ``sheet`` attached for whichever reader opens it."""
     if encoding is None and sheet is None:
         return table
-    if not isinstance(table, str | os.PathLike):
+    if not is_path(table):
         raise SuiteError(f"encoding= and sheet= go with the path of a file, not with a {type(table).__name__}.")
     return _File(table, encoding, sheet)
 

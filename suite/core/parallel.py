@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar, cast
 
 from suite.core.errors import SuiteError
@@ -55,9 +56,13 @@ def whole_or_refused() -> Iterator[None]:
 
 def ahead(job: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
     """Each item's answer in order, from threads that keep only a few items ahead of the caller."""
+    waiting = iter(items)
+    if len(head := list(islice(waiting, 2))) < 2:  # Starting a thread can take longer than one small job.
+        yield from map(job, head)
+        return
     with ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[Answer]] = deque()
-        for item in items:
+        for item in chain(head, waiting):
             pending.append(pool.submit(job, item))
             if len(pending) > THREADS:
                 yield pending.popleft().result()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -24,6 +24,18 @@ class Parts(Generic[Part]):
     def gather(self, function: Callable[..., Answer], *arguments: object) -> list[Answer]:
         """``function(part, *arguments)`` for each part, in order."""
         return [function(item, *arguments) for item in self.items]
+
+    def lazily(self, function: Callable[..., Answer], *arguments: object) -> Parts[Answer]:
+        """``apply`` for cheap work, which may be repeated in place of being kept."""
+        return self.apply(function, *arguments)
+
+    def settled(self) -> Parts[Part]:
+        """These parts, with any lazy work done now if that takes little room."""
+        return self
+
+    def stream(self, function: Callable[..., Answer], *arguments: object) -> Iterator[Answer]:
+        """The answers of ``gather``, of which only a few are in memory at a time."""
+        return (function(item, *arguments) for item in self.items)
 
     def extended(self, items: Sequence[Part]) -> Parts[Part]:
         """These parts and some more."""

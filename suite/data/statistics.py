@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from fractions import Fraction
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from suite.core.arrays import Array
+from suite.core.compiled import kernel, sparing
 from suite.core.saving import Stored
 
-if TYPE_CHECKING:
-    from suite.data.table.query import Row, Table
-
-# Buckets are about 5% wide on a log scale, the same for every table, so tallies of different parts can be added.
-PER_LOG = 20
-OFFSET = 20_000  # Keeps the buckets of the smallest positive doubles above 0.
-SLICES = 4096  # Of the range in which a quantile is sought, in each pass.
+# A double's first 16 bits name its bucket: 16 to each doubling, so 3% to 6% wide. Bucket 0 holds just the zeros.
+SHIFT, SIGN, NOT_A_NUMBER = 48, 2**15, 0x7FF0
+ONE = 0x3FF0 + 1
+STRIDE = 2**17  # Between the bucket numbers of neighbouring groups.
+CHUNK = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,18 +32,17 @@ class Tally(Stored):
     @classmethod
     def of(cls, values: ArrayLike) -> Tally:
         """The tally of an array, in which NaN is missing."""
-        everything = np.asarray(values, dtype=float)
-        x = everything[~np.isnan(everything)]
-        return cls(_merged(np.column_stack([_bucket(x), np.ones_like(x), x, 0 * x, x, x])), len(everything) - len(x))
+        x = np.ascontiguousarray(values, dtype=float).ravel()
+        return Tallies.total([Tallies.of(x, np.array([0, len(x)]))]).split().get(0, cls())
 
     @classmethod
     def binary(cls, successes: int, trials: int) -> Tally:
         """The tally of so many ones among so many values."""
-        cells = np.array([[0, trials - successes, 0, 0, 0, 0], [OFFSET, successes, 1, 0, 1, 1]], dtype=float)
+        cells = np.array([[0, trials - successes, 0, 0, 0, 0], [ONE, successes, 1, 0, 1, 1]], dtype=float)
         return cls(cells[cells[:, 1] > 0])
 
     def __add__(self, other: Tally) -> Tally:
-        return Tally(_merged(np.vstack([self.cells, other.cells])), self.missing + other.missing)
+        return Tally(_merged(np.concatenate([self.cells, other.cells])), self.missing + other.missing)
 
     @cached_property
     def n(self) -> int:
@@ -65,11 +61,11 @@ class Tally(Stored):
     def variance(self) -> float:
         return self.squares / max(self.n - 1, 1)
 
-    @property
+    @cached_property
     def low(self) -> float:
         return float(self.cells[:, 4].min())
 
-    @property
+    @cached_property
     def high(self) -> float:
         return float(self.cells[:, 5].max())
 
@@ -77,7 +73,7 @@ class Tally(Stored):
     def is_binary(self) -> bool:
         """Whether every value is 0 or 1."""
         ends = self.cells[:, 4:]
-        return bool(((ends == 0) | (ends == 1)).all())
+        return len(ends) <= 2 and bool(((ends == 0) | (ends == 1)).all())
 
     def ends(self, rank: int) -> tuple[float, float]:
         """The value so many places from the bottom, and from the top, each rounded outwards to its bucket's end."""
@@ -97,64 +93,102 @@ class Tally(Stored):
         return np.concatenate([mean - spread, mean + spread]), np.concatenate([count, count]) / 2
 
 
+class Tallies(NamedTuple):
+    """The tallies of numbered groups in one table, whose buckets are ``STRIDE`` apart, and each group's missing."""
+
+    cells: Array
+    missing: Array
+
+    @classmethod
+    def of(cls, values: Array, starts: Array) -> Tallies:
+        """From doubles that lie in the order of their groups. The rows are in no order until ``total`` is taken."""
+        return cls(*sparing(_tallied, len(values))(values, starts))
+
+    @classmethod
+    def total(cls, parts: Sequence[Tallies]) -> Tallies:
+        """The sum of several."""
+        return cls(_merged(np.concatenate([x.cells for x in parts])), np.add.reduce([x.missing for x in parts]))
+
+    def split(self, shifts: Array | None = None) -> dict[int, Tally]:
+        """The tally of each group that has a row, with its values moved by its shift."""
+        groups = np.rint(self.cells[:, 0] / STRIDE).astype(int)
+        cells, starts = self.cells.copy(), np.searchsorted(groups, np.arange(len(self.missing) + 1))
+        cells[:, 0] -= STRIDE * groups
+        if shifts is not None:
+            cells[:, [2, 4, 5]] += shifts[groups, None]
+        used = np.flatnonzero(np.diff(starts) + self.missing).tolist()
+        return {at: Tally(cells[starts[at] : starts[at + 1]], int(self.missing[at])) for at in used}
+
+
 def _bucket(x: Array) -> Array:
-    return np.asarray(np.sign(x) * (np.floor(np.log(np.where(x == 0, 1, abs(x))) * PER_LOG) + OFFSET))
+    return np.asarray(np.sign(x) * ((np.abs(x).view(np.int64) >> SHIFT) + 1))
 
 
 def _merged(cells: Array) -> Array:
-    """One row per bucket. Deviations are taken from a value in the bucket, so a large offset costs no precision."""
-    if not len(cells):
-        return cells
-    cells = cells[np.argsort(cells[:, 0], kind="stable")]
-    bucket, count, mean, squares, low, high = cells.T
-    buckets, starts, member = np.unique(bucket, return_index=True, return_inverse=True)
-    total = np.add.reduceat(count, starts)
-    centre = mean[starts] + np.add.reduceat(count * (mean - mean[starts][member]), starts) / total
-    spread = np.add.reduceat(squares + count * (mean - centre[member]) ** 2, starts)
-    ends = np.minimum.reduceat(low, starts), np.maximum.reduceat(high, starts)
-    return np.column_stack([buckets, total, centre, spread, *ends])
+    """One row per bucket, in order."""
+    return sparing(_joined, len(cells))(np.ascontiguousarray(cells, dtype=float), np.argsort(cells[:, 0]))
 
 
-def tally(
-    table: Table, value: str, keys: Sequence[str], source: str = "source", *, boolean: bool = False
-) -> dict[Row, Tally]:
-    """One streaming pass that tallies the SQL expression ``value`` for each combination of ``keys``."""
-    names = [f"k{number}" for number in range(len(keys))]
-    inner = ", ".join([*(f"{key} AS {name}" for key, name in zip(keys, names, strict=True)), f"{value} AS x"])
-    if boolean:
-        statistics, bucket = "min(x), 0, min(x), min(x)", f"x::INTEGER * {OFFSET}"
-    else:
-        statistics = "avg(x), var_pop(x) * count(*), min(x), max(x)"
-        bucket = f"CASE WHEN x = 0 THEN 0 ELSE sign(x) * (floor(ln(abs(x)) * {PER_LOG}) + {OFFSET}) END"
-    query = (
-        f"SELECT {', '.join([*names, bucket])}, count(*), {statistics} FROM (SELECT {inner} FROM {source}) GROUP BY ALL"
-    )
-    cells: dict[Row, list[Row]] = {}
-    for row in table.rows(query):
-        cells.setdefault(row[: len(keys)], []).append(row[len(keys) :])
-    tallies = {}
-    for key, rows in cells.items():
-        present = np.array(sorted(row for row in rows if row[0] is not None), dtype=float).reshape(-1, 6)
-        present[:, 2] = np.clip(present[:, 2], present[:, 4], present[:, 5])  # A sum's rounding can leave the range.
-        tallies[key] = Tally(_merged(present), sum(row[1] for row in rows if row[0] is None))
-    return tallies
+@kernel
+def _joined(cells: Array, order: Array) -> Array:
+    """Chan's update, so that a large offset costs no precision."""
+    out, at = np.empty((len(order), 6)), -1
+    for row in order:
+        if at < 0 or cells[row, 0] != out[at, 0]:
+            at += 1
+            for column in range(6):
+                out[at, column] = cells[row, column]
+            continue
+        gap, share = cells[row, 2] - out[at, 2], cells[row, 1] / (out[at, 1] + cells[row, 1])
+        out[at, 3] += cells[row, 3] + gap * gap * share * out[at, 1]
+        out[at, 2] += gap * share
+        out[at, 1] += cells[row, 1]
+        out[at, 4], out[at, 5] = min(out[at, 4], cells[row, 4]), max(out[at, 5], cells[row, 5])
+    return out[: at + 1].copy()
 
 
-def quantile(table: Table, value: str, source: str, values: Tally, share: float) -> float:
-    """The lowest value with ``share`` of all at or below it, exactly, given their tally.
-
-    Each pass counts the values in slices of the range that holds it, so nothing is sorted or sent.
-    """
-    rank, slices = max(math.ceil(Fraction(str(share)) * values.n), 1), values.cells
-    while True:
-        reached = slices[:, 1].cumsum()
-        at = int(np.searchsorted(reached, rank))
-        rank -= int(reached[at] - slices[at, 1])
-        if slices[at, 4] == slices[at, 5]:
-            return float(slices[at, 4])
-        low, high = (f"'{end!r}'::DOUBLE" for end in slices[at, 4:].tolist())
-        found = table.rows(
-            f"SELECT floor((x - {low}) / ({high} - {low}) * {SLICES}), count(*), 0, 0, min(x), max(x) "
-            f"FROM (SELECT {value} AS x FROM {source}) WHERE x BETWEEN {low} AND {high} GROUP BY 1"
-        )
-        slices = _merged(np.array(found, dtype=float))
+@kernel
+def _tallied(values: Array, starts: Array) -> tuple[Array, Array]:
+    """While a bucket fills, its row holds the sums of deviations from its first value, which is in column 0."""
+    groups = len(starts) - 1
+    out, missing = np.empty((min(len(values), groups * 2 * SIGN) + 1, 6)), np.zeros(groups, np.int64)
+    slots, codes, kept = np.zeros(2 * SIGN, np.uint16), np.empty(2 * SIGN, np.uint16), np.empty(CHUNK)
+    bits, used = kept.view(np.uint16), 0
+    for group in range(groups):
+        rows, count, zeros = out[used:], 0, 0
+        for start in range(starts[group], starts[group + 1], CHUNK):
+            chunk, size = values[start : min(start + CHUNK, starts[group + 1])], 0
+            for i in range(len(chunk)):  # Zeros are often most of a metric, and are set aside with no branch.
+                kept[np.uint64(size)] = chunk[i]
+                size += int(chunk[i] != 0)
+            zeros += len(chunk) - size
+            for i in range(size):
+                x, code = kept[i], bits[4 * i + 3]
+                if not slots[code]:
+                    codes[count] = code
+                    rows[count, 0] = rows[count, 4] = rows[count, 5] = x
+                    rows[count, 1] = rows[count, 2] = rows[count, 3] = 0.0
+                    count += 1
+                    slots[code] = count
+                at = np.uint64(slots[code] - 1)
+                gap = x - rows[at, 0]
+                rows[at, 1] += 1.0
+                rows[at, 2] += gap
+                rows[at, 3] += gap * gap
+                rows[at, 4], rows[at, 5] = min(rows[at, 4], x), max(rows[at, 5], x)
+        for row in range(count):
+            slots[codes[row]] = 0
+            magnitude, n = int(codes[row]) % SIGN, rows[row, 1]
+            if magnitude >= NOT_A_NUMBER:
+                missing[group] += int(n)
+                continue
+            first, moved, low, high = rows[row, 0], rows[row, 2] / n, rows[row, 4], rows[row, 5]
+            out[used, 3] = max(rows[row, 3] - n * moved * moved, 0.0)
+            out[used, 0] = group * STRIDE + (magnitude + 1) * (1 if first > 0 else -1)
+            out[used, 1], out[used, 2], out[used, 4], out[used, 5] = n, min(max(first + moved, low), high), low, high
+            used += 1
+        if zeros:
+            out[used, 0], out[used, 1] = group * STRIDE, zeros
+            out[used, 2] = out[used, 3] = out[used, 4] = out[used, 5] = 0.0
+            used += 1
+    return out[:used].copy(), missing

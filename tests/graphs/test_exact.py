@@ -8,7 +8,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suite import SuiteError, graphs
-from suite.data.sources import frames
 from suite.graphs.inference.exact import marginals
 from suite.graphs.inference.exact.cases import Cases
 from tests.commands import data, run
@@ -111,8 +110,7 @@ def test_impossible_evidence_is_refused_and_its_rows_named():
 
 
 @pytest.mark.parametrize("states", [("1", "0"), ("TRUE", "FALSE"), ("None", "NA"), ("Aa", "AA")])
-def test_states_are_matched_by_name_through_a_file(states, tmp_path, monkeypatch):
-    monkeypatch.setattr(frames, "BATCH_ROWS", 2)
+def test_states_are_matched_by_name_through_a_file(states, tmp_path):
     network = graphs.BayesianNetwork.from_arrays(
         {"A": ["a0", "a1"], "B": states}, TINY.parents, dict(zip("AB", TINY.model.tables, strict=True))
     )

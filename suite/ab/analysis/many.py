@@ -1,24 +1,36 @@
 """Many experiments in one call, and the prior that they teach."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from functools import partial, reduce
+from operator import add
 from typing import Unpack
 
 import numpy as np
+import pandas as pd
 
 from suite.ab.analysis.summaries import binary_tally, from_tallies, summary_tally
 from suite.ab.design.lift_prior import LiftPrior, fit_prior
 from suite.ab.design.options import Options, refuse_unknown, with_options
 from suite.ab.many_results import ManyResults
 from suite.ab.posteriors.means import log_means
+from suite.ab.reduction.arranging import arranged, taken
+from suite.ab.reduction.reading import sort_key
 from suite.ab.result import ExperimentResult
 from suite.core.errors import SuiteError, shown
 from suite.core.files import Sheet, file_of
 from suite.core.names import Label, fold, label
 from suite.core.progress import tracked
 from suite.core.random import seed_of
-from suite.data import TableLike, Tally, Wanted, read_frame, tally
-from suite.data.table.partitioned import open_parts
+from suite.core.spool import Spool
+from suite.data import TableLike, Tally, Wanted, read_frame
+from suite.data.parsing.marks import Cells
+from suite.data.sources.opening import open_source
+from suite.data.sources.source import Source
+from suite.data.statistics import Tallies
+from suite.data.table.columns import columns_of
+from suite.data.table.spooled import read_spooled
 
 FEWEST_TO_LEARN_FROM = 10
 
@@ -87,13 +99,7 @@ def _cells(
     table: TableLike, experiment: str, arm: str, counts: list[str], metric: str | None
 ) -> Iterable[tuple[str, str, Tally]]:
     if metric:
-        with open_parts(table, Wanted([experiment, arm], [metric])) as opened:
-            keys = [opened.key(experiment), opened.key(arm)]
-            opened.refuse_first(metric, f"{keys[0]} IS NULL OR {keys[1]} IS NULL", "given an experiment and an arm")
-            found = tally(opened, opened.number(metric), keys)
-        yield from (
-            (label(key), label(raw), found[key, raw]) for key, raw in sorted(found, key=lambda k: (k[0], fold(k[1])))
-        )
+        yield from _tallies(table, experiment, arm, metric)
         return
     figures = counts or ["n", "mean", "variance"]
     frame = read_frame(table, [experiment, arm], numbers=figures, complete=[experiment, arm, *(counts or ["n"])])
@@ -102,6 +108,31 @@ def _cells(
             yield key, raw, binary_tally(raw, row) if counts else summary_tally(raw, *row)
         except SuiteError as error:
             raise type(error)(f"Experiment {shown(key)}: {error}") from error
+
+
+def _tallies(table: TableLike, experiment: str, arm: str, metric: str) -> Iterator[tuple[str, str, Tally]]:
+    wanted, found = Wanted([experiment, arm], [metric], complete=[experiment, arm]), defaultdict(list)
+    with open_source(table, wanted) as source, ExitStack() as stack:
+        parts, _ = read_spooled(table, source, partial(_tallied, experiment, arm, metric), Spool(stack))
+        for cells in parts.gather(dict):
+            for cell, values in cells.items():
+                found[cell].append(values)
+    for key, raw in sorted(found, key=lambda cell: (sort_key(cell[0])[:2], label(cell[0]), fold(cell[1]))):
+        yield label(key), label(raw), reduce(add, found[key, raw])
+
+
+def _tallied(
+    experiment: str, arm: str, metric: str, source: Source, rows: pd.Index, *cells: dict[str, Cells]
+) -> tuple[dict[tuple[Label, Label], Tally], None]:
+    columns = columns_of(source, rows, *cells)
+    keys, arms = columns.labels[experiment], columns.labels[arm]
+    codes, pairs = pd.factorize(keys.codes.astype(int) * len(arms.values) + arms.codes)
+    order, starts = arranged(codes, len(pairs))
+    found = Tallies.total([Tallies.of(taken(columns.numbers[metric], order), starts)]).split()
+    names = [
+        (keys.spellings[key], arms.spellings[raw]) for key, raw in zip(*divmod(pairs, len(arms.values)), strict=True)
+    ]
+    return {names[at]: values for at, values in found.items()}, None
 
 
 def learn_prior(past: ManyResults | Iterable[ExperimentResult]) -> LiftPrior:

@@ -37,10 +37,19 @@ def plan_of(split: Split, arms: Sequence[Label], days: Sequence[Any], dayfirst: 
     if min(firsts) > days[0]:
         raise SuiteError(f"The planned split starts on {spelled(min(firsts))}, but the rows on {spelled(days[0])}.")
     return {
-        bisect_left(days, first): shares_of({arm: 0 for arm in arms if not candidates(arm, shares)} | {**shares}, arms)
+        bisect_left(days, first): _stage(shares, arms)
         for first, shares in sorted(zip(firsts, split.values(), strict=True), key=lambda pair: pair[0])
         if first <= days[-1]
     }
+
+
+def stages_of(split: Split, arms: Sequence[Label]) -> tuple[Mapping[Label, float], ...]:
+    """The shares of each stage of a split by day, also of those that are still to come."""
+    return tuple(_stage(shares, arms) or {} for shares in split.values()) if is_schedule(split) else ()
+
+
+def _stage(shares: Mapping[Label, float], arms: Sequence[Label]) -> Shares:
+    return shares_of({arm: 0 for arm in arms if not candidates(arm, shares)} | {**shares}, arms)
 
 
 def _first_days(keys: list[Label], kind: type, dayfirst: bool | None) -> list[Any]:
@@ -72,8 +81,14 @@ class Allocation:
 
     def up_to(self, day: int) -> Allocation:
         """As it was known at the end of a day."""
-        plan = {first: shares for first, shares in self.plan.items() if first <= day}
-        return replace(self, entered=self.entered[: day + 1], undated=0 * self.undated, plan=plan)
+        if day not in self._earlier:
+            plan = {first: shares for first, shares in self.plan.items() if first <= day}
+            self._earlier[day] = replace(self, entered=self.entered[: day + 1], undated=0 * self.undated, plan=plan)
+        return self._earlier[day]
+
+    @cached_property
+    def _earlier(self) -> dict[int, Allocation]:
+        return {}
 
     @cached_property
     def _planned(self) -> list[tuple[int, int]]:

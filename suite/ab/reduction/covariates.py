@@ -1,46 +1,99 @@
 """Covariate adjustment (CUPED): take out of a metric what was predictable before the experiment began."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from suite.ab.checks import ALARM
-from suite.ab.reduction.cells import scatter_within, with_means
+from suite.ab.reduction.arranging import taken
+from suite.ab.reduction.blocks import Sample, View
+from suite.ab.reduction.passes import Job, Request, Values
+from suite.ab.reduction.regression import Adjustment, fitted
+from suite.core.arrays import Array
 from suite.core.checks import Check
-from suite.core.errors import NotApplicable, listing, shown
-from suite.data import Table, tally
+from suite.core.compiled import kernel, sparing
+from suite.core.errors import TooLarge, listing
 
-FEWEST_PER_COVARIATE = 10
-
-
-class Adjustment(NamedTuple):
-    """The share of variance ``saved``, the variance of what was taken out, and its covariance with the rest, by arm."""
-
-    saved: float = 0.0
-    variance: float = 0.0
-    covariance: Mapping[int, float] = {}
+MAX_COLUMNS = 200
+FEWEST_EXPECTED = 5  # In each arm, for a label to enter the test of balance.
 
 
-def screen(table: Table, observations: str, key: str, covariates: Mapping[str, str]) -> tuple[Check, dict[str, str]]:
-    """Drop constant covariates, and fail one that differs between arms within ``key``: the treatment may move it."""
-    usable, constant, moved, empty = {}, [], [], 0
-    for column, name in covariates.items():
-        cells = tally(table, column, ["arm", key], observations)
-        empty += sum(values.missing for values in cells.values())
-        filled = {cell: values for cell, values in cells.items() if values.n}
-        if len({end for values in filled.values() for end in (values.low, values.high)}) < 2:
-            constant.append(name)
-            continue
-        usable[column] = name
-        n, mean, squares = np.array([(values.n, values.mean, values.squares) for values in filled.values()]).T
-        groups, member = np.unique([group for _, group in filled], return_inverse=True)
-        between = n @ (mean - (np.bincount(member, n * mean) / np.bincount(member, n))[member]) ** 2
-        statistic = n.sum() * between / (between + squares.sum() or 1)
-        lost_arm = {arm for arm, _ in filled} != {arm for arm, _ in cells}
-        if lost_arm or special.chdtrc(max(len(n) - len(groups), 1), statistic) < ALARM:
-            moved.append(name)
+class Covariate(NamedTuple):
+    """A number, whose empty cells get its ``mean``, or a label with so many ``levels``."""
+
+    name: str
+    levels: int = 0
+    mean: float | None = None
+
+    @property
+    def width(self) -> int:
+        return self.levels - 1 if self.levels else 1
+
+
+class Moments(NamedTuple):
+    """Each cell's count and means, and each arm's sums of products of deviations from those. The value is last."""
+
+    sizes: Array
+    means: Array
+    scatter: Array
+
+    @classmethod
+    def total(cls, parts: list[Moments]) -> Moments:
+        sizes, means = np.array([x.sizes for x in parts]), np.array([x.means for x in parts])
+        base = means[sizes.argmax(axis=0), np.arange(sizes.shape[1])]  # From which a constant deviates by exactly 0.
+        centres = base + (sizes[..., None] * (means - base)).sum(axis=0) / np.maximum(sizes.sum(axis=0), 1)[:, None]
+        apart = (np.sqrt(sizes)[..., None] * (means - centres)).reshape(-1, *parts[0].scatter.shape[:2]).swapaxes(0, 1)
+        return cls(sizes.sum(axis=0), centres, np.add.reduce([x.scatter for x in parts]) + apart.mT @ apart)
+
+
+def screened(view: View, covariate: Covariate) -> Job[tuple[Covariate | None, bool, int]]:
+    """A covariate unless it is constant, whether it differs between the arms of a period, and its empty cells."""
+    if covariate.levels:
+        (counts,) = yield [Request(view, partial(_label_counts, covariate))]
+        counts = counts.reshape(-1, view.arms, covariate.levels)
+        return covariate if np.count_nonzero(counts.sum(axis=(0, 1))) > 1 else None, _uneven(counts), 0
+    everyone, found = yield [Request(view, _sizes), Request(view, partial(_own_moments, covariate), Moments.total)]
+    n, mean, within = found.sizes.reshape(-1, view.arms), found.means.reshape(-1, view.arms), found.scatter.sum()
+    empty = int(everyone.sum() - n.sum())
+    if not within and len({*mean[n > 0]}) < 2:
+        return None, False, empty
+    centres = (n * mean).sum(axis=1, keepdims=True) / np.maximum(n.sum(axis=1, keepdims=True), 1)
+    between = (n * (mean - centres) ** 2).sum()
+    statistic, freedom = n.sum() * between / (between + within or 1), np.count_nonzero(n) - n.any(axis=1).sum()
+    lost_arm = (n.any(axis=0) != everyone.reshape(n.shape).any(axis=0)).any()
+    moved = bool(lost_arm or special.chdtrc(max(freedom, 1), statistic) < ALARM)
+    return covariate._replace(mean=float((n * mean).sum() / n.sum())), moved, empty
+
+
+def _uneven(counts: Array) -> bool:
+    """Pearson's test of arms against labels, within each period (first axis)."""
+    statistic = freedom = 0.0
+    for table in counts:
+        table = table[table.any(axis=1)]
+        common = table.sum(axis=0) * table.sum(axis=1).min(initial=table.sum()) >= max(FEWEST_EXPECTED * table.sum(), 1)
+        if (table := table[:, common]).size and table.any(axis=1).all():
+            expected = np.outer(table.sum(axis=1), table.sum(axis=0)) / table.sum()
+            statistic += ((table - expected) ** 2 / expected).sum()
+            freedom += (len(table) - 1) * (table.shape[1] - 1)
+    return bool(freedom and special.chdtrc(freedom, statistic) < ALARM)
+
+
+def verdict_on(found: Mapping[str, tuple[Covariate | None, bool, int]]) -> tuple[Check, tuple[Covariate, ...]]:
+    """The check, and the usable covariates. The treatment may have moved one that differs between arms."""
+    usable = tuple(covariate for covariate, _, _ in found.values() if covariate)
+    if (width := sum(x.width for x in usable)) > MAX_COLUMNS:
+        raise TooLarge(f"The covariates have {width:,} numbers and labels in all. The limit is {MAX_COLUMNS}.")
+    constant, moved = (
+        [x for x, own in found.items() if not own[0]],
+        [x for x, own in found.items() if own[0] and own[1]],
+    )
+    empty = sum(own[2] for own in found.values())
     parts = [
         moved and f"The arms differ on {listing(moved)}. A covariate must be measured before the experiment.",
         constant and f"Left out for being constant: {listing(constant)}.",
@@ -50,29 +103,104 @@ def screen(table: Table, observations: str, key: str, covariates: Mapping[str, s
     return Check("covariates", not message, message or "The covariates are balanced across arms.", bool(moved)), usable
 
 
-def adjust(
-    table: Table, source: str, value: str, columns: Sequence[str], key: str, name: str
-) -> tuple[str, Adjustment]:
-    """A query with the column ``adjusted``, and what was taken out of it.
+def _sizes(sample: Sample) -> Array:
+    return np.diff(sample.layout().starts)
 
-    The slopes are fitted within arms, so the treatment's effect doesn't leak into them. Covariates are centred within
-    each value of ``key``, so a segment keeps its own level.
-    """
-    centred = ", ".join(f"coalesce({column} - mean_{column}, 0) AS centred_{column}" for column in columns)
-    source = f"(SELECT *, {centred} FROM {with_means(table, source, columns, [key], value)})"
-    terms = [*(f"centred_{column}" for column in columns), value]
-    by_arm, freedom = scatter_within(table, source, terms, ["arm", key], value)
-    scatter = sum((sums for sums, _ in by_arm.values()), np.zeros((len(terms), len(terms))))
-    scale = np.sqrt(np.where(np.diag(scatter) > 0, np.diag(scatter), 1))
-    correlation = scatter / np.outer(scale, scale)
-    slopes = np.linalg.lstsq(correlation[:-1, :-1], correlation[:-1, -1], rcond=1e-10)[0]
-    if freedom < FEWEST_PER_COVARIATE * len(columns):
-        slopes *= 0  # Fitted to so few rows, they would explain noise and narrow the interval.
-    if (saved := float(slopes @ correlation[:-1, -1])) > 1 - 1e-9:
-        raise NotApplicable(f"The covariates determine {shown(name)} exactly. Use columns from before the experiment.")
-    weights = (slopes * scale[-1] / scale[:-1]).tolist()
-    shift = " + ".join(f"'{weight!r}'::DOUBLE * {term}" for weight, term in zip(weights, terms, strict=False))
-    taken, left = np.append(weights, 0), np.append(np.negative(weights), 1)
-    covariance = {arm: float(taken @ sums @ left / n) for arm, (sums, n) in by_arm.items()}
-    adjustment = Adjustment(saved, float(taken @ scatter @ taken / max(freedom, 1)), covariance)
-    return f"(SELECT *, {value} - ({shift}) AS adjusted FROM {source})", adjustment
+
+def _label_counts(covariate: Covariate, sample: Sample) -> Array:
+    cells = sample.cells(None).astype(int)
+    codes = (cells * covariate.levels + sample.columns["covariate", covariate.name])[cells >= 0]
+    return np.bincount(codes, minlength=sample.view.cells * covariate.levels)
+
+
+def _own_moments(covariate: Covariate, sample: Sample) -> Moments:
+    order, starts = sample.layout()
+    x = taken(sample.columns["covariate", covariate.name], order)
+    return Moments(*sparing(_moments, len(x))(np.empty((0, len(x))), x, starts, sample.view.arms, True))
+
+
+@dataclass(frozen=True, eq=False)
+class Adjuster:
+    """Some values, and the covariates of the observations whose window ``closes`` as theirs does."""
+
+    values: Values
+    covariates: Sequence[Covariate]
+    closes: int | None
+
+    def fit(self, view: View, name: str) -> Job[tuple[Values, Adjustment]]:
+        """The adjusted values, and what was taken out of them.
+
+        The slopes are fitted within cells, so the treatment's effect doesn't leak into them. Covariates are centred
+        within each segment and period, which so keeps its own level.
+        """
+        (found,) = yield [Request(view, self._moments, Moments.total)]
+        sizes = found.sizes.reshape(-1, view.arms)
+        adjustment = fitted(found.scatter, sizes.sum(axis=0), int(sizes.sum()) - np.count_nonzero(sizes), name)
+        predicted = (found.means[:, :-1] @ adjustment.slopes).reshape(sizes.shape)
+        centres = (sizes * predicted).sum(axis=1) / np.maximum(sizes.sum(axis=1), 1)
+        return partial(self._adjusted, np.array(adjustment.slopes, float), centres.repeat(view.arms)), adjustment
+
+    def _matrix(self, sample: Sample) -> Array:
+        def made() -> Array:
+            order, rows = sample.layout(self.closes).order, []
+            for name, levels, mean in self.covariates:
+                x = taken(sample.columns["covariate", name], order, mean)
+                rows.append(x == np.arange(1, levels)[:, None] if levels else x[None])
+            return rows[0] if len(rows) == 1 and rows[0].dtype == float else np.concatenate(rows, dtype=float)
+
+        return sample.kept(("covariates", self.closes), made)
+
+    def _moments(self, sample: Sample) -> Moments:
+        (y, starts), x, arms = self.values(sample), self._matrix(sample), sample.view.arms
+        work = partial(sparing(_moments, (len(x) + 1) ** 2 * len(y)), x, y, starts, arms)
+        if len(x) < 3 or np.isnan(y).any():
+            return Moments(*work(True))
+        # The covariates' own products take longest, and are the same for every metric that has no gaps.
+        found, shared = Moments(*work(False)), sample.kept(("products", self.closes), partial(work, True))
+        found.scatter[:, :-1, :-1] = shared[2][:, :-1, :-1]
+        return found
+
+    def _adjusted(self, slopes: Array, centres: Array, sample: Sample) -> tuple[Array, Array]:
+        (y, starts), x = self.values(sample), self._matrix(sample)
+        return sparing(_less_predicted, x.size)(x, y, starts, slopes, centres), starts
+
+
+@kernel
+def _moments(x: Array, y: Array, starts: Array, arms: int, among_covariates: bool) -> tuple[Array, Array, Array]:
+    """Over the rows that have a value."""
+    last, cells = len(x), len(starts) - 1
+    sizes, means, scatter = np.zeros(cells), np.zeros((cells, last + 1)), np.zeros((arms, last + 1, last + 1))
+    for cell in range(cells):
+        start, end = starts[cell], starts[cell + 1]
+        while start < end and y[start] != y[start]:
+            start += 1
+        values = y[start:end]
+        for j in range(last + 1 if len(values) else 0):
+            one = values if j == last else x[j][start:end]
+            n, total, first = 0.0, 0.0, one[0]
+            for i in range(len(values)):
+                n += 1.0 if values[i] == values[i] else 0.0
+                total += one[i] - first if values[i] == values[i] else 0.0
+            sizes[cell], means[cell, j] = n, first + total / n
+            for k in range(j + 1 if among_covariates or j == last else 0):
+                other = values if k == last else x[k][start:end]
+                total, centre, other_centre = 0.0, means[cell, j], means[cell, k]
+                for i in range(len(values)):
+                    total += (one[i] - centre) * (other[i] - other_centre) if values[i] == values[i] else 0.0
+                scatter[cell % arms, j, k] += total
+                scatter[cell % arms, k, j] = scatter[cell % arms, j, k]
+    return sizes, means, scatter
+
+
+@kernel
+def _less_predicted(x: Array, y: Array, starts: Array, slopes: Array, centres: Array) -> Array:
+    out = np.empty(len(y))
+    for cell in range(len(centres)):
+        start, end = starts[cell], starts[cell + 1]
+        own, values, centre = out[start:end], y[start:end], centres[cell]
+        for j in range(len(x)):
+            covariate, slope = x[j][start:end], slopes[j]
+            for i in range(len(own)):
+                own[i] = values[i] - (slope * covariate[i] - centre)
+            values, centre = own, 0.0
+    return out

@@ -1,151 +1,99 @@
-"""From an experiment's rows to each metric's tallies. The work is SQL, so only statistics reach Python.
+"""From an experiment's observations to each metric's statistics: in all, by segment, and day by day."""
 
-Every query gives statistics that add, so the table may be in parts.
-"""
-
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import TypeVar
 
-import numpy as np
-
-from suite.ab.checks import merged_labels
-from suite.ab.design.options import MAX_ARMS, Split
+from suite.ab.design.options import Split
 from suite.ab.metrics import Metric
-from suite.ab.reduction import covariates as cuped
+from suite.ab.reduction import covariates, enrolment
 from suite.ab.reduction.allocation import Allocation, plan_of
-from suite.ab.reduction.capping import find_cap
-from suite.ab.reduction.expressions import Expression
-from suite.ab.reduction.periods import across_periods
-from suite.ab.reduction.ratios import Cell, jackknife
-from suite.ab.reduction.units import by_unit
-from suite.core.arrays import Array
+from suite.ab.reduction.arranging import has_odd
+from suite.ab.reduction.blocks import Sample, View
+from suite.ab.reduction.capping import capped
+from suite.ab.reduction.formulas import Formula, Term
+from suite.ab.reduction.measures import Measure
+from suite.ab.reduction.observations import Observations
+from suite.ab.reduction.passes import Request, answered, run
+from suite.ab.reduction.quantiles import OutsideBandError
+from suite.ab.reduction.question import Question
 from suite.core.checks import Check
-from suite.core.display import number
-from suite.core.errors import SuiteError, TooLarge, counted, shown
-from suite.core.names import Label, fold
-from suite.data import Table, Tally, tally
-from suite.data.encoding.labels import meanings
+from suite.core.errors import NotApplicable, counted, shown
+from suite.core.names import Label
 
-MAX_SEGMENTS = 5000
-NO_SEGMENT = "(missing)"
-_UNIT_VALUE = {"sum": "coalesce(sum({0}), 0)", "max": "max({0})", "mean": "avg({0})"}
+Found = TypeVar("Found")
+MOST_JOBS = 600  # In one round of passes, so that their answers stay small.
+MOST_REPLAYED = 4 * 10**8  # Rows times days in one round, since a quantile brings a share of its rows together.
 
 
 class Experiment:
-    """An open table of an experiment. Its observations are its rows or, given ``unit``, its units."""
+    """An open experiment. Its observations are rows or units."""
 
-    def __init__(
-        self,
-        table: Table,
-        arm: str,
-        metrics: Sequence[str],
-        unit: str | None,
-        covariates: Sequence[str],
-        caps: Mapping[str, float],
-        by: str | None,
-        time: str | None,
-        dayfirst: bool | None,
-        split: Split,
-    ) -> None:
-        self.table, self.checks = table, list[Check]()
-        day, days = table.days(time, dayfirst) if time else ("0", [])
-        self._expressions = [Expression.parse(name, table) for name in metrics]
-        self._covariates = {f"x{i}": name for i, name in enumerate(covariates)}
-        arms, self._arm_of = self._labels(arm, "arm", MAX_ARMS)
-        segments, self._segment_of = self._labels(by, "segment", MAX_SEGMENTS) if by else ("0", {})
-        self.arms = sorted(set(self._arm_of.values()), key=lambda arm: fold(arm) if isinstance(arm, str) else arm)
-        self._repeats = False
-        self._derived = bool(unit or covariates or any(expression.denominator for expression in self._expressions))
-        columns = {"arm": arms, "segment": "0", "day": day}
-        if self._derived:  # Spellings must be merged before units or arms are averaged.
-            columns["arm"], self._arm_of = self._coded(arms, self._arm_of)
-        if by:
-            segment, self._segment_of = self._coded(segments, self._segment_of)
-            columns["segment"] = f"coalesce({segment}, -1)"
-        columns |= {"unit": table.key(unit)} if unit else {}
-        columns |= {column: table.number(name) for column, name in self._covariates.items()}
-        for i, expression in enumerate(self._expressions):
-            columns |= {f"y{i}": expression.value, f"d{i}": expression.denominator or "1"}
-        rows = f"SELECT row, {', '.join(f'{value} AS {name}' for name, value in columns.items())} FROM source"
-        assigned = f"FROM ({rows}) WHERE arm IS NOT NULL"
-        if unit:
-            self.table, self._events, self._repeats, checks = by_unit(table, assigned, unit, self._arm_of)
-            self.checks += checks
-        else:
-            self._events = table.keep(assigned) if self._derived else f"({rows})"
-        self._expressions = [
-            self._capped(i, caps.get(expression.name)) for i, expression in enumerate(self._expressions)
-        ]
-        self._from_binary = [self._derived and self._is_binary(i) for i in range(len(self._expressions))]
-        self.allocation = (
-            Allocation(days, self.arms, *self._entered(len(days)), plan_of(split, self.arms, days, dayfirst))
-            if time
-            else None
-        )
-        if covariates:
-            check, self._covariates = cuped.screen(self.table, *self._by_period("0", None)[:2], self._covariates)
+    def __init__(self, observations: Observations, question: Question, split: Split = None) -> None:
+        self._found, self._question, self._blocks = observations, question, observations.blocks
+        self.arms, self.checks, self.title = observations.labels.arms, list(observations.checks), observations.title
+        self._whole, self._cut = View(len(self.arms), observations.calendar), tuple[float, ...]()
+        self.allocation = self._allocation(split) if question.time else None
+        self.formulas = self._capped(observations.formulas)
+        self._covariates = tuple[covariates.Covariate, ...]()
+        if observations.covariates:
+            jobs = [covariates.screened(view, x) for view in [self._view()] for x in observations.covariates]
+            screened = zip((x.name for x in observations.covariates), run(self._blocks, jobs), strict=True)
+            check, self._covariates = covariates.verdict_on(dict(screened))
             self.checks.append(check)
+        self._rates = self._were_binary()
 
-    def metrics(self, last_day: int | None = None) -> list[Metric]:
-        """Each metric over the whole experiment, or up to a day."""
-        return [self._measure(i, "0", last_day).get(0, Metric(m.name, {})) for i, m in enumerate(self._expressions)]
+    def metrics(self) -> list[Metric]:
+        """Each metric over the whole experiment."""
+        (found,) = self._measured([self._view()], self.formulas)
+        closes = list({x.events.end for x in self.formulas if x.events.end is not None})
+        counts = answered(self._blocks, [Request(self._whole, partial(enrolment.waiting, x)) for x in closes])
+        waiting = {
+            end: dict(zip(self.arms, own.tolist(), strict=True)) for end, own in zip(closes, counts, strict=True)
+        }
+        return [
+            replace(own.get(0, Metric(x.name, {})), waiting={} if x.events.end is None else waiting[x.events.end])
+            for x, own in zip(self.formulas, found, strict=True)
+        ]
 
     def segments(self) -> list[dict[Label, Metric]]:
         """Each metric within each segment."""
-        return [
-            {self._segment_of.get(code, NO_SEGMENT): part for code, part in sorted(self._measure(i, "segment").items())}
-            for i in range(len(self._expressions))
-        ]
+        names = self._found.labels.segments
+        (found,) = self._measured([replace(self._view(), segments=len(names))], self.formulas)
+        return [{names[code]: part for code, part in own.items()} for own in found]
+
+    @property
+    def replayed(self) -> list[Formula]:
+        """The metrics whose earlier days are known."""
+        return [x for x in self.formulas if self._found.replayed is None or x.name in self._found.replayed]
 
     def up_to(self, days: Sequence[int]) -> Iterator[list[Metric]]:
-        """The metrics as they stood at the end of each of these days."""
-        if self._derived:
-            yield from map(self.metrics, days)
-            return
-        daily = [self._cells(i, self._observations(), "day") for i in range(len(self._expressions))]
-        known: dict[tuple[int, int], tuple[int, dict[Label, Tally]]] = {}
+        """Those metrics as they stood at the end of each of these days."""
+        formulas = self.replayed
+        step = MOST_JOBS // len(formulas)
+        step = max(min(step, MOST_REPLAYED // self._found.size) if any(x.share for x in formulas) else step, 1)
+        for start in range(0, len(days), step):
+            for found in self._measured(list(map(self._view, days[start : start + step])), formulas):
+                yield [own.get(0, Metric(x.name, {})) for x, own in zip(formulas, found, strict=True)]
 
-        def summed(i: int, first: int, end: int) -> Metric:
-            reached, totals = known.get((i, first), (first, {}))
-            if reached > end:  # A change has come to light inside this period.
-                reached, totals = first, {}
-            for day in filter(daily[i].__contains__, range(reached, end)):
-                totals = totals | {arm: totals.get(arm, Tally()) + x for arm, x in daily[i][day].arms.items()}
-            known[i, first] = end, totals
-            return Metric(self._expressions[i].name, totals)
-
-        for day in days:
-            periods = self._periods(day)
-            yield [
-                summed(i, 0, day + 1)
-                if periods is None
-                else across_periods(expression.name, [summed(i, *period) for period in periods], self.arms)
-                for i, expression in enumerate(self._expressions)
-            ]
-
-    def count(self, conditions: Sequence[str]) -> Array:
-        """How many observations of each arm (rows) meet each condition on the metrics' values y0, y1 and so on."""
-        counts = np.zeros((len(self.arms), len(conditions)), int)
-        sums = ", ".join(f"count(*) FILTER ({condition})" for condition in conditions)
-        query = f"SELECT arm, {sums} FROM {self._observations()} GROUP BY 1"
-        for (raw,), found in self.table.totals_by(query, 1).items() if conditions else ():
-            if raw in self._arm_of:
-                counts[self.arms.index(self._arm_of[raw])] += found
-        return counts
+    def total(self, work: Callable[[Sample], Found]) -> Found:
+        """The sum of some counts over all the observations."""
+        found: Found = answered(self._blocks, [Request(self._whole, work)])[0]
+        return found
 
     def left_out(self, metrics: Sequence[Metric], among: Mapping[str, str]) -> Iterator[Check]:
         """Cautions about the rows that some figure doesn't use."""
-        for i, expression in enumerate(self._expressions if self._repeats else ()):
-            if expression.per_unit != "sum" and expression.name not in among and (empty := self._empty(f"y{i}")):
-                yield Check("missing_rows", False, f"{counted(empty, 'row')} with no {expression.name} left out.")
+        census = self._found.census
+        for formula in self.formulas if census["repeats"] else ():
+            if formula.top.empty is None and formula.name not in among and (empty := census["empty", formula.top.term]):
+                yield Check("missing_rows", False, f"{counted(empty, 'row')} with no {formula.name} left out.")
         if self.allocation is None:
             return
-        if undated := self._empty("day"):
+        if undated := census["undated"] or int(self.allocation.undated.sum()):
             yield Check("missing_dates", False, f"{counted(undated, 'row')} with no date left out of the history.")
-        everyone = int(self.allocation.entered.sum() + self.allocation.undated.sum())
-        if unused := everyone - metrics[0].pooled.n - metrics[0].pooled.missing:
+        everyone, first = int(self.allocation.entered.sum() + self.allocation.undated.sum()), metrics[0]
+        if unused := everyone - first.pooled.n - first.pooled.missing - sum(first.waiting.values()):
             message = (
                 f"{unused:,} of {everyone:,} observations were left out. The split changed, so the arms are compared "
                 "within periods, and these have no date, or come from a day on which it changed or from a period that "
@@ -153,141 +101,70 @@ class Experiment:
             )
             yield Check("periods", False, message)
 
-    def _entered(self, days: int) -> tuple[Array, Array]:
-        """The observations that start on each day in each arm, and those with no day."""
-        counts, column = np.zeros((days + 1, len(self.arms)), int), {arm: at for at, arm in enumerate(self.arms)}
-        query = f"SELECT coalesce(day, {days}), arm, count(*) FROM {self._observations()} GROUP BY ALL"
-        for (day, raw), (count,) in self.table.totals_by(query, 2).items():
-            if raw in self._arm_of:
-                counts[day, column[self._arm_of[raw]]] += count
-        return counts[:-1], counts[-1]
-
-    def _periods(self, last_day: int | None) -> list[tuple[int, int]] | None:
-        """The periods known by a day, or None if the allocation was constant."""
-        known = self.allocation.up_to(last_day) if self.allocation and last_day is not None else self.allocation
-        return None if known is None or known.is_constant else known.periods
-
-    def _by_period(self, key: str, last_day: int | None) -> tuple[str, str, int]:
-        """The observations, a key that tells periods apart as well as values of ``key``, and how many periods."""
-        source, periods = self._observations(last_day), self._periods(last_day)
-        if periods is None:
-            return source, key, 0
-        if not periods:
-            return f"(FROM {source} WHERE false)", key, 0
-        period = self.table.lookup("day", {day: at for at, span in enumerate(periods) for day in range(*span)})
-        source = (
-            f"(FROM (SELECT *, {key} * {len(periods)} + {period} AS stratum FROM {source}) WHERE stratum IS NOT NULL)"
-        )
-        return source, "stratum", len(periods)
-
-    def _empty(self, column: str) -> int:
-        return int(self.table.totals(f"SELECT count(*) - count({column}) FROM {self._events}")[0])
-
-    def _labels(self, column: str, what: str, most: int) -> tuple[str, dict[Label, Any]]:
-        """An expression to group by, and the label that each of its values stands for."""
-        key, found = self.table.groups(column, 4 * most)
-        labels = meanings(counts := dict(found.values()))
-        blank = sum(count for raw, count in counts.items() if raw not in labels)
-        if not labels or len(set(labels.values())) > most or len(counts) > 3 * most:
-            amount = f"more than {most:,} different values" if labels else "no values"
-            raise (TooLarge if labels else SuiteError)(
-                f"Column {shown(column)} has {amount}, so it can't name the {what}s."
+    def _allocation(self, split: Split) -> Allocation:
+        """Who entered when. Past a final size, only the first so many stay."""
+        counts, size, calendar = self.total(enrolment.entered), self._question.final_size, self._found.calendar
+        if size is not None and (everyone := int(counts.sum())) > size:
+            self._cut = calendar.origin, *run(self._blocks, [enrolment.last_of_first(self._whole, size)])[0]
+            self._blocks = self._blocks.lazily(enrolment.only_first, *self._cut).settled()
+            counts = self.total(enrolment.entered)
+            message = (
+                f"The experiment ran past its final size, so the first {size:,} of its {everyone:,} units are judged."
             )
-        self.checks += merged_labels(labels, what)
-        if blank and what == "arm":
-            self.checks.append(Check("missing_arms", False, f"{counted(blank, 'row')} with no arm left out."))
-        return key, {raw: labels[spelling] for raw, (spelling, _) in found.items() if spelling in labels}
+            self.checks.append(Check("final_size", True, message))
+        plan = plan_of(split, self.arms, calendar.named, self._question.dayfirst)
+        return Allocation(calendar.named, self.arms, counts[:-1], counts[-1], plan)
 
-    def _coded(self, key: str, labels: Mapping[Label, Any]) -> tuple[str, dict[Label, Label]]:
-        codes = {name: code for code, name in enumerate(sorted(set(labels.values())))}
-        expression = self.table.lookup(key, {raw: codes[name] for raw, name in labels.items()})
-        return expression, {code: name for name, code in codes.items()}
+    def _capped(self, formulas: Sequence[Formula]) -> list[Formula]:
+        caps = self._question.caps
+        asked = [x for x in formulas if x.name in caps and not x.share and (x.of_rows or not x.bottom)]
+        for formula in asked:
+            if formula.bottom and not formula.rows and self._found.census["odd", formula.odd]:
+                raise NotApplicable(
+                    f"A cap on {shown(formula.name)} needs its single rows, which stay in the warehouse. Cap a figure "
+                    f"of each unit, such as sum({formula.name}), or clip the column in the Ibis table."
+                )
+        asked = [x for x in asked if x.rows or not x.bottom]
+        found = run(self._blocks, [capped(self._whole, x, caps[x.name]) for x in asked])
+        self.checks += [check for _, checks in found for check in checks]
+        changed = {formula.name: formula for formula, _ in found}
+        return [changed.get(x.name, x) for x in formulas]
 
-    def _is_binary(self, i: int) -> bool:
-        if self._expressions[i].denominator or self._expressions[i].per_unit == "sum":
-            return False
-        present, binary = self.table.totals(f"SELECT count(y{i}), count(*) FILTER (y{i} IN (0, 1)) FROM {self._events}")
-        return bool(0 < present == binary)
+    def _were_binary(self) -> set[str]:
+        """The metrics whose rows are all 0 or 1, where units or covariates could hide that."""
+        asked = {x.name: x.odd for x in self.formulas if x.odd}
+        anys = {x.name for x in self.formulas if x.top.term.how == "count" and x.top.cap == 1 and not x.odd}
+        if self._question.unit is not None:
+            return anys | {name for name, term in asked.items() if not self._found.census["odd", term]}
+        requests = [Request(self._whole, partial(_has_odd, term), any) for term in asked.values()]
+        odd = answered(self._blocks, requests) if self._covariates else [True] * len(asked)
+        return {name for name, found in zip(asked, odd, strict=True) if not found}
 
-    def _capped(self, i: int, share: float | None) -> Expression:
-        expression = self._expressions[i]
-        if share is None or expression.denominator:
-            return expression
-        source = self.table.keep(f"SELECT y{i} FROM {self._observations()}") if expression.per_unit else self._events
-        if (found := find_cap(self.table, source, f"y{i}", share, expression.name)) is None:
-            return expression
-        self.checks.append(found[1])
-        return replace(expression, cap=found[0])
+    def _view(self, look: int | None = None) -> View:
+        """By the periods that were known on a day, unless the allocation was constant."""
+        known = self.allocation.up_to(look) if self.allocation and look is not None else self.allocation
+        return replace(self._whole, look=look, periods=None if known is None or known.is_constant else known.periods)
 
-    def _observations(self, last_day: int | None = None) -> str:
-        """A query with one row per observation: a value y and a weight d for each metric, and the covariates."""
-        first = "arg_min({0}, row)" if self._repeats else "{0}"
-        columns = [f"{first.format(name)} AS {name}" for name in ("arm", "segment", *self._covariates)]
-        columns.append("min(day) AS day" if self._repeats else "day")
-        for i, expression in enumerate(self._expressions):
-            y, d = f"y{i}", f"d{i}"
-            if expression.per_unit and self._repeats:
-                y, d = _UNIT_VALUE[expression.per_unit].format(y), "1"
-            elif expression.per_unit == "sum":
-                y = f"coalesce({y}, 0)"
-            if expression.cap is not None:
-                y = f"CASE WHEN {y} > '{expression.cap!r}'::DOUBLE THEN '{expression.cap!r}'::DOUBLE ELSE {y} END"
-            if self._repeats and not expression.per_unit:
-                y, d = f"sum({y})", f"sum({d}) FILTER (events.y{i} IS NOT NULL)"
-            columns += [f"{y} AS y{i}", f"{d} AS d{i}"]
-        where = "" if last_day is None else f"WHERE events.day <= {last_day}"
-        grouping = "GROUP BY unit" if self._repeats else ""
-        return f"(SELECT {', '.join(columns)} FROM {self._events} AS events {where} {grouping})"
-
-    def _measure(self, i: int, key: str, last_day: int | None = None) -> dict[int, Metric]:
-        source, stratum, periods = self._by_period(key, last_day)
-        cells = self._cells(i, source, stratum)
-        if not periods:
-            return cells
-        groups = defaultdict(list)
-        for code, part in sorted(cells.items()):
-            groups[code // periods].append(part)
-        return {
-            # A segment that never holds some arm can still compare the others.
-            group: across_periods(
-                parts[0].name, parts, [x for x in self.arms if key == "0" or any(part.size(x) for part in parts)]
+    def _measured(self, views: Sequence[View], formulas: Sequence[Formula]) -> list[list[dict[int, Metric]]]:
+        measures = list(map(self._measure, formulas))
+        try:
+            found = run(self._blocks, [measure.by_segment(view) for view in views for measure in measures])
+        except OutsideBandError:
+            assert self._found.wider
+            self._found = self._found.wider()
+            self._blocks = (
+                self._found.blocks.lazily(enrolment.only_first, *self._cut) if self._cut else self._found.blocks
             )
-            for group, parts in groups.items()
-        }
+            return self._measured(views, formulas)
+        return [found[start : start + len(measures)] for start in range(0, len(found), len(measures))]
 
-    def _cells(self, i: int, source: str, key: str) -> dict[int, Metric]:
-        expression, value = self._expressions[i], f"y{i}"
-        notes = [] if expression.cap is None else [f"Values are capped at {number(expression.cap)}."]
-        ratios, adjustment = dict[tuple[Label, ...], Cell](), cuped.Adjustment()
-        if is_ratio := bool(expression.denominator or (self._repeats and not expression.per_unit)):
-            (source, found), value = jackknife(self.table, source, value, f"d{i}", key), "z"
-            ratios = {(group, self._arm_of[raw]): cell for (group, raw), cell in found.items()}
-            notes.append("A ratio of totals, with each unit as one observation (the jackknife).")
-        if self._covariates:
-            source, adjustment = cuped.adjust(self.table, source, value, list(self._covariates), key, expression.name)
-            value, names = "adjusted", ", ".join(self._covariates.values())
-            notes.append(f"Adjusting for {names} removed {adjustment.saved:.1%} of the variance.")
-        groups: dict[int, dict[Label, Tally]] = defaultdict(lambda: defaultdict(Tally))
-        boolean = expression.boolean and not self._derived
-        keys = ["arm"] if key == "0" else ["arm", key]
-        for (raw, *rest), values in tally(self.table, value, keys, source, boolean=boolean).items():
-            if raw in self._arm_of:
-                groups[rest[0] if rest else 0][self._arm_of[raw]] += values
-        metrics = {}
-        for group, arms in groups.items():
-            own = {arm: ratios.get((group, arm), Cell()) for arm in arms if is_ratio}
-            arms |= {arm: arms[arm].rescaled(1, -cell.bias) for arm, cell in own.items() if cell.bias}
-            size = max(sum(values.n for values in arms.values()), 1)
-            metrics[group] = Metric(
-                expression.name,
-                {arm: arms[arm] for arm in self.arms if arm in arms},
-                informative={arm: cell.informative for arm, cell in own.items()},
-                note=" ".join(notes),
-                variance_saved=adjustment.saved,
-                from_binary=self._from_binary[i],
-                freedom={arm: cell.freedom for arm, cell in own.items()},
-                rows_per_unit=sum(cell.denominator for cell in own.values()) / size or 1.0,
-                level_variance=adjustment.variance / size,
-                level_covariance={self._arm_of[raw]: x / size for raw, x in adjustment.covariance.items()},
-            )
-        return metrics
+    def _measure(self, formula: Formula) -> Measure:
+        name, model = formula.name, self._question.models.get(formula.name, "")
+        blank = Metric(name, {}, from_binary=name in self._rates, growing=name in self._found.growing, model=model)
+        if self._covariates and (model or formula.share):
+            formula = replace(formula, note=f"{formula.note} Covariates don't adjust it.".strip())
+        return Measure(formula, blank, self.arms, () if model else self._covariates, self._found.bands)
+
+
+def _has_odd(term: Term, sample: Sample) -> bool:
+    return has_odd(sample.columns[term])

@@ -1,43 +1,96 @@
-"""A ratio of totals as one value per unit, by the jackknife, which stays honest when a few units hold most rows."""
+"""A ratio of totals as one value per unit, by the jackknife, which stays honest when a few units hold most rows.
 
-from typing import NamedTuple
+The pseudo-values' spread gives the CR3 standard error. Its degrees of freedom are Satterthwaite's, as Bell and
+McCaffrey (2002) apply them, and fall towards 1 as one unit comes to hold all the rows.
+"""
 
-from suite.ab.reduction.cells import with_means
-from suite.core.names import Label
-from suite.data import Table
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TypeAlias
+
+import numpy as np
+
+from suite.ab.reduction.blocks import Sample, View
+from suite.ab.reduction.passes import Job, Request
+from suite.core.arrays import Array
+from suite.core.compiled import kernel, sparing
+
+Pairs: TypeAlias = Callable[[Sample], tuple[Array, Array, Array]]
 
 
-class Cell(NamedTuple):
-    """One arm's units within a cell. Their values average to the ratio plus ``bias``."""
+@dataclass(frozen=True, eq=False)
+class Jackknife:
+    """``totals`` has a row for each cell: its units, numerator, denominator, and units with a denominator above 0."""
 
-    informative: int = 0
-    denominator: float = 0.0
-    bias: float = 0.0
-    freedom: float = 1.0
+    pairs: Pairs
+    totals: Array
+
+    @classmethod
+    def of(cls, view: View, pairs: Pairs) -> Job[Jackknife]:
+        (totals,) = yield [Request(view, partial(_totals, pairs))]
+        return cls(pairs, totals)
+
+    def __call__(self, sample: Sample) -> tuple[Array, Array]:
+        y, d, starts = self.pairs(sample)
+        return sparing(_pseudo_values, len(y))(y, d, starts, self.totals), starts
+
+    def values(self, sample: Sample) -> tuple[Array, Array]:
+        """The pseudo-values, which average to the ratio plus a bias, and where each cell starts."""
+        (values, _), starts = sample.once(self)
+        return values, starts
+
+    def sums(self, sample: Sample) -> Array:
+        """What ``bias_and_freedom`` needs."""
+        return np.asarray(sample.once(self)[0][1])
+
+    def bias_and_freedom(self, sums: Array) -> tuple[Array, Array]:
+        correction, odds, squares, fourths = sums.T
+        spread = squares + np.maximum(squares**2 - fourths, 0)
+        return correction / np.maximum(self.totals[:, 0], 1), np.maximum(odds**2 / np.where(spread > 0, spread, 1), 1)
 
 
-def jackknife(table: Table, source: str, y: str, d: str, key: str) -> tuple[str, dict[tuple[Label, ...], Cell]]:
-    """A query with each unit's pseudo-value as ``z``, and the figures of each (key, arm).
+def _totals(pairs: Pairs, sample: Sample) -> Array:
+    y, d, starts = pairs(sample)
+    return sparing(_summed, len(y))(y, d, starts)
 
-    The pseudo-values' spread gives the CR3 standard error. Its degrees of freedom are Satterthwaite's, as Bell and
-    McCaffrey (2002) apply them, and fall towards 1 as one unit comes to hold all the rows.
-    """
-    source = with_means(table, source, [y, d], ["arm", key], y)
-    size, ratio = f"({d} / nullif(mean_{d}, 0))", f"(mean_{y} / nullif(mean_{d}, 0))"
-    scaled, rest = f"({y} / nullif(mean_{d}, 0))", f"greatest(size_{y} - {size}, 1e-6)"
-    # Written as the delta method plus a correction, so that units of one size keep their exact values.
-    correction = f"({scaled} - {ratio} * {size}) * ({size} - 1) / {rest}"
-    source = (
-        f"(SELECT *, {correction} AS correction, {scaled} + {ratio} * (1 - {size}) + {correction} AS z, "
-        f"{size} / {rest} AS odds FROM {source})"
-    )
-    sums = ", ".join(f"coalesce(sum({x}), 0)::DOUBLE" for x in (d, "correction", "odds", "odds ** 2", "odds ** 4"))
-    found = table.totals_by(
-        f"SELECT {key}::INT, arm, count(*), count(*) FILTER ({d} > 0), {sums} FROM {source} "
-        f"WHERE {y} IS NOT NULL GROUP BY ALL",
-        2,
-    )
-    return source, {
-        cell: Cell(informative, total, bias / n, max(odds**2 / (squares + max(squares**2 - fourths, 0) or 1), 1))
-        for cell, (n, informative, total, bias, odds, squares, fourths) in found.items()
-    }
+
+@kernel
+def _summed(y: Array, d: Array, starts: Array) -> Array:
+    totals = np.zeros((len(starts) - 1, 4))
+    for cell in range(len(totals)):
+        tops, bottoms = y[starts[cell] : starts[cell + 1]], d[starts[cell] : starts[cell + 1]]
+        n = top = bottom = informative = 0.0
+        for i in range(len(tops)):
+            whole = (tops[i] == tops[i]) & (bottoms[i] == bottoms[i])
+            n += 1.0 if whole else 0.0
+            top += tops[i] if whole else 0.0
+            bottom += bottoms[i] if whole else 0.0
+            informative += 1.0 if whole & (bottoms[i] > 0) else 0.0
+        totals[cell, 0], totals[cell, 1], totals[cell, 2], totals[cell, 3] = n, top, bottom, informative
+    return totals
+
+
+@kernel
+def _pseudo_values(y: Array, d: Array, starts: Array, totals: Array) -> tuple[Array, Array]:
+    values, sums = np.empty(len(y)), np.zeros((len(totals), 4))
+    for cell in range(len(totals)):
+        first, end = starts[cell], starts[cell + 1]
+        tops, bottoms, own, n = y[first:end], d[first:end], values[first:end], totals[cell, 0]
+        mean = totals[cell, 2] / n if totals[cell, 2] > 0 else np.nan
+        ratio, corrections, odds, squares, fourths = totals[cell, 1] / n / mean, 0.0, 0.0, 0.0, 0.0
+        for i in range(len(tops)):
+            size, scaled = bottoms[i] / mean, tops[i] / mean
+            rest = 1 / (n - size if n - size > 1e-6 else 1e-6)
+            # Written as the delta method plus a correction, so that units of one size keep their exact values.
+            correction = (scaled - ratio * size) * (size - 1) * rest
+            own[i] = scaled + (ratio * (1 - size) + correction)
+            weight = size * rest if correction == correction else 0.0
+            corrections += correction if correction == correction else 0.0
+            odds += weight
+            squares += weight * weight
+            fourths += (weight * weight) * (weight * weight)
+        sums[cell, 0], sums[cell, 1], sums[cell, 2], sums[cell, 3] = corrections, odds, squares, fourths
+    return values, sums

@@ -12,7 +12,7 @@ from suite.core.arrays import Array
 from suite.core.errors import listing, shown, unknown
 from suite.core.names import Label, fold, label
 from suite.data.parsing.marks import EMPTY, MAYBE_EMPTY
-from suite.data.parsing.numbers import values_of
+from suite.data.parsing.numbers import TRUTHS, values_of
 from suite.data.table.columns import Spelled
 
 ANSWERS = frozenset(["yes", "no", "true", "false"])
@@ -110,6 +110,19 @@ def factorize(
     position = dict(zip(labels, range(len(labels)), strict=True))
     table = np.array([*map(position.get, map(found.get, spellings), repeat(-1)), -1])
     return labels, [table[codes] for codes in cells], found
+
+
+def matching(spellings: Sequence[Label], wanted: Sequence[Label]) -> Array:
+    """Which spellings are among the wanted values, whatever their case and spaces. True is also 1 and 'yes'."""
+    keys = {_tidy(x).casefold() for x in wanted}
+    for truth in (1, 0):
+        if keys & {str(truth), str(bool(truth)).lower()}:
+            keys |= {str(truth), str(bool(truth)).lower()}
+        if any(isinstance(x, bool | np.bool_) and x == truth for x in wanted):
+            keys |= {word for word, value in TRUTHS.items() if value == truth}
+    numbers = {x for x in wanted if isinstance(x, float)}
+    found = np.array([_tidy(x).casefold() in keys for x in spellings], dtype=bool)
+    return found | np.isin(values_of(spellings), list(numbers)) if numbers else found
 
 
 def merged(found: Mapping[Label, Label], words: Iterable[str] = ()) -> str:

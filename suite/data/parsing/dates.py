@@ -73,17 +73,23 @@ def parse_times(spellings: Cells, dayfirst: bool | None, where: str) -> tuple[Ar
         raise SuiteError(
             f"{shown(odd)} in {where} is not a number or a date. Write dates as 2024-03-31, or number the steps."
         )
+    seconds, offsets = clock_of(spellings, where)
+    elapsed = pd.to_timedelta(seconds - np.nan_to_num(offsets), "s")
+    return np.array(list(days.values()), "M8[us]")[dated.indices] + elapsed.to_numpy("m8[us]"), dayfirst
+
+
+def clock_of(spellings: Cells, where: str) -> tuple[Array, Array]:
+    """Each spelling's time of day, and how far its zone is ahead of UTC or NaN if it has none, in seconds."""
     clock: list[Cells] = [x.fill_null("") for x in pc.extract_regex(spellings, CLOCK).flatten()]
-    hours, minutes, seconds, _, _, zone, past = (
-        pd.to_numeric(pc.replace_substring(x, ",", ".").to_pandas(), errors="coerce").fillna(0) for x in clock
+    hours, minutes, seconds, zone, past = (
+        pd.to_numeric(pc.replace_substring(clock[at], ",", ".").to_pandas(), errors="coerce") for at in (0, 1, 2, 5, 6)
     )
     half, named = (pc.utf8_upper(x).to_pandas() for x in clock[3:5])
     if named.nunique() > 1 and (unknown := sorted({*named} - {*ZONES, ""})):
         raise SuiteError(f"The zone {shown(unknown[0])} in {where} is not one we know. Write an offset, as +05:30.")
-    zone = zone.where(zone != 0, named.map(ZONES).fillna(0))
-    hours = np.where(half == "", hours, hours % 12 + 12 * (half == "P")) - zone
-    offsets = pd.to_timedelta(60 * (60 * hours + minutes - np.copysign(past, zone)) + seconds, "s")
-    return np.array(list(days.values()), "M8[us]")[dated.indices] + offsets.to_numpy("m8[us]"), dayfirst
+    hours = np.where(half == "", hours.fillna(0), hours % 12 + 12 * (half == "P"))
+    ahead = (zone + np.copysign(past.fillna(0), zone) / 60).fillna(named.map(ZONES).fillna(0).where(named != ""))
+    return np.asarray(60 * (60 * hours + minutes.fillna(0)) + seconds.fillna(0)), 3600 * ahead.to_numpy(float)
 
 
 def _from_number(number: float) -> date | int | None:

@@ -67,9 +67,11 @@ def parse_numbers(cells: Cells, comma: bool, cell_at: Callable[[int], str]) -> t
         raise SuiteError(f"{cell_at(pc.index(values.is_valid(), True).as_py())}, which is not a number.")
     if pa.types.is_integer(values.type) or pa.types.is_boolean(values.type):
         return values, style
-    values = pa.nulls(len(values), pa.float64()) if values.null_count == len(values) else values.cast(pa.float64())
-    if (huge := np.abs(values.to_numpy(zero_copy_only=False)) > LARGEST).any():
-        raise SuiteError(f"{cell_at(int(huge.argmax()))}, which is not {FINITE}.")
+    if values.type != pa.float64():
+        values = pa.nulls(len(values), pa.float64()) if values.null_count == len(values) else values.cast(pa.float64())
+    x = values.to_numpy(zero_copy_only=False)
+    if max(np.fmax.reduce(x, initial=0), -np.fmin.reduce(x, initial=0)) > LARGEST:
+        raise SuiteError(f"{cell_at(int((np.abs(x) > LARGEST).argmax()))}, which is not {FINITE}.")
     return values, style
 
 
@@ -161,6 +163,15 @@ def _readings(cells: Cells) -> list[Array]:
         values = pc.divide(pc.replace_substring(plain, mark, ".").cast(pa.float64()), scale)
         readings.append(values.to_numpy(zero_copy_only=False))
     return readings
+
+
+def holds_labels(cells: Cells) -> bool:
+    """Whether under half of the filled cells spell numbers. A few words among numbers are faults."""
+    if not is_text((cells := decoded(cells[: 16 * GLANCE])).type):
+        return False
+    tidy = _tidy(cells.drop_null())
+    tidy = tidy.filter(pc.invert(pc.is_in(tidy, _NO_NUMBERS)))
+    return bool(2 * np.isnan(np.fmax(*_readings(tidy))).sum() > len(tidy))
 
 
 def values_of(spellings: Sequence[object]) -> Array:

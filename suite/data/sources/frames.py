@@ -6,6 +6,7 @@ import os
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeGuard, TypeVar
 
 import numpy as np
@@ -15,7 +16,7 @@ import pyarrow as pa
 from suite.core.arrays import Array
 from suite.core.names import Label, label
 from suite.data.parsing.marks import Cells, Chunks, chosen, is_text
-from suite.data.sources.source import BATCH_ROWS, FRAME, Batch, Metadata, Source, metadata_of
+from suite.data.sources.source import FRAME, Batch, Metadata, Source, metadata_of
 from suite.data.sources.wanted import Wanted
 
 if TYPE_CHECKING:
@@ -62,8 +63,8 @@ class Frame(Source):
 
     def batches(self) -> Iterator[Batch]:
         whole = {at: self._arrow(column, at) for at, column in self.series.items() if at not in self.arrays}
-        for start in range(0, len(self.index), BATCH_ROWS):
-            rows = slice(start, start + BATCH_ROWS)
+        for start in range(0, len(self.index), self.wanted.rows):
+            rows = slice(start, start + self.wanted.rows)
             cells = {at: pa.array(x[rows], from_pandas=True) for at, x in self.arrays.items()}
             yield self.index[rows], [whole[at][rows] if at in whole else cells[at] for at in self.positions.values()]
 
@@ -120,12 +121,16 @@ class Foreign(Source):
         super().__init__(FRAME, frame.columns, wanted)
         self._frame = frame
 
-    def batches(self) -> Iterator[Batch]:
+    @cached_property
+    def _table(self) -> pa.Table:
         titles = [self.header[at] for at in self.positions.values()]
-        table = selected(self._frame, list(dict.fromkeys(titles or self.header[:1]))).to_arrow()
-        for start in range(0, len(table), BATCH_ROWS):
-            part = table.slice(start, BATCH_ROWS)
-            yield pd.RangeIndex(start, start + len(part)), [as_array(part[title]) for title in titles]
+        return selected(self._frame, list(dict.fromkeys(titles or self.header[:1]))).to_arrow()
+
+    def batches(self) -> Iterator[Batch]:
+        columns, size = [self._table[self.header[at]] for at in self.positions.values()], self.wanted.rows
+        for start in range(0, len(self._table), size):
+            rows = pd.RangeIndex(start, min(start + size, len(self._table)))
+            yield rows, [as_array(column.slice(start, size)) for column in columns]
 
 
 def selected(frame: FrameT, titles: list[str]) -> FrameT:

@@ -19,9 +19,9 @@ import pyarrow as pa
 
 from suite.core.errors import SuiteError, shown
 from suite.core.files import FilePath, as_path, readable
-from suite.data.parsing.marks import Cells, is_numeric, texts_of
+from suite.data.parsing.marks import Cells, is_numeric, is_text, texts_of
 from suite.data.sources.frames import as_array
-from suite.data.sources.source import BATCH_ROWS, Batch, Source, common_type, metadata_of
+from suite.data.sources.source import Batch, Source, common_type, metadata_of
 from suite.data.sources.wanted import Wanted
 
 SUFFIXES = (".parquet", ".pq", ".parq")
@@ -59,14 +59,22 @@ class Parquet(Source):
         import pyarrow.parquet as pq
 
         fields = [self.dataset.schema.field(at) for at in self.positions.values()]
+        groups = [x.name for name, x in zip(self.positions, fields, strict=True) if name in self.wanted.groups]
         for file in self.dataset.files:
             try:
-                with pq.ParquetFile(file.path, pre_buffer=False, buffer_size=2**20) as reader:
+                metadata = pq.read_metadata(file.path)
+                coded = [x.name for x in metadata.schema.to_arrow_schema() if x.name in groups and is_text(x.type)]
+                with pq.ParquetFile(
+                    file.path, metadata=metadata, read_dictionary=coded, pre_buffer=False, buffer_size=2**20
+                ) as reader:
                     stored, done = reader.schema_arrow.names, 0
                     titles = list({field.name for field in fields}.intersection(stored)) or stored[:1]
-                    for batch in reader.iter_batches(BATCH_ROWS, columns=titles):
+                    for batch in reader.iter_batches(self.wanted.rows, columns=titles):
                         rows = slice(done, done := done + len(batch))
-                        yield pd.Index(file.rows[rows], name="row"), [_cells(batch, x, file, rows) for x in fields]
+                        yield (
+                            pd.Index(file.rows[rows], name="row"),
+                            [batch[x.name] if x.name in coded else _cells(batch, x, file, rows) for x in fields],
+                        )
             except (pa.ArrowException, OSError) as error:
                 raise _damaged(file.path) from error
 

@@ -19,7 +19,6 @@ from suite.data.sources.wanted import UNTITLED, Wanted
 
 Batch: TypeAlias = tuple[pd.Index, Sequence[Cells]]
 Metadata: TypeAlias = dict[bytes | str, bytes | str]
-BATCH_ROWS = 2**17
 FRAME = "the table"
 
 
@@ -28,6 +27,7 @@ class Source(ABC):
 
     separator = ","  # A text file's, which hints at its decimal mark.
     in_memory = False
+    typed = True  # Whether text and numbers differ in it by more than their spelling.
     index: pd.Index | None = None  # A DataFrame's.
     metadata: Metadata | None = None  # pandas' record of its types.
     declared: Collection[str] = ()  # Titles of columns of categories that arrive as plain values.

@@ -43,6 +43,8 @@ class _RowError(Exception):
 class Text(Source):
     """A text file's header and separator, and its rows."""
 
+    typed = False
+
     def __init__(self, file: Path, wanted: Wanted, encoding: str | None) -> None:
         self.file, self.encoding = file, encoding
         with as_utf8(file, encoding) as read:

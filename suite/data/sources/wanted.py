@@ -22,12 +22,13 @@ class Wanted:
     optional: Collection[str] = ()  # Those of the above that may be absent.
     complete: Collection[str] = ()  # Those that may have no empty cell.
     missing: Sequence[Label] = ()  # More spellings of an empty cell.
-    groups: Sequence[str] = ()  # Labels that queries group by.
+    groups: Sequence[str] = ()  # Labels with few values, which a source may give as a dictionary.
     terms: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Numbers to read in place of an absent one.
     others: bool = False  # Whether the remaining columns are labels too.
     carry: bool = False  # Whether to keep every column as it is stored, for writing.
     steps: bool = False  # Whether an empty row of a file is a row.
     glance: bool = False  # Whether a few cells may stand for a column of fractions.
+    rows: int = 2**17  # In a batch, where the source can choose.
 
     @property
     def names(self) -> list[str]:

@@ -39,6 +39,7 @@ class Workbook(Source):
     """The named sheet, or the visible one that holds the wanted columns. Errors such as #DIV/0! stay text."""
 
     in_memory = True
+    typed = False
 
     def __init__(self, file: Path, wanted: Wanted, sheet: str | int | None) -> None:
         try:
