@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from suite.ab.analysis.modelled import draws_with, with_models
 from suite.ab.checks import standard_checks
 from suite.ab.comparison.contrast import Contrast
 from suite.ab.comparison.segments import estimates, pool
@@ -24,10 +25,11 @@ def conclude(
     segments: Sequence[Mapping[Label, Metric]] = (),
 ) -> ExperimentResult:
     """Compare the arms, pool any segments, run the standard checks and decide. ``split`` is a check made by day."""
+    metrics, of_models, run = with_models(metrics, design)
     compared, fitted, pooled = [Contrast(metric, design) for metric in metrics], None, None
     near_zero = tuple(contrast.metric.name for contrast in compared if contrast.by_difference)
     raw, lacking = estimates(by, segments, metrics, design) if by else (None, [])
-    checks = [*standard_checks(metrics, design, split), *checks]
+    checks = [*standard_checks(metrics, design, split), *checks, *of_models]
     if design.engine == "pymc":
         from suite.ab.posteriors.pymc_model import fit
 
@@ -39,4 +41,5 @@ def conclude(
         checks += [*harmed, *lacking]
         fitted = fitted and replace(fitted, draws=fitted.draws.drop_dims("comparison"))  # ``pooled`` has those.
     verdict, rows = decide(compared, checks), [row for contrast in compared for row in contrast.rows]
-    return ExperimentResult(verdict, tuple(checks), tuple(metrics), design, rows, near_zero, "", None, pooled, fitted)
+    result = ExperimentResult(verdict, tuple(checks), tuple(metrics), design, rows, near_zero, "", None, pooled, fitted)
+    return result if run is None or fitted is not None else replace(result, fitted=draws_with(run, result))

@@ -3,21 +3,25 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any, TypeVar, Unpack
 
 import numpy as np
 
 from suite.ab.analysis.conclusion import conclude
+from suite.ab.analysis.covariances import COLUMNS, Summary, balance, metric_of, summary_of
 from suite.ab.checks import merged_labels
 from suite.ab.design.options import Options, design_of, with_options
 from suite.ab.metrics import Metric, moments
 from suite.ab.result import ExperimentResult
 from suite.core.arguments import finite, non_negative, whole
+from suite.core.checks import Check
 from suite.core.errors import SuiteError, shown
 from suite.core.files import Sheet, file_of
 from suite.core.names import Label, label
 from suite.data import TableLike, Tally, read_frame
 from suite.data.encoding.labels import meanings
+
+Cell = TypeVar("Cell", Tally, Summary)
 
 
 @with_options()
@@ -85,7 +89,10 @@ def from_summary(
 
     Args:
         table: A file's path or a frame, with the columns arm, n, mean and variance (the sample variance), and
-            optionally metric.
+            optionally metric. For a ratio, add denominator_mean, denominator_variance and denominator_covariance (with
+            the value). For a covariate, add covariate_mean, covariate_variance and covariate_covariance. With both, add
+            their cross_covariance. With only one, its covariance may be called covariance. A metric that has neither
+            leaves these cells empty.
         metric: What to call the metric, if the table has no such column.
         **options: The options that every analysis shares, which ``Options`` lists.
         encoding: A text file's encoding, if it isn't UTF-8 or UTF-16.
@@ -98,7 +105,7 @@ def from_summary(
         SuiteError: If a column is absent, a figure is impossible, an option is not valid, or PyMC's sampler fails its
             checks.
         TooLarge: If there are over 200 arms.
-        NotApplicable: If a prior on lift meets a mean that may be 0 or less.
+        NotApplicable: If a prior on lift meets a mean that may be 0 or less, or a covariate determines its metric.
 
     Examples:
         >>> import pandas as pd
@@ -109,11 +116,21 @@ def from_summary(
     """
     figures = ["n", "mean", "variance"]
     frame = read_frame(
-        file_of(table, encoding, sheet), ["arm"], numbers=figures, optional=["metric"], complete=["metric", "arm", "n"]
+        file_of(table, encoding, sheet),
+        ["arm"],
+        numbers=[*figures, *COLUMNS],
+        optional=["metric", *COLUMNS],
+        complete=["metric", "arm", "n"],
     )
     names = frame["metric"] if "metric" in frame else [metric] * len(frame)
-    rows = zip(names, frame["arm"], frame[figures].to_numpy(), strict=True)
-    return from_tallies([(name, arm, summary_tally(arm, *row)) for name, arm, row in rows], options, True, "summaries")
+    further = frame.reindex(columns=COLUMNS).to_numpy(float).tolist()
+    cells = [
+        (name, arm, summary_of(name, arm, summary_tally(arm, *row), dict(zip(COLUMNS, more, strict=True))))
+        for name, arm, row, more in zip(names, frame["arm"], frame[figures].to_numpy(), further, strict=True)
+    ]
+    summaries, labels = _added(cells)
+    metrics = [metric_of(name, arms) for name, arms in summaries.items()]
+    return _concluded(metrics, labels, options, "summaries", balance(summaries))
 
 
 def binary_tally(arm: Label, pair: object) -> Tally:
@@ -142,14 +159,30 @@ def from_tallies(
     cells: Sequence[tuple[str, Label, Tally]], options: Options, summarised: bool = False, source: str = ""
 ) -> ExperimentResult:
     """Analyse (metric, arm, tally) cells. Cells of the same metric and arm are added."""
+    tallies, labels = _added(cells)
+    return _concluded([Metric(name, arms, summarised) for name, arms in tallies.items()], labels, options, source)
+
+
+def _added(cells: Sequence[tuple[str, Label, Cell]]) -> tuple[dict[str, dict[Label, Cell]], Mapping[Label, Label]]:
+    """The sum of each metric's cells in each arm, and the arm that each spelling stands for."""
     cells = [(name, arm.item() if isinstance(arm, np.generic) else arm, values) for name, arm, values in cells]
     labels = meanings({arm: values.n for _, arm, values in cells})
     if unnamed := [arm for _, arm, _ in cells if arm not in labels]:
         raise SuiteError(f"The arm {shown(unnamed[0])} stands for an empty cell. Name it, or leave its rows out.")
-    tallies: dict[str, dict[Label, Tally]] = defaultdict(dict)
+    sums: dict[str, dict[Label, Cell]] = defaultdict(dict)
     for name, raw, values in cells:
-        arms = tallies[name]
+        arms = sums[name]
         arms[labels[raw]] = arms[labels[raw]] + values if labels[raw] in arms else values
-    metrics = [Metric(name, arms, summarised) for name, arms in tallies.items()]
+    return sums, labels
+
+
+def _concluded(
+    metrics: Sequence[Metric],
+    labels: Mapping[Label, Label],
+    options: Options,
+    source: str,
+    checks: Sequence[Check] = (),
+) -> ExperimentResult:
     present = [arm for arm in dict.fromkeys(labels.values()) if any(metric.size(arm) for metric in metrics)]
-    return replace(conclude(metrics, design_of(present, list(tallies), options), merged_labels(labels)), source=source)
+    design = design_of(present, [metric.name for metric in metrics], options)
+    return replace(conclude(metrics, design, [*merged_labels(labels), *checks]), source=source)

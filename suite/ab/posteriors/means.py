@@ -11,6 +11,7 @@ from suite.ab.design.lift_prior import LiftPrior, log_joint
 from suite.ab.design.options import Design
 from suite.ab.metrics import Metric
 from suite.ab.posteriors.bootstrap import Bootstrap
+from suite.ab.posteriors.ready import in_words
 from suite.conjugate.posteriors import BetaPosterior, StudentPosterior
 from suite.core.arrays import Array
 from suite.core.errors import NotApplicable, shown
@@ -29,10 +30,11 @@ def arm_posteriors(metric: Metric, design: Design) -> list[ArmPosterior]:
         return [BetaPosterior(prior.alpha + ones, prior.beta + n - ones) for ones, n in counts]
     # Values that never vary still need some width to integrate over.
     floor = 1e-13 * max(abs(pooled.low), abs(pooled.high)) or 1e-13
+    freedoms = np.array([metric.freedom_of(arm) for arm in design.arms])
     if metric.summarised or math.sqrt(pooled.variance / pooled.n) < floor:
         n, mean, variance = np.array([(x.n, x.mean, x.variance if x.n > 1 else pooled.variance) for x in arms]).T
-        return list(map(StudentPosterior, np.maximum(n - 1, 2), mean, np.maximum(np.sqrt(variance / n), floor)))
-    freedoms = _in_comparison(np.array([metric.freedom_of(arm) for arm in design.arms]))
+        return list(map(StudentPosterior, np.maximum(freedoms, 2), mean, np.maximum(np.sqrt(variance / n), floor)))
+    freedoms = _in_comparison(freedoms)
     return [Bootstrap.widened(arm, pooled, freedom) for arm, freedom in zip(arms, freedoms, strict=True)]
 
 
@@ -74,6 +76,8 @@ def shrunk_means(prior: LiftPrior, log_means: Array, errors: Array, draws: int, 
 
 def draw_means(metric: Metric, design: Design, rng: np.random.Generator, draws: int = DRAWS) -> Array:
     """Draws of each arm's mean, one column per arm, without any noise that the arms share."""
+    if metric.draws is not None:  # In their order, and over again if they are too few.
+        return np.resize(metric.draws, (draws, len(design.arms)))
     if prior := metric.lift_prior(design):
         return shrunk_means(prior, *log_means(metric, design), draws, rng)
     arms = arm_posteriors(metric, design)
@@ -101,10 +105,14 @@ def variable_names(metrics: Sequence[Metric], by_difference: Sequence[str]) -> l
 
 def describe(metric: Metric, design: Design) -> str:
     """The model and prior, in words."""
-    if metric.draws is not None:
+    if metric.model:
+        text = in_words(metric.model)
+    elif metric.draws is not None:
         text = "Your own model, by its posterior draws."
     elif metric.is_binary:
         text = f"Binomial, with a Beta({design.prior.alpha:g}, {design.prior.beta:g}) prior on each arm's rate."
+    elif metric.quantile is not None:
+        text = f"Student t posterior around each arm's sample quantile at {metric.quantile:g}, from its standard error."
     elif metric.summarised:
         text = "Student t posterior of each mean, from n, mean and variance."
     else:

@@ -7,9 +7,9 @@ import pandas as pd
 
 from suite.ab.design.options import Design
 from suite.ab.metrics import Metric
-from suite.ab.posteriors import hierarchy
+from suite.ab.posteriors import hierarchy, likelihoods
 from suite.ab.posteriors.bootstrap import Bootstrap, padded, saddlepoint
-from suite.ab.posteriors.means import arm_posteriors, draw_means, log_means, shared_level, variable_names
+from suite.ab.posteriors.means import DRAWS, arm_posteriors, draw_means, log_means, shared_level, variable_names
 from suite.conjugate.posteriors import StudentPosterior
 from suite.core._pymc import Tensor, named, new_model, pm, pt, resampled, sample, variable
 from suite.core.arrays import Array
@@ -26,9 +26,15 @@ def model_of(
 ) -> pm.Model:
     """Each metric's means and effects, and the hierarchy of any segments. Helper variables have '::' in their names."""
     with new_model({"arm": design.arms, "treatment": design.arms[1:]}) as model:
+        ready = likelihoods.declare(metrics, design)
         for metric, names in zip(metrics, variable_names(metrics, by_difference), strict=True):
             name, effect = map(_allowed, names)
-            means = _means(name + "::adjusted" * bool(metric.level_variance), metric, design)
+            if metric.model:
+                for parameter, values in ready[metric.name].items():
+                    named(name if parameter == "mean" else f"{name}::{parameter}", values, "arm")
+                means = model[name]
+            else:
+                means = _means(name + "::adjusted" * bool(metric.level_variance), metric, design)
             if metric.level_variance:
                 draws = draw_means(metric, design, np.random.default_rng(0), 40_000)
                 slopes, rest = shared_level(metric, design, draws)
@@ -50,6 +56,23 @@ def fit(
     model, advice = model_of(metrics, design, by_difference, segments), "The default engine needs no sampler."
     fitted, check = sample(model, np.random.default_rng(design.seed), advice, kept)
     return Posterior(fitted.draws.rename(names), fitted.groups, from_chains=True), check
+
+
+def fit_ready(
+    metrics: Sequence[Metric], design: Design, rng: np.random.Generator
+) -> tuple[dict[str, dict[str, Array]], Posterior, Check]:
+    """Each ready model's parameters, with a column per arm; the one run of NUTS that drew them; and its diagnostics."""
+    with new_model({"arm": design.arms}) as model:
+        names = {
+            metric: {parameter: str(named(f"{parameter}_{at}", x, "arm").name) for parameter, x in parameters.items()}
+            for at, (metric, parameters) in enumerate(likelihoods.declare(metrics, design).items())
+        }
+    kept = [name for own in names.values() for name in own.values()]
+    run, check = sample(model, rng, "The default model needs no sampler: leave out models=.", kept)
+    step = -(-len(run[kept[0]]) // DRAWS)  # A second try runs for longer than a result has draws.
+    thinned, statistics = (x.isel(draw=slice(None, None, step)) for x in (run.draws, run.groups["sample_stats"]))
+    run = Posterior(thinned, {"sample_stats": statistics}, from_chains=True)
+    return {metric: {parameter: run[x] for parameter, x in own.items()} for metric, own in names.items()}, run, check
 
 
 def _allowed(name: str) -> str:
