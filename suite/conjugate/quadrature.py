@@ -9,6 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from suite.core.arrays import Array
+from suite.core.compiled import kernel, sparing
 
 CELLS = 48
 MOST_PIECES = 12
@@ -18,7 +19,7 @@ _BOOLE = np.array([7, 32, 12, 32, 14, 32, 12, 32]) / 180  # The weights of an in
 
 def log_of(probabilities: Array) -> Array:
     """Logs that stay finite."""
-    return np.asarray(np.log(np.clip(probabilities, 1e-300, 1)))
+    return np.asarray(np.log(np.minimum(np.maximum(probabilities, 1e-300), 1)))
 
 
 def chance_highest(logs: Array) -> Array:
@@ -27,9 +28,13 @@ def chance_highest(logs: Array) -> Array:
     The highest value's distribution function is the product of them all. Its rise across a cell is shared out as the
     logs rise. That needs no density, so one that is unbounded does no harm.
     """
-    rises = np.maximum(np.diff(logs, axis=0), 0)
-    masses = np.maximum(np.diff(np.exp(logs.sum(axis=1))), 0)
-    return np.asarray((masses / np.maximum(rises.sum(axis=1), 1e-300)) @ rises)
+    return _shared_out(logs, np.exp(logs.sum(axis=-1)))
+
+
+def _shared_out(logs: Array, highest: Array) -> Array:
+    rises = np.maximum(logs[..., 1:, :] - logs[..., :-1, :], 0)
+    masses = np.maximum(highest[..., 1:] - highest[..., :-1], 0) / np.maximum(rises.sum(axis=-1), 1e-300)
+    return np.asarray((masses[..., None, :] @ rises)[..., 0, :])
 
 
 def following_highest(cdf: Callable[[Array], Array], low: float, high: float) -> Array:
@@ -51,15 +56,45 @@ def following_highest(cdf: Callable[[Array], Array], low: float, high: float) ->
     return logs
 
 
-def between(knots: Array) -> tuple[Array, Array]:
-    """Points that cut each interval between knots into eight equal cells, and the weights that integrate over them."""
-    widths = np.diff(knots)[:, None]
-    weights = np.append(widths * _BOOLE, 0)
-    weights[8::8] += widths[:, 0] * _BOOLE[0]
-    return np.append(knots[:-1, None] + widths * np.arange(8) / 8, knots[-1]), weights
+def covering(quantiles: Array) -> tuple[Array, Array]:
+    """Points that resolve every quantity, given a row of rising quantiles for each, and weights that integrate.
+
+    An interval ends before it passes two quantiles of any row, so similar rows share their points. It has eight cells.
+    """
+    points, weights = np.zeros((2, 8 * quantiles.size + 1))
+    size = sparing(_cover, quantiles.size * 2)(quantiles, points, weights)
+    return points[:size], weights[:size]
+
+
+@kernel
+def _cover(quantiles: Array, points: Array, weights: Array) -> int:
+    rows, columns = quantiles.shape
+    passed, start, size = np.zeros(rows, np.int64), -np.inf, 0
+    while True:
+        end = np.inf
+        for row in range(rows):
+            while passed[row] < columns and not quantiles[row, passed[row]] > start:
+                passed[row] += 1
+            if passed[row] < columns:
+                ahead = min(passed[row] + 1, columns - 1) if passed[row] else 0
+                end = min(end, max(quantiles[row, passed[row]], quantiles[row, ahead]))
+        if not end < np.inf:
+            points[size] = start
+            return size + 1
+        if start > -np.inf:
+            for cell in range(8):
+                points[size + cell] = start + (end - start) * cell / 8
+                weights[size + cell] += (end - start) * _BOOLE[cell]
+            size += 8
+            weights[size] = (end - start) * _BOOLE[0]
+        start = end
 
 
 def extrapolated(logs: Array) -> Array:
-    """``chance_highest`` at the points of ``between``, less the error that wider cells reveal (Romberg's method)."""
-    fine, middle, coarse = (chance_highest(logs[::step]) for step in (1, 2, 4))
-    return np.asarray(np.clip((64 * fine - 20 * middle + coarse) / 45, fine / 2, 1))
+    """``chance_highest`` at the points of ``covering``, less the error that wider cells reveal (Romberg's method).
+
+    A first axis may hold several sets of quantities.
+    """
+    highest = np.exp(logs.sum(axis=-1))
+    fine, middle, coarse = (_shared_out(logs[..., ::step, :], highest[..., ::step]) for step in (1, 2, 4))
+    return np.asarray(np.minimum(np.maximum((64 * fine - 20 * middle + coarse) / 45, fine / 2), 1))

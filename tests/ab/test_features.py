@@ -137,7 +137,7 @@ def test_segments_find_a_large_effect_and_name_those_left_out(rng, tmp_path):
 @pytest.mark.parametrize(
     "estimates", [[0, 1], [-30, 30], [0.3, -1, 0.8, -0.2, 9], [-4, -4, -3, 4, 4, 5], [50, 51, 49, 50, 50.5, 48]]
 )
-def test_the_segment_model_matches_enumeration(estimates, rng):
+def test_the_segment_model_matches_enumeration(estimates):
     """Given which scale each segment has, the model is normal. So sum over every assignment, and over the spread."""
     x, variance = np.array(estimates, float), np.ones(len(estimates))
     scales = np.array(list(product(range(len(hierarchy.SHARES)), repeat=len(x))))
@@ -152,10 +152,9 @@ def test_the_segment_model_matches_enumeration(estimates, rng):
     weight, kept = special.softmax(log_weight), 1 - 1 / total[..., -1]
     centre = x.mean() + mean + kept * (gaps[-1] - mean)
     width = np.sqrt(kept + (1 - kept) ** 2 / precision)
-    draws = hierarchy.Population.fit(x, variance, rng).effect(x[-1], 1.0, rng)[0]
-    levels = np.array([0.025, 0.5, 0.975])
-    exact = [(weight * special.ndtr((point - centre) / width)).sum() for point in np.quantile(draws, levels)]
-    assert (abs(exact - levels) < 4 * np.sqrt(levels * (1 - levels) / len(draws))).all()
+    found = hierarchy.Population.fit(x, variance).effects(x, variance).differences()[-1]
+    exact = [(weight * special.ndtr((point - centre) / width)).sum() for point in found]
+    assert special.ndtri(exact) == pytest.approx(special.ndtri([0.5, 0.025, 0.975]), abs=0.03)
 
 
 def test_too_many_segments_are_refused(rng):

@@ -1,8 +1,9 @@
 """Effects within segments, pooled by a hierarchical model so that noise in a small segment isn't taken for news."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
@@ -10,13 +11,14 @@ from scipy import special
 
 from suite.ab.checks import FEWEST_PER_ARM
 from suite.ab.comparison.contrast import Contrast
-from suite.ab.comparison.engines import relative
-from suite.ab.comparison.scores import gap_variance
+from suite.ab.comparison.scores import gap_variance, plain_score
 from suite.ab.design import rule
 from suite.ab.design.options import Design
 from suite.ab.metrics import Metric
-from suite.ab.posteriors.hierarchy import Z95, Population, comparisons_of, prior_scales
+from suite.ab.posteriors.effects import Effects
+from suite.ab.posteriors.hierarchy import Z95, Population, comparisons_of
 from suite.conjugate import Beta
+from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted, listing, shown
 from suite.core.names import Label
@@ -25,6 +27,9 @@ from suite.core.progress import tracked
 from suite.core.saving import Stored
 
 BORROWED_OBSERVATIONS = 10  # A segment's variance is steadied by so many observations' worth of the overall one.
+MOST_BORROWED = 4  # Times the segment's own variance, for a quantile, whose variance differs widely between segments.
+OUTCOMES = np.array(["worse", "undecided", "better"])
+ENDS = ("", "_low", "_high")
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +47,7 @@ def estimates(
 ) -> tuple[pd.DataFrame, list[Check]]:
     """Each segment's own difference and its variance, and a caution about the segments that lack an arm."""
     control, rows, lacking = design.arms[0], [], {}
-    for segments, total in zip(parts, totals, strict=True):
+    for segments, total in tracked(list(zip(parts, totals, strict=True)), "Measuring the segments"):
         overall = total.pooled.variance or 1e-20
         for arm in design.arms[1:]:
             for segment, metric in segments.items():
@@ -50,7 +55,10 @@ def estimates(
                     lacking[segment] = True
                     continue
                 base, treated = metric.arms[control], metric.arms[arm]
-                spreads = [_steadied(metric, x, overall) for x in (control, arm)]
+                borrowed = overall
+                if total.quantile is not None and (own := max(base.variance, treated.variance)):
+                    borrowed = min(overall, MOST_BORROWED * own)
+                spreads = _steadied(metric, control, borrowed), _steadied(metric, arm, borrowed)
                 variance = gap_variance(spreads[0], base.n, spreads[1], treated.n)
                 rows.append(
                     {
@@ -62,8 +70,8 @@ def estimates(
                         "mean": treated.mean,
                         "mean_control": base.mean,
                         "raw_difference": (gap := treated.mean - base.mean),
-                        "raw_low": gap - Z95 * np.sqrt(variance),
-                        "raw_high": gap + Z95 * np.sqrt(variance),
+                        "raw_low": gap - Z95 * variance**0.5,
+                        "raw_high": gap + Z95 * variance**0.5,
                         "variance": variance,
                         "variance_control": variance / (1 + spreads[1] / treated.n * base.n / spreads[0]),
                         "own": metric,
@@ -90,74 +98,72 @@ def pool(
     column: str, raw: pd.DataFrame, totals: Sequence[Metric], design: Design, fitted: Posterior | None
 ) -> tuple[Segmentation, list[Check]]:
     """Pool the ``estimates``. Each hierarchy's mean and spread come from a grid, unless PyMC has ``fitted`` them."""
-    (group, names), rng, populations = comparisons_of(raw), np.random.default_rng(design.seed), []
+    (group, names), rng = comparisons_of(raw), np.random.default_rng(design.seed)
+    columns, by_name = {name: raw[name].to_numpy() for name in raw.columns}, {total.name: total for total in totals}
+    comparisons, figures, outcomes = Counter(columns["metric"]), np.empty((len(raw), 7)), np.empty(len(raw), int)
+    means, spreads = [], []
     for at in tracked(range(len(names)), "Pooling the segments"):
-        own = raw[["raw_difference", "variance"]].to_numpy()[group == at].T
+        places = np.flatnonzero(group == at)
+        rows = {name: values[places] for name, values in columns.items()}
+        total, own = by_name[rows["metric"][0]], (rows["raw_difference"], rows["variance"])
         if fitted is None:
-            populations.append(Population.fit(own[0], own[1], rng))
+            mean, spread = (population := Population.fit(*own)).draws(rng)
         else:
             mean, spread = fitted["segment_mean"][:, at], fitted["segment_spread"][:, at]
-            populations.append(Population(mean, spread, prior_scales(*own)[0]))
-    draws = {name: np.column_stack([getattr(x, name) for x in populations]) for name in ("mean", "spread")}
+            population = Population.of_draws(mean, spread, *own)
+        means.append(mean)
+        spreads.append(spread)
+        effects = population.effects(*own)
+        better = effects.chance_of_sign(-1 if total.name in design.lower_is_better else 1)
+        figures[places] = np.column_stack([effects.differences(), _lifts(rows, effects, total), better])
+        outcomes[places] = _outcomes(rows, better, total, design, comparisons[total.name])
+    draws = {"mean": np.column_stack(means), "spread": np.column_stack(spreads)}
     posterior = Posterior.from_draws(draws, {"effect": names}, chains=fitted.draws.sizes["chain"] if fitted else 1)
-    comparisons = raw.groupby("metric")["arm"].transform("size")
-    pooled = [
-        _pooled_row(row, populations[at], count, design, rng)
-        for row, at, count in zip(raw.itertuples(), group, comparisons, strict=True)
-    ]
-    table = pd.concat([raw.drop(columns=["variance", "variance_control", "own"]), pd.DataFrame(pooled)], axis=1)
-    for total in totals:  # The model is normal, but a metric that is never negative can't lose more than everything.
-        if total.is_rate or total.pooled.low >= 0:
-            rows, lifts = table["metric"] == total.name, ["lift", "lift_low", "lift_high"]
-            table.loc[rows, lifts] = table.loc[rows, lifts].clip(lower=-1)
-    return Segmentation(column, table, posterior), _harmed(column, table, totals, design)
+    headings = [*(name + end for name in ("difference", "lift") for end in ENDS), "p_beats_control"]
+    pooled = pd.DataFrame(figures, columns=headings).assign(outcome=OUTCOMES[outcomes + 1])
+    table = pd.concat([raw.drop(columns=["variance", "variance_control", "own"]), pooled], axis=1)
+    return Segmentation(column, table, posterior), _harmed(column, table[outcomes < 0], totals, design)
 
 
-def _harmed(column: str, table: pd.DataFrame, totals: Sequence[Metric], design: Design) -> list[Check]:
-    """A caution for segments that are worse off under an arm that looks better overall."""
-    found = []
-    for total in totals:
-        sign, base = -1 if total.name in design.lower_is_better else 1, total.arms[design.arms[0]].mean
-        worse = table[(table["metric"] == total.name) & (table["outcome"] == "worse")]
-        found += [
-            f"{arm} is worse on {total.name} where {column} is {listing(rows['segment'], 8)}."
-            for arm, rows in worse.groupby("arm", sort=False)
-            if sign * (total.arms[arm].mean - base) > 0
-        ]
-    return [Check("harmed_segments", False, " ".join(found))] if found else []
+def _lifts(rows: Mapping[str, Array], effects: Effects, total: Metric) -> Array:
+    share = rows["variance_control"] / rows["variance"]  # Of what the effect doesn't explain, the control's noise.
+    noise = rows["variance_control"] * (1 - share) + [metric.level_variance for metric in rows["own"]]
+    lifts = effects.lifts(rows["mean_control"] + share * rows["raw_difference"], share, noise)
+    # The model is normal, but a metric that is never negative can't lose more than everything.
+    return np.maximum(lifts, -1) if total.is_rate or total.pooled.low >= 0 else lifts
 
 
-def _pooled_row(
-    row: Any, population: Population, comparisons: int, design: Design, rng: np.random.Generator
-) -> dict[str, object]:
-    effect, positive = population.effect(row.raw_difference, row.variance, rng)
-    share = row.variance_control / row.variance  # Of what the effect doesn't explain, this was the control's noise.
-    base = rng.normal(
-        row.mean_control + share * (row.raw_difference - effect),
-        np.sqrt(row.variance_control * (1 - share) + row.own.level_variance),
-    )
-    sign = -1 if row.metric in design.lower_is_better else 1
-    better = positive if sign > 0 else 1 - positive
-    threshold = float(rule.critical_score(rule.information(row.n, row.n_control), comparisons, design.planned))
-    outcome = "undecided"
-    if min(row.n, row.n_control) >= FEWEST_PER_ARM:
-        if _stands_alone(row, sign, threshold, design):
-            outcome = "better" if sign * row.raw_difference > 0 else "worse"
-        elif min(better, 1 - better) <= special.ndtr(-threshold):
-            outcome = "better" if better > 0.5 else "worse"
-    levels = [0.5, 0.025, 0.975]
-    return {
-        **dict(zip(("difference", "difference_low", "difference_high"), np.quantile(effect, levels), strict=True)),
-        **dict(zip(("lift", "lift_low", "lift_high"), np.quantile(relative(base + effect, base), levels), strict=True)),
-        "p_beats_control": better,
-        "outcome": outcome,
-    }
+def _outcomes(rows: Mapping[str, Array], better: Array, total: Metric, design: Design, comparisons: int) -> Array:
+    """1 where a segment is better off, -1 where it is worse off, and otherwise 0."""
+    informed = np.array(list(map(rule.information, rows["n"].tolist(), rows["n_control"].tolist())))
+    thresholds = total.critical_score(design, informed, comparisons)
+    enough = np.minimum(rows["n"], rows["n_control"]) >= FEWEST_PER_ARM
+    outcomes = np.sign(better - 0.5) * (enough & (np.minimum(better, 1 - better) <= special.ndtr(-thresholds)))
+    leaning = np.sign(rows["raw_difference"]) * (-1 if total.name in design.lower_is_better else 1)
+    open_ = enough & (outcomes != leaning) & (abs(rows["raw_difference"]) >= Z95 * np.sqrt(rows["variance"]))
+    if open_.any():
+        pair = replace(design, arms=(design.arms[0], rows["arm"][0]), prior=Beta(1, 1), lift_prior=None)
+        for at in np.flatnonzero(open_):
+            if _stands_alone(rows["own"][at], pair, int(leaning[at] > 0), thresholds[at]):
+                outcomes[at] = leaning[at]
+    return np.asarray(outcomes)
 
 
-def _stands_alone(row: Any, sign: int, threshold: float, design: Design) -> bool:
+def _stands_alone(metric: Metric, pair: Design, leader: int, threshold: float) -> bool:
     """Whether the segment's own data settles it, by the evidence that a verdict would ask for."""
-    if abs(row.raw_difference) < Z95 * np.sqrt(row.variance):
-        return False
-    pair = replace(design, arms=(design.arms[0], row.arm), prior=Beta(1, 1), lift_prior=None)
-    leader = int(sign * row.raw_difference > 0)
-    return Contrast(row.own, pair).evidence(leader, 1 - leader) >= threshold
+    if (metric.is_binary or metric.summarised) and abs(plain_score(metric, *pair.arms)) < threshold:
+        return False  # The evidence is never more than this score, which needs no integral.
+    return Contrast(metric, pair).evidence(leader, 1 - leader) >= threshold
+
+
+def _harmed(column: str, worse: pd.DataFrame, totals: Sequence[Metric], design: Design) -> list[Check]:
+    """A caution for segments that are ``worse`` off under an arm that looks better overall."""
+    segments: dict[tuple[str, Label], list[Label]] = {}
+    for name, arm, segment in zip(worse["metric"], worse["arm"], worse["segment"], strict=True):
+        segments.setdefault((name, arm), []).append(segment)
+    by_name, found = {total.name: total.arms for total in totals}, []
+    for (name, arm), harmed in segments.items():
+        sign = -1 if name in design.lower_is_better else 1
+        if sign * (by_name[name][arm].mean - by_name[name][design.arms[0]].mean) > 0:
+            found.append(f"{arm} is worse on {name} where {column} is {listing(harmed, 8)}.")
+    return [Check("harmed_segments", False, " ".join(found))] if found else []

@@ -2,31 +2,33 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
-import scipy
 from scipy import special
 
+from suite.ab.posteriors.curves import WIDEST_SCORE, through
 from suite.conjugate.posteriors import StudentPosterior
 from suite.core.arrays import Array
+from suite.core.compiled import kernel, sparing
 from suite.data import Tally
 
-WIDEST_SCORE = 8.2  # Beyond this many standard deviations a double can't tell a probability from 1.
 PSEUDO_COUNT = 0.5
 UNSEEN_REACH = 2.6  # The unseen tail is put at the extreme of a sample this many times the arm's size.
 LEAST_KEPT = 0.1  # Of the distance from a widened mean to the values' bound. An arm of zeros keeps some width.
 AMPLE_FREEDOM = 200  # From here on, Student's t is within 1% of the normal.
+SCORE_STEP = 0.3
+MOST_KNOTS = 100  # In each tail, which takes about 30.
+STRONGEST_TILT = 60.0
+GROUP_WIDTH = 0.5  # In logits of a value's place between the lowest and the highest.
+GROUPS = 101  # So the outermost begin 1e-11 of the range from its ends.
 
 
 class Bootstrap:
     """The Bayesian bootstrap of a mean, interpolated between its quantiles ``means`` at normal ``scores``."""
 
     def __init__(self, means: Array, scores: Array) -> None:
-        rising = np.ones(len(means), dtype=bool)
-        for series in (means, scores):  # Far out, rounding leaves ties.
-            rising[1:] &= series[1:] > np.maximum.accumulate(series)[:-1]
-        self._means, self._scores = means[rising], scores[rising]
-        self._score = scipy.interpolate.PchipInterpolator(self._means, self._scores)
-        self._mean = scipy.interpolate.PchipInterpolator(self._scores, self._means)
+        self.curve = through(means, scores)
 
     @classmethod
     def widened(cls, values: Tally, pooled: Tally, freedom: float) -> Bootstrap:
@@ -50,11 +52,10 @@ class Bootstrap:
         return cls(means, scores)
 
     def cdf(self, x: Array) -> Array:
-        low, high = self._means[[0, -1]]
-        return np.where(x < low, 0, np.where(x > high, 1, special.ndtr(self._score(np.clip(x, low, high)))))
+        return np.asarray(special.ndtr(self.curve.scores(x)))
 
     def at(self, score: Array) -> Array:
-        return np.asarray(self._mean(np.clip(score, *self._scores[[0, -1]])))
+        return self.curve.at(score)
 
 
 def padded(values: Tally, pooled: Tally) -> tuple[Array, Array]:
@@ -63,7 +64,7 @@ def padded(values: Tally, pooled: Tally) -> tuple[Array, Array]:
     ends = pooled.ends(round(pooled.n / (UNSEEN_REACH * values.n)))
     if ends[0] == ends[1]:  # Nearly every value is the same, and the rare others are all that there is to miss.
         ends = pooled.ends(1)
-    return np.append(atoms, ends), np.append(weights, [PSEUDO_COUNT, PSEUDO_COUNT])
+    return np.concatenate((atoms, ends)), np.concatenate((weights, (PSEUDO_COUNT, PSEUDO_COUNT)))
 
 
 def saddlepoint(values: Array, weights: Array) -> tuple[Array, Array]:
@@ -72,27 +73,99 @@ def saddlepoint(values: Array, weights: Array) -> tuple[Array, Array]:
     The mean is below t exactly when a sum of Gamma(weight) x (value - t) is negative. That sum's cumulants are known,
     so Barndorff-Nielsen's r* gives the normal score of t.
     """
-    centre = float(values @ weights / weights.sum())
-    (below, low), (above, high) = _tail(centre - values, weights), _tail(values - centre, weights)
-    return np.concatenate([centre - below[::-1], centre + above]), np.concatenate([-low[::-1], high])
+    values, weights = np.array(values, dtype=float), np.array(weights, dtype=float)
+    size = sparing(_condense, len(values))(values, weights)
+    found = np.empty((2, 2 * MOST_KNOTS))
+    first, last = sparing(_tilt, 30 * size)(values[:size], weights[:size], found)
+    return found[0, first:last], found[1, first:last]
 
 
-def _tail(deviations: Array, weights: Array) -> tuple[Array, Array]:
-    """Points above the mean and their normal scores. Tilting the weights yields both, with no equation to solve."""
-    top = deviations.max()
-    y = deviations / top
+@kernel
+def _condense(values: Array, weights: Array) -> int:
+    """Replace each group of close values by two with the same three moments, in place. Gives how many are left.
 
-    def tilted(strength: Array) -> tuple[Array, Array, Array]:
-        divisor = (1 - y) + np.exp(-strength)[:, None] * y
-        harmonic = (weights / divisor).sum(axis=1) / weights.sum()
-        point = (weights / divisor) @ y / (harmonic * weights.sum())
-        divisor *= harmonic[:, None]
-        root = np.sqrt(np.maximum(2 * np.log(divisor) @ weights, 1e-300))
-        curvature = ((y - point[:, None]) / divisor) ** 2 @ weights
-        return point, root, -np.expm1(-strength) * harmonic * np.sqrt(curvature)
+    A tilt has its pole beyond one end of the range, so a group is narrow compared with its distance from either end.
+    """
+    low, high = values[0], values[0]
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    if low == high:
+        return len(values)
+    groups = np.zeros((GROUPS, 6))  # The number of members, the first of them, and the moments about that one.
+    for at in range(len(values)):
+        odds = min(max((values[at] - low) / (high - values[at]), 1e-99), 1e99)
+        group = int(min(max(np.log(odds) / GROUP_WIDTH + GROUPS / 2, 0.0), GROUPS - 1.0))
+        if not groups[group, 0]:
+            groups[group, 1] = values[at]
+        groups[group, 0] += 1
+        term, gap = weights[at], (values[at] - groups[group, 1]) / (high - low)
+        for power in range(4):
+            groups[group, 2 + power] += term
+            term *= gap
+    size = 0
+    for group in range(GROUPS):
+        if groups[group, 2] > 0:
+            weight = groups[group, 2]
+            mean, square, cube = groups[group, 3] / weight, groups[group, 4] / weight, groups[group, 5] / weight
+            variance = square - mean * mean
+            values[size], weights[size] = groups[group, 1] + (high - low) * mean, weight
+            if variance > 1e-12 * square:
+                lean = (cube - mean * (3 * variance + mean * mean)) / variance / 2
+                far = lean + math.copysign(math.sqrt(lean * lean + variance), lean)
+                near = -variance / far
+                values[size + 1], weights[size + 1] = values[size] + (high - low) * far, weight * near / (near - far)
+                values[size], weights[size] = values[size] + (high - low) * near, weight * far / (far - near)
+                size += 1
+            size += 1
+    return size
 
-    coarse = np.geomspace(0.01 / np.sqrt(max(weights @ y**2, 1)), 60, 40)
-    wanted = np.arange(0.15, WIDEST_SCORE + 0.6, 0.3)
-    strengths = np.unique(np.exp(np.interp(np.log(wanted), np.log(tilted(coarse)[1]), np.log(coarse))))
-    point, root, standardised = tilted(strengths)
-    return point * top, root + np.log(standardised / root) / root
+
+@kernel
+def _tilt(values: Array, weights: Array, found: Array) -> tuple[int, int]:
+    """Fill a stretch of ``found`` with points and their scores. Tilting the weights yields both, with no solving."""
+    total, offset = 0.0, 0.0
+    for at in range(len(values)):
+        total, offset = total + weights[at], offset + weights[at] * (values[at] - values[0])
+    offset /= total
+    y, first, last = np.empty(len(values)), MOST_KNOTS, MOST_KNOTS
+    for side in range(-1, 2, 2):
+        top, squares = 0.0, 0.0
+        for at in range(len(y)):
+            y[at] = side * (values[at] - values[0] - offset)
+            top = max(top, y[at])
+        for at in range(len(y)):
+            y[at] /= top
+            squares += weights[at] * y[at] * y[at]
+        strength = min(SCORE_STEP / 2 / np.sqrt(squares), 1.0)
+        for knot in range(MOST_KNOTS):
+            tilt, rest = -np.expm1(-strength), np.exp(-strength)
+            mean, squares, logs = _tilted(y, weights, tilt, rest)
+            harmonic = 1 + tilt * mean / total
+            root = np.sqrt(max(2 * (logs + total * np.log1p(tilt * mean / total)), 1e-300))
+            spread = max(squares - mean * mean / total, 1e-300)
+            place = MOST_KNOTS + knot if side > 0 else MOST_KNOTS - 1 - knot
+            first, last = min(first, place), max(last, place + 1)
+            found[0, place] = values[0] + (offset + side * top * mean / total / harmonic)
+            found[1, place] = side * (root + np.log(tilt * np.sqrt(spread) / harmonic / root) / root)
+            if root > WIDEST_SCORE + SCORE_STEP or strength == STRONGEST_TILT:
+                break
+            # Nearby, the root grows as this power of the strength.
+            power = strength * rest * tilt * spread / harmonic / (root * root)
+            strength = min(strength * np.exp(min(np.log1p(SCORE_STEP / root) / power, 2.0)), STRONGEST_TILT)
+    return first, last
+
+
+@kernel
+def _tilted(y: Array, weights: Array, tilt: float, rest: float) -> tuple[float, float, float]:
+    """The weighted sums of y / d, its square and log(d), where d = 1 - tilt x y, and ``rest`` is 1 - tilt."""
+    first, second, logs = 0.0, 0.0, 0.0
+    for at in range(len(y)):
+        x = tilt * y[at]
+        if abs(x) < 0.01:  # The series is quicker than the log, and keeps the digits that a large count needs.
+            divisor, log = 1 - x, -x * (1 + x * (1 / 2 + x * (1 / 3 + x * (1 / 4 + x * (1 / 5 + x * (1 / 6))))))
+        else:
+            divisor = 1 - x if y[at] < 1 else rest
+            log = np.log(divisor)
+        ratio = y[at] / divisor
+        first, second, logs = first + weights[at] * ratio, second + weights[at] * ratio * ratio, logs + weights[at] * log
+    return first, second, logs
