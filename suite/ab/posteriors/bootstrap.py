@@ -167,5 +167,9 @@ def _tilted(y: Array, weights: Array, tilt: float, rest: float) -> tuple[float, 
             divisor = 1 - x if y[at] < 1 else rest
             log = np.log(divisor)
         ratio = y[at] / divisor
-        first, second, logs = first + weights[at] * ratio, second + weights[at] * ratio * ratio, logs + weights[at] * log
+        first, second, logs = (
+            first + weights[at] * ratio,
+            second + weights[at] * ratio * ratio,
+            logs + weights[at] * log,
+        )
     return first, second, logs

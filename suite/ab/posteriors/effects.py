@@ -13,7 +13,7 @@ TOLERANCE = 1e-3  # Of a quantile's normal score, before a last step of Newton's
 MOST_TRIES = 50
 REACH = 30  # No quantile lies more of the mixture's standard deviations than this from its mean.
 NEGLIGIBLE = 5e-4  # Fieller's method is out by no more than the chance that the base has the other sign.
-LATTICE = 2584, 1597  # Neighbours in Fibonacci's series spread points evenly over a square.
+LATTICE = 4093, 1884  # The size and the stride of a Korobov lattice, which spreads its points evenly over a cube.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +26,8 @@ class Effects:
 
     def chance_of_sign(self, sign: int) -> Array:
         """Each segment's chance that its effect has this sign."""
-        return np.minimum((self.weights * special.ndtr(sign * self.centres / np.sqrt(self.variances))).sum(axis=1), 1)
+        chances = special.ndtr(sign * self.centres / np.sqrt(self.variances))
+        return np.asarray(np.minimum((self.weights * chances).sum(axis=1), 1))
 
     def differences(self) -> Array:
         """The quantiles at ``LEVELS``, a row per segment."""
@@ -43,7 +44,7 @@ class Effects:
         found = np.empty((len(level), len(LEVELS)))
         rows = Effects(self.weights[clear], self.centres[clear], self.variances[clear])
         found[clear] = rows._ratios((sign * bases)[clear], (sign * share)[clear], noise[clear])
-        for row in np.flatnonzero(~clear):
+        for row in np.flatnonzero(~clear).tolist():
             found[row] = self._on_lattice(row, level[row, 0], share[row, 0], noise[row, 0])
         return found
 
@@ -86,5 +87,5 @@ class Effects:
 def _lattice() -> tuple[Array, Array, Array]:
     """For each point, a share that picks the normal, and two normal scores."""
     size, stride = LATTICE
-    at = np.arange(size)
-    return at * 2**0.5 % 1, special.ndtri((at + 0.5) / size), special.ndtri((at * stride % size + 0.5) / size)
+    places, own, other = (np.outer(stride ** np.arange(3), np.arange(size)) % size + 0.5) / size
+    return places, special.ndtri(own), special.ndtri(other)

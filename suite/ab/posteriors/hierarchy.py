@@ -16,11 +16,11 @@ from suite.core.arrays import Array
 MEAN_PRIOR_SCALE = 100
 EXTRA_SCALES = np.array([0, 4, 16, 64, 256])  # A segment strays by one of these, beyond the common spread.
 SHARES = np.array([0.95, 0.0375, 0.0095, 0.0024, 0.0006])  # They fall as a Cauchy distribution's tail does.
-FEWEST_LINES, LINES_FOR_ONE = 24, 110  # A few segments can leave several narrow modes, and many leave one.
+FEWEST_LINES, LINES_FOR_ONE = 30, 150  # A few segments can leave several narrow modes, and many leave one.
 MOST_PASSES = 10
-SETTLED = 0.2  # The grid is kept once its lines are this close, in probability, to the quantiles that they aim at.
+SETTLED = 0.12  # The grid is kept once its lines are this close, in probability, to the quantiles that they aim at.
 BLOCK = 64  # Segments at a time, which keeps the arrays in the processor's cache.
-ALIKE = 0.7  # Priors whose log variances are this close give an effect one normal between them.
+ALIKE = 0.5  # Priors whose log variances are this close give an effect one normal between them.
 Z95 = float(special.ndtri(0.975))
 
 
@@ -116,7 +116,7 @@ def _levels(segments: int) -> Array:
 
 
 def _middles(lines: Array) -> Array:
-    return np.asarray(lines[1:] + lines[:-1]) / 2
+    return np.asarray((lines[1:] + lines[:-1]) / 2)
 
 
 def _densities(x: Array, noise: Array, mean: Array, spread: Array) -> tuple[Array, Array]:
@@ -135,7 +135,8 @@ def _densities(x: Array, noise: Array, mean: Array, spread: Array) -> tuple[Arra
 def _cell_masses(x: Array, noise: Array, width: float, means: Array, spreads: Array) -> Array:
     """The posterior probability of each cell between these lines: spreads in rows, and means in columns."""
     mean, spread = _middles(means), _middles(spreads)
-    logs = -2 * np.log1p((spread[:, None] / width) ** 2 / 3) - (mean / MEAN_PRIOR_SCALE) ** 2 / 2  # A half-t, with 3.
+    half_t = -2 * np.log1p((spread / width) ** 2 / 3)  # With 3 degrees of freedom.
+    logs = half_t[:, None] - (mean / MEAN_PRIOR_SCALE) ** 2 / 2
     for start in range(0, len(x), BLOCK):
         terms, divided = _densities(x[start : start + BLOCK], noise[start : start + BLOCK], mean, spread)
         logs += divided + np.log(terms.sum(axis=0)) @ np.ones(terms.shape[-1])
