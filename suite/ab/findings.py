@@ -2,18 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from suite.ab.comparison.contrast import Contrast
+from suite.ab.comparison.contrast import Contrast, spelled_change
 from suite.ab.comparison.engines import relative
 from suite.ab.comparison.segments import Segmentation
 from suite.ab.design.options import Design
 from suite.ab.metrics import Metric
 from suite.ab.posteriors.means import draw_means, shared_level, variable_names
 from suite.ab.verdict.decision import Verdict
+from suite.ab.verdict.scorecard import outcomes
 from suite.core.checks import Check
 from suite.core.errors import NotApplicable
 from suite.core.names import Label
@@ -46,6 +48,20 @@ class Findings:
         return {metric.name: metric.variance_saved for metric in self.metrics}
 
     @property
+    def waiting(self) -> dict[str, int]:
+        """For each metric, the units that don't count yet because their window is still open."""
+        return {metric.name: sum(metric.waiting.values()) for metric in self.metrics}
+
+    @cached_property
+    def _cells(self) -> list[dict[str, Any]]:
+        """The treatments' rows, each with its outcome on the scorecard."""
+        rows = [row for row in self.rows if row["arm"] != self.control]
+        if self.verdict.outcome == "invalid":
+            return [row | {"outcome": "invalid"} for row in rows]
+        found = outcomes(self.metrics, self.design, self.checks)
+        return [row | {"outcome": found[row["metric"], row["arm"]]} for row in rows]
+
+    @property
     def segments(self) -> pd.DataFrame:
         """A row per metric, arm and segment, with the raw and the pooled effect."""
         if self.segmentation is None:
@@ -54,6 +70,16 @@ class Findings:
         if self.verdict.outcome == "invalid":
             segments["outcome"] = "invalid"
         return segments
+
+
+def scorecard_grid(found: Findings) -> dict[str, list[tuple[str, str]]]:
+    """By metric, each treatment's cell in words, and its outcome."""
+    metrics, grid = {metric.name: metric for metric in found.metrics}, dict[str, list[tuple[str, str]]]()
+    for cell in found._cells:
+        name, outcome = cell["metric"], cell["outcome"]
+        effect = spelled_change(cell, metrics[name], name in found.by_difference)
+        grid.setdefault(name, []).append((effect if outcome == "undecided" else f"{effect} {outcome}", outcome))
+    return grid
 
 
 def contrasts(

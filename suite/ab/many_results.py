@@ -11,7 +11,7 @@ import pandas as pd
 from scipy import special
 
 from suite.ab.checks import ALARM
-from suite.ab.comparison.contrast import spelled_effect, spelled_loss
+from suite.ab.comparison.contrast import spelled_change, spelled_loss
 from suite.ab.plots import funnel
 from suite.ab.posteriors.means import describe
 from suite.ab.result import ExperimentResult
@@ -142,9 +142,11 @@ class ManyResults(Result):
             Section("Verdicts", "Winners come first. The lift and the risk are the leading arm's.", self._table()),
         ]
         looks = "One planned look" if first.design.planned else "A sequential test"
+        if first.design.final_size:
+            looks += f" with a final size of {first.design.final_size:,} units"
         method = {
             "Model": describe(first.metrics[0], first.design),
-            "Rule": f"{looks}, for each experiment on its own.",
+            "Rule": f"{looks}, at an alpha of {first.design.alpha:g} for each experiment on its own.",
         }
         return Page("Experiments", self._answer(), sections, self.checks, method)
 
@@ -153,5 +155,4 @@ def _leading_effect(result: ExperimentResult) -> str:
     if result.verdict.leader == result.control:
         return ""
     row, metric = next(row for row in result.rows if row["arm"] == result.verdict.leader), result.metrics[0]
-    by_difference = metric.name in result.by_difference
-    return spelled_effect(row, metric, by_difference)[0] + " points" * (by_difference and metric.is_rate)
+    return spelled_change(row, metric, metric.name in result.by_difference)

@@ -76,7 +76,39 @@ class Metric(Stored):
 
     def critical_score(self, design: Design, informed: Array | float, comparisons: int) -> Array:
         """The z score that a difference must reach, among so many comparisons."""
-        return rule.critical_score(informed, comparisons, design.planned)
+        return rule.critical_score(informed, comparisons, design.planned, design.alpha, self.progress(design))
+
+    @cached_property
+    def units(self) -> int:
+        """The units that count so far, in all arms, with a value or without."""
+        return sum(values.n + values.missing for values in self.arms.values())
+
+    def final_size(self, design: Design) -> int | None:
+        """The design's, unless the values keep growing: then no number of units bounds what can be learned."""
+        return None if self.growing else design.final_size
+
+    def is_final(self, design: Design) -> bool:
+        """Whether it has a final size, and has reached it."""
+        return 0 < (self.final_size(design) or 0) <= self.units
+
+    def progress(self, design: Design) -> float | None:
+        """The share of the final size's information so far. Under a ramp, that of the treatment furthest from 1."""
+        if (final := self.final_size(design)) is None:
+            return None
+        if not design.ramp and self.period_counts is None:
+            return self.units / final
+        periods = [{arm: values.n + values.missing for arm, values in self.arms.items()}]
+        if self.period_counts is not None:
+            periods = [dict(zip(self.arms, row, strict=True)) for row in self.period_counts.sum(axis=2).tolist()]
+
+        def informed(sizes: Mapping[Label, float], arm: Label) -> float:
+            return rule.information(sizes.get(arm, 0), sizes.get(design.arms[0], 0))
+
+        shares = []
+        for arm in design.arms[1:]:
+            rates = [informed(stage, arm) / sum(stage.values()) for stage in design.ramp or periods]
+            shares.append(rule.progress_of_ramp(sum(informed(x, arm) for x in periods), self.units, final, rates))
+        return min(shares) if self.units <= final else max(shares)
 
     def freedom_of(self, arm: Label) -> float:
         """The degrees of freedom of the arm's standard error."""

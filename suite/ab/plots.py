@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from suite.ab.findings import Findings
-from suite.core.errors import NotApplicable
-from suite.core.figures import GREY, canvas, colour, name_rows, short
+from suite.ab.findings import Findings, scorecard_grid
+from suite.ab.metrics import Metric
+from suite.core.errors import NotApplicable, shown
+from suite.core.figures import GREY, WIDTH, canvas, colour, name_rows, short
 from suite.core.names import match
 
 if TYPE_CHECKING:
@@ -18,6 +20,9 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MOST_ROWS = 40
+MOST_CELLS = 200, 12  # A scorecard's rows and columns.
+CELL_COLOURS = {"better": ("#c6e9d7", "#0f4d35"), "worse": ("#f8d0d3", "#861623")}  # Of the ground and the text.
+PLAIN_CELL = "#f1f3f5", "#52606d"
 OUTCOME_COLOURS = {
     "winner": colour(2),
     "undecided": "#c9d0d8",
@@ -38,11 +43,11 @@ def _intervals(axis: Axes, values: pd.DataFrame, heights: ArrayLike, **style: An
     axis.errorbar(middle, heights, xerr=np.abs([middle - low, high - middle]), fmt="o", **style)
 
 
-def effects(result: Findings) -> Figure:
+def effects(result: Findings, metrics: Sequence[Metric]) -> Figure:
     """A panel per metric."""
     summary, shown_arms = pd.DataFrame(result.rows), min(len(result.design.arms) - 1, MOST_ROWS)
-    with canvas(len(result.metrics), height=1.1 + 0.3 * shown_arms) as (figure, axes):
-        for axis, metric in zip(axes, result.metrics, strict=True):
+    with canvas(len(metrics), height=1.1 + 0.3 * shown_arms) as (figure, axes):
+        for axis, metric in zip(axes, metrics, strict=True):
             rows = summary[summary["metric"] == metric.name].iloc[1:].nsmallest(MOST_ROWS, "expected_loss").sort_index()
             columns, scale, text = _effect(result, metric.name)
             _intervals(axis, rows[columns] * scale, range(len(rows)), linewidth=2.5, markersize=8)
@@ -58,6 +63,40 @@ def effects(result: Findings) -> Figure:
             axis.set(xlabel=text)
             axis.set_title(short(result.design.title(metric.name), 70) + " (lower is better)" * lower, loc="left")
     return figure
+
+
+def scorecard(result: Findings) -> Figure:
+    """A row per metric and a column per treatment, coloured by outcome."""
+    from matplotlib.colors import to_rgb
+
+    design, grid = result.design, scorecard_grid(result)
+    names, arms = list(grid)[: MOST_CELLS[0]], design.arms[1 : 1 + MOST_CELLS[1]]
+    width = max(0.7 * WIDTH, 3 + 1.2 * len(arms))
+    with canvas(height=1.1 + 0.28 * len(names), width=width) as (figure, (axis,)):
+        grounds = np.zeros((len(names), len(arms), 3))
+        for y, name in enumerate(names):
+            for x, (text, outcome) in enumerate(grid[name][: len(arms)]):
+                ground, ink = CELL_COLOURS.get(outcome, PLAIN_CELL)
+                grounds[y, x] = to_rgb(ground)
+                axis.text(x, y, text, ha="center", va="center", color=ink, fontsize=9, in_layout=False)
+        edges = np.arange(len(arms) + 1) - 0.5, np.arange(len(names) + 1) - 0.5
+        axis.pcolormesh(*edges, grounds, edgecolors="white", linewidth=1.5)
+        name_rows(
+            axis, [short(design.title(x), 34) + " (lower is better)" * (x in design.lower_is_better) for x in names], 60
+        )
+        axis.set_xticks(range(len(arms)), [short(arm, 14) for arm in arms])
+        axis.tick_params(length=0, labeltop=True, labelbottom=False)
+        axis.spines[:].set_visible(False)
+        note = f"Change against {short(result.control)}. Plain cells are undecided. Higher is better unless marked."
+        if (len(names), len(arms)) != (len(grid), len(design.arms) - 1):
+            note += f"\nOnly the first {len(names)} metrics and {len(arms)} treatments are shown."
+        figure.supxlabel(note, fontsize=8, color=GREY)
+    return figure
+
+
+def replayed(result: Findings) -> list[str]:
+    """The metrics that have a history."""
+    return [] if result.history is None or result.history.empty else list(result.history["metric"].unique())
 
 
 def forest(result: Findings, metric: str) -> Figure:
@@ -82,9 +121,12 @@ def forest(result: Findings, metric: str) -> Figure:
 
 def history(result: Findings, metric: str) -> Figure:
     """The effect with its band, the chance of beating the control, and a strip of verdicts."""
-    if result.history is None:
-        raise NotApplicable("This result has no history. Pass time='column' to ab.analyze.")
-    metric = match(metric, result.history["metric"].unique(), "metric")
+    metric = match(metric, [x.name for x in result.metrics], "metric")
+    if result.history is None or metric not in replayed(result):
+        raise NotApplicable(
+            f"This result has no history of {shown(metric)}. Pass time='column' to ab.analyze. From a warehouse, only "
+            "metrics with a window have one."
+        )
     table = result.history[result.history["metric"] == metric]
     columns, scale, text = _effect(result, metric)
     with canvas(3, height=1.9) as (figure, (effect, chance, strip)):
@@ -103,9 +145,11 @@ def history(result: Findings, metric: str) -> Figure:
         effect.set_title(short(metric, 60), loc="left")
         chance.set(ylabel="chance of beating\nthe control", ylim=(-0.03, 1.03))
         for outcome, days in table.drop_duplicates("day").groupby("outcome"):
-            strip.scatter(days["day"], np.zeros(len(days)), marker="s", color=OUTCOME_COLOURS[outcome], label=outcome)
+            shade = OUTCOME_COLOURS.get(str(outcome), GREY)
+            strip.scatter(days["day"], np.zeros(len(days)), marker="s", color=shade, label=outcome)
         strip.set_yticks([0], ["verdict"])
-        strip.legend(loc="center left", bbox_to_anchor=(1, 0.5))
+        if strip.collections:
+            strip.legend(loc="center left", bbox_to_anchor=(1, 0.5))
         for axis in (effect, chance):
             axis.sharex(strip)
             axis.tick_params(labelbottom=False)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
     from suite.core._pymc import pm
 
+MOST_PRINTED = 40  # Rows of the summary. A longer one would be cut short, so the scorecard's grid stands in for it.
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ExperimentResult(Findings, Result):
@@ -35,7 +37,7 @@ class ExperimentResult(Findings, Result):
         rows: The rows of ``summary()``, as dicts.
         by_difference: The metrics whose control may be zero, so that a lift means little.
         source: Where the data came from, for the report.
-        history: The summary and the outcome as of each day, if ``time`` was given.
+        history: The summary and the outcome as of each day, with ``time``, for the metrics that can be replayed.
         segmentation: The segments' table and draws, if ``by`` was given.
         fitted: The sampler's or the user's draws, if the summary rests on them.
 
@@ -71,6 +73,24 @@ class ExperimentResult(Findings, Result):
             row for x in contrasts(self.metrics, self.design, self.by_difference, self.fitted, level) for row in x.rows
         ]
 
+    def scorecard(self) -> pd.DataFrame:
+        """Each treatment's outcome on each metric. The chance of any false finding among them is at most ``alpha``.
+
+        So a cell needs more evidence than the verdict, which rests on one metric.
+
+        Returns:
+            A row per metric and treatment, with the ``lift``, the ``lift_low`` and ``lift_high`` ends of its own 95%
+            interval, and the ``outcome``: 'better', 'worse' or 'undecided', or 'invalid' if the verdict is. Higher is
+            taken as better, except for the metrics in ``lower_is_better``.
+
+        Examples:
+            >>> from suite import ab
+            >>> counts = {"bought": {"A": (100, 1000), "B": (170, 1000)}, "left": {"A": (50, 1000), "B": (52, 1000)}}
+            >>> ab.from_counts(counts).scorecard()["outcome"].tolist()
+            ['better', 'undecided']
+        """
+        return pd.DataFrame(self._cells, columns=["metric", "arm", "lift", "lift_low", "lift_high", "outcome"])
+
     @cached_property
     def posterior(self) -> Posterior:
         """Draws of each metric's mean in each arm, and of each other arm's lift (as ``<metric>_lift``)."""
@@ -100,7 +120,11 @@ class ExperimentResult(Findings, Result):
 
     def plot(self) -> Figure:
         """Each arm's effect on each metric, with its 95% interval."""
-        return plots.effects(self)
+        return plots.effects(self, self.metrics)
+
+    def plot_scorecard(self) -> Figure:
+        """The scorecard as a coloured grid, for the first 200 metrics and 12 treatments."""
+        return plots.scorecard(self)
 
     def plot_segments(self, metric: str | None = None) -> Figure:
         """A forest plot of raw and pooled effects, for the 40 largest segments and the first 6 arms.
@@ -127,7 +151,7 @@ class ExperimentResult(Findings, Result):
             A Matplotlib figure.
 
         Raises:
-            NotApplicable: If the analysis had no ``time``.
+            NotApplicable: If the analysis had no ``time``, or the metric can't be replayed.
             SuiteError: If the metric is unknown.
         """
         return plots.history(self, metric or self.metrics[0].name)
@@ -135,11 +159,20 @@ class ExperimentResult(Findings, Result):
     def _headline(self) -> str:
         return self.verdict.text + failures(self.checks, "\n! ")
 
+    @property
+    def _prints_grid(self) -> bool:
+        return len(self.rows) > MOST_PRINTED and len(self.metrics) > 1
+
     def _table(self) -> pd.DataFrame:
-        return page.readable(self)
+        return page.readable_scorecard(self) if self._prints_grid else page.readable(self)
+
+    def __repr__(self) -> str:
+        if not self._prints_grid:
+            return super().__repr__()
+        return f"{self._headline()}\n{page.scorecard_legend(self)}\n{self._table().to_string(index=False)}"
 
     def _page(self) -> Page:
-        return page.page(self, self.posterior)
+        return page.page(self)
 
     def _state(self) -> State:
         return {name: value for name, value in super()._state().items() if name != "_model"}

@@ -27,12 +27,17 @@ _NUMERIC = re.compile(r"[-+<>]?[\d.,]+(e[-+]\d+)?%?( to .*)?|")
 
 @dataclass(frozen=True)
 class Section:
-    """A heading, a paragraph, a table and figures by caption. A table's index is shown if it has a name."""
+    """A heading, a paragraph, a table and figures by caption. A table's index is shown if it has a name.
+
+    ``shades`` colours the table's cells, row by row: each is 'good', 'bad', 'neutral' or ''.
+    """
 
     title: str
     text: str = ""
     table: pd.DataFrame | None = None
     figures: Mapping[str, Figure] = field(default_factory=dict)
+    shades: Sequence[Sequence[str]] = ()
+    most_rows: int = MOST_ROWS
 
 
 @dataclass(frozen=True)
@@ -65,8 +70,8 @@ class Page:
         return as_path(path)
 
 
-def _grid(table: pd.DataFrame) -> dict[str, object]:
-    head = table.head(MOST_ROWS).reset_index(drop=not any(table.index.names), allow_duplicates=True)
+def _grid(table: pd.DataFrame, most_rows: int) -> dict[str, object]:
+    head = table.head(most_rows).reset_index(drop=not any(table.index.names), allow_duplicates=True)
     rows = [[cell(value) for value in row] for row in head.astype(object).to_numpy().tolist()]
     numeric = [all(_NUMERIC.fullmatch(row[i]) for row in rows) for i in range(head.shape[1])]
     return {"header": list(head.columns), "rows": rows, "numeric": numeric, "left_out": len(table) - len(head)}

@@ -27,11 +27,11 @@ def threshold_times(factor):
 
 
 def every_look_is_planned(patch):
-    patch.setattr(rule, "critical_score", lambda informed, count, planned: CRITICAL_SCORE(informed, count, True))
+    patch.setattr(rule, "critical_score", lambda informed, count, *_: CRITICAL_SCORE(informed, count, True))
 
 
 def arms_share_no_threshold(patch):
-    patch.setattr(rule, "critical_score", lambda informed, count, planned: CRITICAL_SCORE(informed, 1, planned))
+    patch.setattr(rule, "critical_score", lambda informed, count, *rest: CRITICAL_SCORE(informed, 1, *rest))
 
 
 def intervals_are_of_80_percent(patch):

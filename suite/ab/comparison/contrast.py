@@ -88,9 +88,11 @@ class Contrast:
         root = np.sqrt(np.maximum(centre**2 - (1 - curve) * (middle**2 - reach**2), 0))
         return np.asarray((centre + np.sign(scores) * root) / (1 - curve))
 
+    def information(self, arm: int, other: int) -> float:
+        return rule.information(*(self.metric.size(self.design.arms[position]) for position in (arm, other)))
+
     def threshold(self, arm: int, other: int, comparisons: int) -> float:
-        sizes = (self.metric.size(self.design.arms[position]) for position in (arm, other))
-        return float(self.metric.critical_score(self.design, rule.information(*sizes), comparisons))
+        return float(self.metric.critical_score(self.design, self.information(arm, other), comparisons))
 
     def evidence(self, arm: int, other: int) -> float:
         """The z score of one arm over another. The data alone must agree, so that no prior can make a winner."""
@@ -151,6 +153,11 @@ def spelled_effect(row: Mapping[str, Any], metric: Metric, by_difference: bool) 
         return [percent(row[f"lift{end}"]) for end in ("", "_low", "_high")]
     values = [row[f"difference{end}"] * (100 if metric.is_rate else 1) for end in ("", "_low", "_high")]
     return ["+" * (value > 0) + number(float(f"{value:.3g}")) for value in values]
+
+
+def spelled_change(row: Mapping[str, Any], metric: Metric, by_difference: bool) -> str:
+    """A row's effect alone, with its unit."""
+    return spelled_effect(row, metric, by_difference)[0] + " points" * (by_difference and metric.is_rate)
 
 
 def spelled_loss(loss: float, metric: Metric, percent_sign: str = "%") -> str:

@@ -8,8 +8,9 @@ from typing import Any, ClassVar, Self, TypeAlias, TypedDict, TypeGuard, TypeVar
 
 from suite.ab.design.control import find_control
 from suite.ab.design.lift_prior import LiftPrior
+from suite.ab.design.rule import ERROR_RATE
 from suite.conjugate import Beta
-from suite.core.arguments import fraction, non_negative
+from suite.core.arguments import fraction, non_negative, whole
 from suite.core.errors import SuiteError, TooLarge, counted, listing, shown, unknown
 from suite.core.names import Label, as_list, candidates, match, option
 from suite.core.random import Seed, seed_of
@@ -19,7 +20,7 @@ Call = TypeVar("Call", bound=Callable[..., object])
 Split: TypeAlias = Mapping[Any, float] | Mapping[Any, Mapping[Any, float]] | None  # A Mapping's keys are invariant.
 MAX_ARMS = 200
 ENGINES = ("quadrature", "pymc")
-DEFAULTS = {"planned": False, "lower_is_better": (), "higher_is_better": (), "engine": ENGINES[0]}  # Or else None.
+DEFAULTS = {"planned": False, "alpha": ERROR_RATE, "lower_is_better": (), "higher_is_better": (), "engine": ENGINES[0]}
 
 
 class Options(TypedDict, total=False):
@@ -28,6 +29,9 @@ class Options(TypedDict, total=False):
     Attributes:
         control: The arm to measure against. The default is told from the arms' names.
         planned: True if this is the only look, at a size fixed in advance. The default allows any number of looks.
+        final_size: The units in all arms together at which the test is to end, fixed in advance, as by
+            ``ab.plan(..., looks="any")``. Any number of looks is allowed, and fewer units are needed than by default.
+        alpha: How often equal arms may get a winner, or a scorecard a false finding.
         split: The planned share of each arm, which is equal by default. With ``time=``, also ``{first_day: shares}``.
         lower_is_better: Names of metrics, or True for the first.
         higher_is_better: Names of guardrails that may rise freely.
@@ -41,6 +45,8 @@ class Options(TypedDict, total=False):
 
     control: Label
     planned: bool
+    final_size: int | None
+    alpha: float
     split: Split
     lower_is_better: bool | str | Sequence[str]
     higher_is_better: bool | str | Sequence[str]
@@ -95,7 +101,7 @@ class Design(Stored):
     inherited: tuple[str, ...] = ()
     among: Mapping[str, str] = field(default_factory=dict)
     engine: str = ENGINES[0]
-    alpha: float = 0.05
+    alpha: float = ERROR_RATE
     final_size: int | None = None
     ramp: tuple[Mapping[Label, float], ...] = ()
 
@@ -123,6 +129,28 @@ def refuse_unknown(options: Options) -> None:
     for name in ("split", "guardrails"):
         if not isinstance(options.get(name) or {}, Mapping):
             raise SuiteError(f"{name} must be a dict of names and numbers, not {shown(options.get(name))}.")
+    _stopping(options)
+
+
+def error_rate(alpha: object) -> float:
+    """A checked ``alpha``."""
+    if (rate := fraction(alpha, "alpha")) > 0.5:
+        raise SuiteError(
+            f"alpha is how often equal arms may get a winner, so it can be at most 0.5, not {shown(alpha)}. For "
+            f"{100 * rate:g}% confidence, give {1 - rate:g}."
+        )
+    return rate
+
+
+def _stopping(options: Options) -> tuple[float, int | None]:
+    """The checked ``alpha`` and ``final_size``."""
+    size = options.get("final_size")
+    if size is not None and options.get("planned"):
+        raise SuiteError(
+            f"final_size={shown(size)} allows any number of looks, and planned=True (--planned) only one. Give one "
+            "or the other."
+        )
+    return error_rate(options.get("alpha", ERROR_RATE)), None if size is None else whole(size, "final_size", 2)
 
 
 def design_of(arms: Sequence[Label], metrics: Sequence[str], options: Options) -> Design:
@@ -150,6 +178,7 @@ def design_of(arms: Sequence[Label], metrics: Sequence[str], options: Options) -
     prior, equivalence = options.get("prior"), options.get("equivalence")
     if prior is not None and not isinstance(prior, Beta | LiftPrior):
         raise SuiteError(f"prior must be a conjugate.Beta or an ab.LiftPrior, not a {type(prior).__name__}.")
+    alpha, final_size = _stopping(options)
     return Design(
         arms=(control, *(arm for arm in arms if arm != control)),
         seed=seed_of(options.get("rng")),
@@ -166,6 +195,8 @@ def design_of(arms: Sequence[Label], metrics: Sequence[str], options: Options) -
         prior=prior if isinstance(prior, Beta) else Beta(1, 1),
         lift_prior=prior if isinstance(prior, LiftPrior) else None,
         engine=option(options.get("engine") or ENGINES[0], ENGINES, "engine"),
+        alpha=alpha,
+        final_size=final_size,
     )
 
 

@@ -8,8 +8,10 @@ import numpy as np
 
 from suite.ab.comparison.contrast import Contrast, spelled_loss
 from suite.ab.design import rule
+from suite.ab.verdict import outlook
 from suite.ab.verdict.guardrails import directions, objections, taken_as_gains
 from suite.core.checks import Check
+from suite.core.errors import listing
 from suite.core.names import Label
 from suite.core.saving import Saveable
 
@@ -91,21 +93,24 @@ def decide(contrasts: Sequence[Contrast], checks: Sequence[Check]) -> Verdict:
         answer = f"{arms[0]} wins on {name}, with {first.standing(0)}. {first.effect(treatments[0])}."
     else:
         outcome, answer = "undecided", f"{_standing(first, leader)} {first.effect(treatments[0])}."
-    contests = [first.contest(leader, 0)] if leader else [first.contest(0, arm) for arm in treatments]
-    evidence, threshold = min(contests, key=lambda contest: contest[0] - contest[1])
+    pairs = [(leader, 0)] if leader else [(0, arm) for arm in treatments]
+    contests = {pair: first.contest(*pair) for pair in pairs}
+    closest = min(pairs, key=lambda pair: contests[pair][0] - contests[pair][1])
+    evidence, threshold = contests[closest]
     if outcome == "undecided":
-        opening = "No winner" if design.planned else "No winner yet"
-        if evidence >= rule.critical_score(1, len(treatments), planned=True):
-            opening += ": the lead is too small for a test that allows daily looks"
+        opening = outlook.opening(first, evidence)
         if first.metric.is_binary and evidence <= 0 < first.comparison.best[leader] - 0.6:
             opening += ": the data show no lead, so these figures rest on the prior"
         answer = f"{opening}. {answer}"
     if outcome in ("equivalent", "undecided"):  # Either could be read as leave to ship.
         broken = {arm: objections(contrasts, arm, proven_only=True) for arm in sorted(treatments)}
         answer += "".join(f" But {arms[arm]} {text}." for arm, text in broken.items() if text)
+    answer += outlook.progress(first)
+    if outcome == "undecided":
+        answer += outlook.still_needed(first, *closest)
     if design.control_assumed:
         answer = f"{arms[0]} is taken as the control; if it isn't, name one with control= (--control). {answer}"
-    winner, stated = arms[leader] if outcome == "winner" else None, _rule(first, evidence, threshold)
+    winner, stated = arms[leader] if outcome == "winner" else None, _rule(contrasts, evidence, threshold)
     tied = tuple(arms[arm] for arm in ties)
     return Verdict(winner, outcome, arms[leader], float(loss[leader]), evidence, threshold, answer, stated, tied)
 
@@ -118,10 +123,15 @@ def _standing(first: Contrast, leader: int) -> str:
     )
 
 
-def _rule(first: Contrast, evidence: float, threshold: float) -> str:
-    design = first.design
-    stated = rule.describe(len(design.arms) - 1, design.planned)
+def _rule(contrasts: Sequence[Contrast], evidence: float, threshold: float) -> str:
+    first, design = contrasts[0], contrasts[0].design
+    stated = rule.describe(len(design.arms) - 1, design.planned, design.alpha, first.metric.final_size(design))
     stated += f" That takes a z score of {threshold:.2f} here, and the leader has {evidence:,.2f}."
+    if design.final_size and (growing := [x.metric.name for x in contrasts if x.metric.growing]):
+        stated += (
+            f" The final size doesn't apply to {listing(growing, 5)}, where a unit's value can still change after it "
+            "is counted, so the open-ended rule does. To use the final size, give such a metric a window."
+        )
     if design.guardrails:
         stated += " A treatment must also be shown to stay within each guardrail."
     if design.equivalence:

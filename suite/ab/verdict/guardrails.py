@@ -30,7 +30,8 @@ def _objection(contrast: Contrast, arm: int, proven_only: bool) -> str:
             f"can't be held to a loss of {100 * tolerated:g}% in {name}, which is 0 throughout both arms. Wait for "
             "some events, or drop that guardrail"
         )
-    state = "breaks" if best < -tolerated else "is not yet shown to stay within"
+    yet = "" if contrast.metric.is_final(design) else " yet"
+    state = "breaks" if best < -tolerated else f"is not{yet} shown to stay within"
     hint = f". If a fall is a gain, add lower_is_better=[{name!r}] (--lower-is-better)" * (unstated and best < 0)
     return f"{state} the guardrail of a {100 * tolerated:g}% loss: {contrast.unaided.effect(arm)}{hint}"
 

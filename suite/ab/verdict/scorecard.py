@@ -1,0 +1,42 @@
+"""Every treatment's outcome on every metric, with false findings controlled over the whole grid."""
+
+from collections.abc import Sequence
+
+from suite.ab.checks import _fewest, _unevenly_missing
+from suite.ab.comparison.contrast import Contrast
+from suite.ab.design.options import Design
+from suite.ab.metrics import Metric
+from suite.core.checks import Check
+from suite.core.errors import shown
+from suite.core.names import Label
+
+
+def outcomes(metrics: Sequence[Metric], design: Design, checks: Sequence[Check]) -> dict[tuple[str, Label], str]:
+    """'better', 'worse' or 'undecided' by metric and treatment, by Holm's step-down on the design's rule.
+
+    Alpha is shared among the cells that are still undecided. Until the first false finding, those include every cell
+    with no effect, so it must pass the threshold for at least that many, at whichever look it comes.
+    """
+    found = {(metric.name, arm): "undecided" for metric in metrics for arm in design.arms[1:]}
+    leads: dict[tuple[Contrast, int], tuple[float, str]] = {}
+    for metric in metrics:
+        if arms := _comparable(metric, design, checks):
+            contrast = Contrast(metric, design)
+            for arm in arms:
+                leads[contrast, arm] = max((contrast.evidence(arm, 0), "better"), (contrast.evidence(0, arm), "worse"))
+    left = len(found)
+    while passed := [(x, arm) for (x, arm), (evidence, _) in leads.items() if evidence >= x.threshold(arm, 0, left)]:
+        for contrast, arm in passed:
+            found[contrast.metric.name, design.arms[arm]] = leads.pop((contrast, arm))[1]
+        left -= len(passed)
+    return found
+
+
+def _comparable(metric: Metric, design: Design, checks: Sequence[Check]) -> list[int]:
+    """The treatments on which the checks would allow a verdict, were this the metric that decides."""
+    if metric.pooled.missing and metric.name not in design.among and _unevenly_missing(metric):
+        return []
+    if any(check.name == "missing_values_among" and shown(metric.name) in check.message for check in checks):
+        return []
+    enough = [at for at, arm in enumerate(design.arms) if metric.size(arm) >= _fewest(metric)]
+    return enough[1:] if 0 in enough else []
