@@ -14,7 +14,7 @@ from suite.ab.comparison import scores
 from suite.ab.comparison.contrast import Contrast
 from suite.ab.design import rule
 from suite.ab.posteriors import bootstrap
-from suite.ab.reduction import covariates, experiment
+from suite.ab.reduction import allocation, regression
 from tests.ab import simulated
 from tests.ab.simulated import covers, from_values, judged, margin
 from tests.breaking import fails_when
@@ -67,7 +67,7 @@ def rows_are_independent(patch):
 
 
 def periods_are_pooled(patch):
-    patch.setattr(experiment.Experiment, "_periods", lambda *_: None)
+    patch.setattr(allocation.Allocation, "is_constant", True)
 
 
 def the_level_is_certain(patch):
@@ -75,7 +75,7 @@ def the_level_is_certain(patch):
 
 
 def nothing_is_adjusted(patch):
-    patch.setattr(covariates, "FEWEST_PER_COVARIATE", 10**9)
+    patch.setattr(regression, "FEWEST_PER_COVARIATE", 10**9)
 
 
 def rare(share, runs):

@@ -8,11 +8,9 @@ import pandas as pd
 import pytest
 
 from suite import SuiteError, ab
-from suite.data import Wanted, tally
+from suite.ab.reduction import observations
 from suite.data.sources.partitions import Streamed
-from suite.data.statistics import quantile
-from suite.data.table import engine, partitioned
-from suite.data.table.partitioned import open_parts
+from suite.data.table import engine
 from tests.ab import simulated
 from tests.optional import optional
 
@@ -96,7 +94,7 @@ def test_marks_and_dates_are_decided_for_the_whole_table():
 
 
 def test_a_unit_is_the_same_whether_a_partition_stores_it_as_an_integer_or_a_float(monkeypatch):
-    monkeypatch.setattr(partitioned, "SHUFFLED_ROWS", 4)
+    monkeypatch.setattr(observations, "PIECE_ROWS", 4)
     first = simulated.rows([1, 2, 4], [3, 5, 9], user=range(6))
     second = simulated.rows([2, 2, 1], [7, 5, 1], user=[0, 1, np.nan, 3, 4, 5])
     parts = [first, second, first[:2].assign(y=None)]
@@ -135,7 +133,6 @@ def test_a_task_takes_one_thread_and_its_share_of_the_workers_memory(monkeypatch
 def test_a_quantile_is_exact():
     rng = np.random.default_rng(0)
     x = rng.permutation([*(1e9 + rng.normal(size=700)), *-rng.lognormal(size=200), *[0] * 101])
-    with open_parts(dd.from_pandas(pd.DataFrame({"x": x}), 2), Wanted(numbers=["x"])) as table:
-        values = tally(table, value := table.number("x"), [])[()]
-        for share in (0.1, 0.25, 0.9):
-            assert quantile(table, value, "source", values, share) == np.quantile(x, share, method="inverted_cdf")
+    frame = dd.from_pandas(simulated.rows(x, x), 3)
+    found = ab.analyze(frame, "arm", ["p10(y)", "p25(y)", "p90(y)"]).summary()["mean"]
+    assert list(found[::2]) == pytest.approx(np.quantile(x, [0.1, 0.25, 0.9]), rel=1e-15)

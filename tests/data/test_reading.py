@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from suite import SuiteError
-from suite.data import Tally, Wanted, read_frame, tally
+from suite import ab
+from suite.data import Tally, Wanted, read_frame
 from suite.data.sources import text
-from suite.data.table.query import open_table
+from suite.data.statistics import Tallies
 
 CLEAN = "arm,value\nA,1.5\nB,1234.25\nA,\nB,-3\n"
 
@@ -150,27 +151,28 @@ def test_any_labels_survive_a_csv_file(tmp_path_factory, labels):
     ],
 )
 def test_dates_as_people_write_them(spellings):
-    with open_table(pd.DataFrame({"day": spellings}), Wanted(["day"])) as table:
-        assert table.days("day")[1] == [date(2024, 3, 2), date(2024, 3, 14)]
+    assert days_of(spellings) == [date(2024, 3, 2), date(2024, 3, 14)]
+
+
+def days_of(spellings, **options):
+    rows = pd.DataFrame({"day": spellings}).merge(pd.DataFrame({"arm": ["A", "B"], "y": [0, 1]}), how="cross")
+    return list(ab.analyze(rows, "arm", "y", time="day", **options).history["day"].drop_duplicates().dt.date)
 
 
 def test_unclear_dates_are_refused():
-    with open_table(
-        pd.DataFrame({"a": ["01/02/2024", "02/02/2024"], "b": ["2024-01-01", "March"]}), Wanted(["a", "b"])
-    ) as table:
-        with pytest.raises(SuiteError, match="could be 2024-02-01 or 2024-01-02"):
-            table.days("a")
-        assert table.days("a", dayfirst=True)[1][0] == date(2024, 2, 1)
-        with pytest.raises(SuiteError, match="Row 1 .*'March'"):
-            table.days("b")
+    with pytest.raises(SuiteError, match="could be 2024-02-01 or 2024-01-02"):
+        days_of(["01/02/2024", "02/02/2024"])
+    assert days_of(["01/02/2024", "02/02/2024"], dayfirst=True)[0] == date(2024, 2, 1)
+    with pytest.raises(SuiteError, match="Row 2 .*'March'"):
+        days_of(["2024-01-01", "March"])
 
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=2), st.sampled_from([0, 1e9]), st.integers(0, 10))
 def test_tallies_add_and_agree_with_numpy(values, offset, cut):
     x = np.array(values) + offset
-    with open_table(pd.DataFrame({"x": [*x, None]}), Wanted(numbers=["x"])) as table:
-        streamed = tally(table, table.number("x"), [])[()]
-    for found in (streamed, Tally.of(x[:cut]) + Tally.of([*x[cut:], np.nan])):
+    grouped = Tallies.total([Tallies.of(np.array([7.0, *x, np.nan]), np.array([0, 1, 1, len(x) + 2]))]).split()
+    assert list(grouped) == [0, 2]
+    for found in (grouped[2], Tally.of(x[:cut]) + Tally.of([*x[cut:], np.nan])):
         assert (found.n, found.missing, found.low, found.high) == (len(x), 1, x.min(), x.max())
         assert found.mean == pytest.approx(x.mean(), abs=1e-6)
         assert found.variance == pytest.approx(x.var(ddof=1), rel=1e-5, abs=1e-6)

@@ -86,7 +86,7 @@ def _arranged(cells: Array, count: int) -> tuple[Array, Array]:
 def _taken(values: Array, order: Array, empty: float, cap: float) -> Array:
     out = np.empty(len(order))
     for i in range(len(order)):
-        x = float(values[order[i]])
+        x = np.float64(values[order[i]])
         x = cap if x > cap else x
         out[i] = x if x == x else empty
     return out

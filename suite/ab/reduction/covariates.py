@@ -135,7 +135,7 @@ class Adjuster:
         """
         (found,) = yield [Request(view, self._moments, Moments.total)]
         sizes = found.sizes.reshape(-1, view.arms)
-        adjustment = fitted(found.scatter, sizes.sum(axis=0), int(sizes.sum()) - np.count_nonzero(sizes), name)
+        adjustment = fitted(found.scatter, sizes.sum(axis=0), int(sizes.sum() - np.count_nonzero(sizes)), name)
         predicted = (found.means[:, :-1] @ adjustment.slopes).reshape(sizes.shape)
         centres = (sizes * predicted).sum(axis=1) / np.maximum(sizes.sum(axis=1), 1)
         return partial(self._adjusted, np.array(adjustment.slopes, float), centres.repeat(view.arms)), adjustment

@@ -38,7 +38,7 @@ from suite.core.parts import Parts
 from suite.data.parsing.times import DAY
 from suite.data.table.engine import open_engine
 
-PIECE_ROWS = 2**20  # Starting a query takes as long as it then needs for 200,000 rows.
+LARGER_PIECES = 4  # Than those of plain rows, since a query takes time to start.
 EVER, SINCE = Term("count", events=Selection(start=None)), Term("count", events=Selection(end=2**62))
 
 
@@ -182,7 +182,7 @@ def of_events(question: Question, exposures: Table, events: Table) -> Observatio
     ]
     size = exposures.outline.size + events.outline.size
     fold = partial(_queried, Plan(exposed.folding.terms, calendar, daily), exposed.folding)
-    return exposed.observations(*folded(tables, pieces_for(size, PIECE_ROWS), fold), size)
+    return exposed.observations(*folded(tables, pieces_for(size / LARGER_PIECES), fold), size)
 
 
 def _queried(plan: Plan, folding: Folding, tables: list[Arrays]) -> tuple[Block, Census]:

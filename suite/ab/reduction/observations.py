@@ -85,8 +85,8 @@ def anonymous(question: Question, *tables: Table) -> list[Check]:
     return [Check("missing_units", False, f"{counted(count, 'row')} with no {question.unit} left out.")] * bool(count)
 
 
-def pieces_for(rows: int, each: int = PIECE_ROWS) -> int:
-    return max(min(math.ceil(rows / each), MOST_PIECES), 1)
+def pieces_for(rows: float) -> int:
+    return max(min(math.ceil(rows / PIECE_ROWS), MOST_PIECES), 1)
 
 
 def folded(
