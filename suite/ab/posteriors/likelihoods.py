@@ -135,7 +135,7 @@ def _log_gap(values: Tally, unit: float) -> tuple[float, float, float]:
         return 0, 0, 0
     atoms, weights = above.atoms()
     ratios = atoms / above.mean
-    return above.n, np.log(above.mean / unit), weights @ (ratios - 1 - np.log(ratios)) / above.n
+    return above.n, np.log(above.mean / unit), float(weights @ (ratios - 1 - np.log(ratios))) / above.n
 
 
 def _log_shape(gap: Array) -> Array:

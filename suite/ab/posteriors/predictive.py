@@ -71,7 +71,7 @@ def _misfits(
     for at in np.unique([0, *tested]):
         if _is_extreme(above := shares[:, at + 1 :].sum(axis=1)):
             seen, typical = (f"{number(100 * share)}%" for share in (above[0], np.median(above[1:])))
-            yield f"the share above {number(edges[at])}", seen, typical
+            yield f"the share above {number(float(edges[at]))}", seen, typical
 
 
 def _edges(values: Tally, whole: bool) -> Array:
