@@ -5,7 +5,7 @@ import numpy as np
 from suite import ab
 
 # No rule asks for less than 1.96, or 3.02 among twenty cells, and no evidence exceeds the plain z score.
-HOPELESS, HOPELESS_AMONG_TWENTY = 1.5, 2.8
+HOPELESS, HOPELESS_AMONG_TWENTY = 1.5, 3.0
 
 
 def _watched(rng, rates, n, looks):

@@ -13,8 +13,8 @@ ERROR_RATE = 0.05
 EFFECT_SIZES = (0.03, 0.3)  # The mixture's normal priors on the difference, in pooled standard deviations.
 RESERVE = 0.025  # The share of alpha that is kept for looks past the final size.
 OVERWHELMING = 4  # A z score so far above the final threshold counts at any size. Chance gives one in a million.
-RUNGS = np.arange(8)
-SLOPES, BUDGETS = 0.4**RUNGS, 0.5**RUNGS  # Past the final size. The steepest serves small overshoots, and gets most.
+RUNGS = np.arange(16)  # With wider steps, the boundary would ripple, and more comparisons could lower it.
+SLOPES, BUDGETS = 0.65**RUNGS, 0.7**RUNGS  # Past the final size. The steepest serves small overshoots, and gets most.
 
 
 def information(n: float, other_n: float) -> float:
