@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.servers import postgres_programs, postgres_server
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -19,3 +21,12 @@ def shared():
     if not SHARED.is_dir():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("../shared is absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """The address of a PostgreSQL server that runs for these tests alone."""
+    if not (folder := postgres_programs()):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("PostgreSQL's initdb is not installed")
+    with postgres_server(folder) as address:
+        yield address

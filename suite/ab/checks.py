@@ -70,7 +70,7 @@ def missing_values(metrics: Sequence[Metric], design: Design) -> Check:
         + ")."
         for metric in gaps
     ]
-    uneven = [metric.name for metric in gaps if metric.name in _deciding(metrics, design) and _unevenly_missing(metric)]
+    uneven = [metric.name for metric in gaps if metric.name in _deciding(metrics, design) and unevenly_missing(metric)]
     if uneven:
         parts.append(
             f"The arms lose {listing(uneven)} at different rates, so what remains isn't comparable. If an empty cell "
@@ -83,7 +83,7 @@ def _deciding(metrics: Sequence[Metric], design: Design) -> set[str]:
     return {metrics[0].name, *design.guardrails}
 
 
-def _unevenly_missing(metric: Metric) -> bool:
+def unevenly_missing(metric: Metric) -> bool:
     whole = np.array([[(values.n, values.missing) for values in metric.arms.values() if values.n + values.missing]])
     return unevenly_lost(whole if metric.period_counts is None else metric.period_counts)
 
@@ -118,13 +118,13 @@ def dominant_value(metrics: Sequence[Metric]) -> Check:
 
 def sample_size(metrics: Sequence[Metric], design: Design) -> Check:
     """Too little data to judge the spread."""
-    small = [(metric, arm) for metric in metrics for arm in design.arms if metric.size(arm) < _fewest(metric)]
+    small = [(metric, arm) for metric in metrics for arm in design.arms if metric.size(arm) < fewest_for(metric)]
     if not small:
-        return Check("sample_size", True, f"Every arm has at least {min(map(_fewest, metrics))} observations.")
+        return Check("sample_size", True, f"Every arm has at least {min(map(fewest_for, metrics))} observations.")
     metric, arm = small[0]
     message = (
         f"Too little data: arm {shown(arm)} has {counted(metric.size(arm), 'observation')} of {metric.name}, and a "
-        f"verdict needs {_fewest(metric)}."
+        f"verdict needs {fewest_for(metric)}."
     )
     return Check("sample_size", False, message, any(metric.name in _deciding(metrics, design) for metric, _ in small))
 
@@ -136,7 +136,7 @@ def unused_prior(metrics: Sequence[Metric], design: Design) -> list[Check]:
     return [Check("prior", False, message)] if derived and design.prior != Beta(1, 1) else []
 
 
-def _fewest(metric: Metric) -> int:
+def fewest_for(metric: Metric) -> int:
     return FEWEST_CLUSTERS if metric.rows_per_unit >= FEWEST_PER_ARM else FEWEST_PER_ARM
 
 

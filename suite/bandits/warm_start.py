@@ -41,7 +41,8 @@ def from_experiment(result: object, metric: str | None, strategy: Strategy) -> t
             f"A bandit seeks high rewards, but lower is better for {shown(chosen.name)}. Analyse its opposite instead."
         )
     weighted = chosen.period_counts is not None and len(chosen.period_counts) > 1
-    if chosen.draws is not None or chosen.informative or chosen.variance_saved or chosen.from_binary or weighted:
+    own_model = chosen.draws is not None and not chosen.model
+    if own_model or chosen.informative or chosen.variance_saved or chosen.from_binary or weighted:
         raise NotApplicable(
             f"{shown(chosen.name)} is a ratio, is adjusted, is weighted by period or comes from your own model, so it "
             "isn't a record of rewards. Analyse the plain column, or use Bandit.from_history."

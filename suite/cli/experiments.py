@@ -1,13 +1,29 @@
 """``suite ab``."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Encoding, Json, Planned, Report, Seed, Sheet, finish, number, numbers, plain, protect
+from suite.cli.common import (
+    Alpha,
+    Encoding,
+    Json,
+    Planned,
+    Report,
+    Seed,
+    Sheet,
+    finish,
+    number,
+    numbers,
+    pairs,
+    plain,
+    protect,
+)
 from suite.core.errors import SuiteError
 from suite.core.files import file_of
 
@@ -16,6 +32,7 @@ if TYPE_CHECKING:
 
     from suite.ab import ExperimentResult
     from suite.ab.design.options import Options, Split
+    from suite.data import TableLike
 
 
 def _column(text: str, *names: str) -> Any:
@@ -23,14 +40,23 @@ def _column(text: str, *names: str) -> Any:
 
 
 def ab(
-    file: Annotated[Path, Argument(help="A CSV, TSV, gzip, Parquet or xlsx file.")],
+    file: Annotated[Path, Argument(help="A CSV, TSV, gzip, Parquet or xlsx file of rows, events or counts.")],
     arm: Annotated[str, _column("The column that names each row's arm.")],
     metric: Annotated[
-        list[str] | None, _column("A column, 'clicks/views' or 'sum(revenue)'. Repeat it; the first decides.")
+        list[str] | None,
+        _column("A column, 'clicks/views', 'sum(revenue)' or 'p95(ms)'. Repeat it; the first decides."),
+    ] = None,
+    metrics: Annotated[Path | None, Option(metavar="FILE.toml", help="A list of metrics, after any --metric.")] = None,
+    exposures: Annotated[Path | None, Option(metavar="FILE", help="Who saw which arm when, beside the events.")] = None,
+    until: Annotated[str | None, Option(metavar="TIME", help="With --exposures: when the data ends.")] = None,
+    database: Annotated[
+        str | None, Option(metavar="URL", help="An Ibis address. The file and --exposures then name its tables.")
     ] = None,
     control: Annotated[str | None, Option(metavar="ARM", help="The arm to measure against.")] = None,
     unit: Annotated[str | None, _column("What was randomised, such as a user id.")] = None,
     planned: Planned = False,
+    final_size: Annotated[int | None, Option(help="The planned units in all arms, with any number of looks.")] = None,
+    alpha: Alpha = "0.05",
     split: Annotated[
         list[str] | None, Option(metavar="[DAY:]ARM=SHARE", help="The planned split, if not equal, from that day on.")
     ] = None,
@@ -40,14 +66,17 @@ def ab(
     equivalence: Annotated[str | None, Option(metavar="LIFT", help="The lift below which nothing matters.")] = None,
     cap: Annotated[float | None, Option(metavar="QUANTILE", help="Cap at this quantile of nonzero values.")] = None,
     by: Annotated[str | None, _column("A column of segments.")] = None,
-    covariate: Annotated[list[str] | None, _column("A number from before the experiment.")] = None,
-    time: Annotated[str | None, _column("A column of dates, for the result day by day.")] = None,
+    covariate: Annotated[list[str] | None, _column("A number or a label from before the experiment.")] = None,
+    time: Annotated[str | None, _column("A column of dates or times, for the result day by day.")] = None,
     dayfirst: Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")] = None,
     successes: Annotated[str | None, _column("For a file of counts, with --trials.")] = None,
     trials: Annotated[str | None, _column("For a file of counts, with --successes.")] = None,
     experiment: Annotated[str | None, _column("For a file of many experiments.")] = None,
     learn_prior: Annotated[Path | None, Option(metavar="FILE", help="With --experiment: save a prior on lift.")] = None,
     prior: Annotated[Path | None, Option(metavar="FILE", help="A saved prior on lift, or a saved Beta.")] = None,
+    model: Annotated[
+        list[str] | None, Option(metavar="METRIC=MODEL", help="hurdle-lognormal, hurdle-gamma or negative-binomial.")
+    ] = None,
     engine: Annotated[str, Option(help="quadrature, or pymc for a summary from its sampler.")] = "quadrature",
     encoding: Encoding = None,
     sheet: Sheet = None,
@@ -56,11 +85,13 @@ def ab(
     report: Report = None,
 ) -> None:
     """Analyse an experiment and name its winner, if it has one."""
-    protect([file, prior], report, learn_prior)
+    protect([file, prior, metrics, exposures], report, learn_prior)
     table = file_of(file, encoding, sheet)
     options: Options = {
         "control": control,
         "planned": planned,
+        "final_size": final_size,
+        "alpha": number(alpha, "--alpha"),
         "split": _split(numbers(split, "--split"), bool(time)),
         "lower_is_better": lower_is_better or [],
         "higher_is_better": higher_is_better or [],
@@ -70,12 +101,16 @@ def ab(
         "engine": engine,
         "rng": seed,
     }
-    if bool(successes) != bool(trials) or bool(metric) == bool(trials):
-        raise SuiteError("Give --metric for a file of rows, or --successes and --trials for a file of counts.")
-    if (experiment or trials) and (unit or cap or by or covariate or time or len(metric or ()) > 1):
+    if bool(successes) != bool(trials) or bool(metric or metrics) == bool(trials):
         raise SuiteError(
-            "--unit, --cap, --by, --covariate, --time and a second --metric need the rows of one experiment."
+            "Give --metric or --metrics for a file of rows, or --successes and --trials for one of counts."
         )
+    of_one = {"--unit": unit, "--cap": cap, "--by": by, "--covariate": covariate, "--time": time, "--model": model}
+    of_one |= {"--metrics": metrics, "--exposures": exposures, "--until": until, "--database": database}
+    if (experiment or trials) and (
+        given := [*filter(of_one.get, of_one), *["a second --metric"] * (len(metric or ()) > 1)]
+    ):
+        raise SuiteError(f"{' and '.join(given)} need{'s' * (len(given) == 1)} the rows of one experiment.")
     if learn_prior and not experiment:
         raise SuiteError("--learn-prior needs a file of many experiments, and --experiment.")
     if experiment:
@@ -90,19 +125,38 @@ def ab(
         counts = suite.ab.from_counts(table, arm=arm, successes=successes, trials=trials, **options)
         show(counts, as_json, report)
     else:
-        result = suite.ab.analyze(
-            table,
-            arm,
-            metric or [],
-            unit=unit,
-            by=by,
-            covariates=covariate or (),
-            time=time,
-            dayfirst=dayfirst,
-            cap=cap,
-            **options,
-        )
+        with _tables(database, file, exposures) as (rows, exposed):
+            result = suite.ab.analyze(
+                rows,
+                arm,
+                [*(metric or ()), *filter(None, [metrics])],
+                unit=unit,
+                by=by,
+                covariates=covariate or (),
+                time=time,
+                exposures=exposed,
+                until=until,
+                dayfirst=dayfirst,
+                cap=cap,
+                models=pairs(model, "--model"),
+                encoding=encoding,
+                sheet=sheet,
+                **options,
+            )
         show(result, as_json, report)
+
+
+@contextmanager
+def _tables(
+    database: str | None, file: Path, exposures: Path | None
+) -> Iterator[tuple["TableLike", "TableLike | None"]]:
+    if database is None:
+        yield file, exposures
+        return
+    from suite.cli.databases import tables_in
+
+    with tables_in(database, [str(name) for name in (file, exposures) if name]) as tables:
+        yield tables[0], tables[1] if exposures else None
 
 
 def _split(shares: dict[str, float], timed: bool) -> "Split":
@@ -120,10 +174,14 @@ def _split(shares: dict[str, float], timed: bool) -> "Split":
 
 def experiment_data(result: "ExperimentResult") -> tuple[dict[str, object], list["pd.DataFrame"]]:
     """One experiment's result for programs, and its further tables for people."""
-    from suite.ab.page import readable_segments
+    from suite.ab.page import has_scorecard, readable_segments
 
     verdict = plain(result.verdict) | {"text": result.verdict.text}
     data, tables = {"summary": result.summary(), "verdict": verdict, "checks": result.checks}, []
+    if has_scorecard(result):
+        data["scorecard"] = result.scorecard()
+    if any(metric.waiting for metric in result.metrics):
+        data["waiting"] = result.waiting
     if any(result.variance_saved.values()):
         data["variance_saved"] = result.variance_saved
     if result.segmentation:

@@ -161,3 +161,10 @@ def segmented(rng, effects, n=1000):
     treated = np.repeat([0, 1], n * len(effects))
     rate = rng.uniform(0.05, 0.2, len(effects))[segment] + treated * np.asarray(effects)[segment]
     return pd.DataFrame({"arm": np.array(["A", "B"])[treated], "segment": segment, "y": rng.random(len(rate)) < rate})
+
+
+def loads(rng, lift, users=500):
+    """A row per page load. Users differ in their speed as much as their loads do, and in how many they make."""
+    user = np.arange(2 * users).repeat(1 + rng.poisson(rng.gamma(1, 8, 2 * users)))
+    y = np.exp(6 + rng.normal(0, 0.5, 2 * users)[user] + rng.normal(0, 0.5, len(user))) * (1 + lift * (user >= users))
+    return pd.DataFrame({"user": user, "arm": np.where(user < users, "A", "B"), "y": y})

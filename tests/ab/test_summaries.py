@@ -14,6 +14,7 @@ from suite.ab.metrics import Metric, moments
 from suite.ab.posteriors.means import arm_posteriors, describe
 from suite.ab.reduction.regression import fitted
 from tests.ab.test_cases import check
+from tests.optional import optional
 
 KINDS = {"plain": (), "ratio": ("denominator",), "adjusted": ("covariate",), "both": ("denominator", "covariate")}
 ENDS = ["difference", "difference_low", "difference_high", "lift", "lift_low", "lift_high"]
@@ -58,7 +59,7 @@ def test_summaries_agree_with_the_rows(kinds):
 
 @pytest.mark.parametrize("kinds", KINDS.values(), ids=KINDS)
 def test_summaries_agree_with_tea_tasting(kinds):
-    tea, rows = pytest.importorskip("tea_tasting"), users()
+    tea, rows = optional("tea_tasting"), users()
     metric = tea.RatioOfMeans("y", *(kind if kind in kinds else None for kind in ("denominator", "covariate")))
     theirs, ours = metric.analyze(rows, "A", "B", "arm"), ab.from_summary(summarised(rows, kinds)).rows[1]
     expected = [theirs.effect_size, theirs.effect_size_ci_lower, theirs.effect_size_ci_upper]

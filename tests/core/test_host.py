@@ -133,8 +133,8 @@ def test_a_temporary_folder_with_no_room_is_refused_by_name(tmp_path):
         """
 import resource, sys, tempfile
 from suite import SuiteError, ab
-from suite.data.table import staging
-staging.HELD_BYTES = 0
+from suite.core import spool
+spool.HELD_BYTES = 0
 def attempt():
     try:
         ab.analyze(sys.argv[1], 'arm', 'y')

@@ -8,9 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from suite import SuiteError
-from suite import ab
-from suite.data import Tally, Wanted, read_frame
+from suite import SuiteError, ab
+from suite.data import Tally, read_frame
 from suite.data.sources import text
 from suite.data.statistics import Tallies
 

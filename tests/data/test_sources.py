@@ -11,9 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from suite import SuiteError, ab, em, graphs, prob
+from suite.core import spool
 from suite.data import read_frame
 from suite.data.sources import text
-from suite.data.table import staging
 from tests.data.areas import rewritten, table, workbook
 
 CELLS = st.sampled_from(["a", "", "1.5", '13"', '"x,y"', '"two\nlines"', '"say ""no""\r\nnow"', '""', "é", 'a"b"c'])
@@ -75,7 +75,7 @@ def test_a_long_file_spills_and_gives_the_same_answer(tmp_path, monkeypatch):
     )
     frame.sort_values("arm").to_csv(path := tmp_path / "t.csv", index=False)
     monkeypatch.setattr(text, "BLOCK_BYTES", 5000)
-    monkeypatch.setattr(staging, "HELD_BYTES", 20_000)
+    monkeypatch.setattr(spool, "HELD_BYTES", 20_000)
     found = ab.analyze(path, "arm", "sum(y)", unit="user").summary()
     np.testing.assert_allclose(found["mean"], frame.groupby(["arm", "user"])["y"].sum().groupby("arm").mean())
 

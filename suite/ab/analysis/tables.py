@@ -1,13 +1,13 @@
 """The way in for an experiment's rows, or for its exposures and events."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import date
 from typing import Unpack
 
 from suite.ab.analysis.conclusion import conclude
 from suite.ab.analysis.history import day_by_day
-from suite.ab.design.events import EventMetric
+from suite.ab.design.metric_list import Given, MetricList
 from suite.ab.design.options import Design, Options, design_of, is_schedule, refuse_unknown, with_options
 from suite.ab.metrics import Metric
 from suite.ab.posteriors.ready import MODELS
@@ -15,13 +15,13 @@ from suite.ab.reduction import relations
 from suite.ab.reduction.allocation import stages_of
 from suite.ab.reduction.experiment import Experiment
 from suite.ab.reduction.opening import observed
-from suite.ab.reduction.question import Question, name_of
+from suite.ab.reduction.question import Question
 from suite.ab.result import ExperimentResult
 from suite.core.arguments import fraction, whole
 from suite.core.checks import Check
 from suite.core.errors import NotApplicable, SuiteError, shown
 from suite.core.files import Sheet, file_of, is_path
-from suite.core.names import as_list, candidates, label, match, option
+from suite.core.names import candidates, label, match, option
 from suite.data import TableLike
 
 MAX_METRICS = 1000
@@ -31,11 +31,11 @@ MAX_METRICS = 1000
 def analyze(
     table: TableLike,
     arm: str,
-    metrics: str | EventMetric | Sequence[str | EventMetric],
+    metrics: Given | Sequence[Given],
     *,
     unit: str | None = None,
     by: str | None = None,
-    covariates: str | EventMetric | Sequence[str | EventMetric] = (),
+    covariates: Given | Sequence[Given] = (),
     time: str | None = None,
     exposures: TableLike | None = None,
     until: str | date | float | None = None,
@@ -53,7 +53,8 @@ def analyze(
             warehouse are reduced where they are. With ``exposures``, it holds the events.
         arm: The column that names each row's arm.
         metrics: Columns, ratios such as 'clicks/views' or 'sum(clicks)/sum(views)', per-unit figures such as
-            'sum(revenue)' or 'count()', quantiles such as 'p95(load_ms)', or ``EventMetric`` objects. The first decides.
+            'sum(revenue)' or 'count()', quantiles such as 'p95(load_ms)', ``EventMetric`` objects, or the path of a TOML
+            file that lists metrics. The first decides.
         unit: The column of what was randomised. A unit's rows count as one observation.
         by: A column of segments.
         covariates: Columns of numbers or labels from before the experiment, which reduce the noise. With ``exposures``,
@@ -88,23 +89,24 @@ def analyze(
         'new'
     """
     refuse_unknown(options)
-    asked = _distinct(metrics)
-    if not asked:
-        raise SuiteError("Name at least one metric.")
-    asked += [label(x) for x in options.get("guardrails") or {} if not candidates(x, map(name_of, asked))]
-    names, size = list(map(name_of, asked)), options.get("final_size")
+    listed = MetricList.of(metrics, covariates)
+    options["guardrails"] = {**listed.settings["guardrail"], **(options.get("guardrails") or {})}
+    options["lower_is_better"] = listed.marked("lower_is_better", options.get("lower_is_better"))
+    options["higher_is_better"] = listed.marked("higher_is_better", options.get("higher_is_better"))
+    guarded = [label(x) for x in options["guardrails"] or {} if not candidates(x, listed.metrics)]
+    names, size = [*listed.metrics, *guarded], options.get("final_size")
     whole(len(names), "The number of metrics", 1, MAX_METRICS)
     question = Question(
         label(arm),
-        asked,
+        [*listed.metrics.values(), *guarded],
         None if unit is None else label(unit),
         None if by is None else label(by),
-        _distinct(covariates, asked),
+        [*listed.covariates.values()],
         None if time is None else label(time),
         dayfirst,
         until,
-        _caps(cap, names),
-        _models(models, names),
+        _caps(listed.settings["cap"], names) | _caps(cap, names),
+        _models(listed.settings["model"], names) | _models(models, names),
         None if size is None else whole(size, "final_size", 1),
     )
     if exposures is not None and is_path(exposures):
@@ -128,16 +130,6 @@ def analyze(
         segments = experiment.segments() if by else []
     result = conclude(measured, design, checks, allocation.check() if allocation else None, by, segments)
     return replace(result, source=experiment.title, history=history)
-
-
-def _distinct(given: object, others: Sequence[str | EventMetric] = ()) -> list[str | EventMetric]:
-    found: dict[str, str | EventMetric] = {}
-    taken = {x.name: x for x in others if isinstance(x, EventMetric)}
-    for item in list(given) if isinstance(given, Iterable) and not isinstance(given, str) else as_list(given):
-        metric = item if isinstance(item, EventMetric) else label(item)
-        if found.setdefault(name := name_of(metric), metric) != metric or taken.get(name, metric) != metric:
-            raise SuiteError(f"Two different metrics or covariates are named {shown(name)}. Rename one.")
-    return list(found.values())
 
 
 def _caps(cap: float | Mapping[str, float] | None, names: Sequence[str]) -> dict[str, float]:

@@ -97,14 +97,18 @@ class Contrast:
     def evidence(self, arm: int, other: int) -> float:
         """The z score of one arm over another. The data alone must agree, so that no prior can make a winner."""
         metric, score = self.metric, self.comparison.score(arm, other)
-        if metric.draws is not None and metric.model:  # The share of draws that lose is too noisy this far out.
-            gap = self.sign * np.log(metric.draws[:, arm] / metric.draws[:, other])
-            return float(gap.mean() / gap.std())
+        if (logs := self._log_ratios(arm, other)) is not None:
+            return float(self.sign * logs.mean() / logs.std())
         if metric.draws is not None:
             return score
         if metric.is_binary or metric.summarised:
             return min(score, max(self.sign * plain_score(metric, self.design.arms[arm], self.design.arms[other]), -99))
         return min(score, self.unaided.comparison.score(arm, other))
+
+    def _log_ratios(self, arm: int, other: int) -> Array | None:
+        """A ready model's draws of those. Too few reach the rule's tails, so their mean and spread stand in."""
+        draws = self.metric.draws
+        return None if draws is None or not self.metric.model else np.log(draws[:, arm] / draws[:, other])
 
     def contest(self, arm: int, other: int) -> tuple[float, float]:
         """The evidence that one arm is better than another, and what the rule asks for."""
@@ -123,8 +127,10 @@ class Contrast:
 
     def gain_bounds(self, arm: int) -> tuple[float, float]:
         """Bounds on the lift, signed so that more is better, that hold under the rule's pattern of looks."""
-        reach = self.threshold(arm, 0, 1)
-        low, high = sorted(self.sign * self.unaided._lift(arm, np.array([-reach, reach])))
+        scores = self.threshold(arm, 0, 1) * np.array([-1, 1])
+        logs = self._log_ratios(arm, 0)
+        lifts = self.unaided._lift(arm, scores) if logs is None else np.expm1(logs.mean() + scores * logs.std())
+        low, high = sorted(self.sign * lifts)
         return float(low), float(high)
 
     def effect(self, arm: int) -> str:

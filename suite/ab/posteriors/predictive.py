@@ -15,6 +15,7 @@ from suite.ab.posteriors.ready import COUNTS, GAMMA, LOGNORMAL, positives
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import number
+from suite.core.errors import shown
 from suite.data import Tally
 
 EDGES = 40  # Up to the highest value.
@@ -38,7 +39,7 @@ def predictive_check(
             metric.model, metric.arms[arm], {name: x[:, [at]] for name, x in parameters.items()}, rng
         )
     ]
-    subject = f"the {metric.model} model of {metric.name}"
+    subject = f"the {metric.model} model of {shown(metric.name)}"
     if not misfits:
         return Check("posterior_predictive", True, f"Replicas from {subject} match each arm's mean, spread and shares.")
     more = f"; and {len(misfits) - MOST_NAMED} more" * (len(misfits) > MOST_NAMED)

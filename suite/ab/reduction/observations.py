@@ -10,13 +10,14 @@ from operator import getitem
 
 import numpy as np
 
+from suite.ab.design.metric_list import name_of
 from suite.ab.reduction.arranging import Arrays
 from suite.ab.reduction.blocks import Block
 from suite.ab.reduction.calendar import Calendar, Clock
 from suite.ab.reduction.coding import Coding, Labels, coded, joined, split_by_unit
 from suite.ab.reduction.covariates import Covariate
 from suite.ab.reduction.formulas import Formula, Term, formulas_of
-from suite.ab.reduction.question import Question, name_of
+from suite.ab.reduction.question import Question
 from suite.ab.reduction.reading import Roles, Table
 from suite.ab.reduction.units import Census, Folding, of_rows, of_units, unit_checks
 from suite.core.checks import Check

@@ -29,7 +29,3 @@ class Question:
     @property
     def covariate_columns(self) -> list[str]:
         return [x for x in self.covariates if isinstance(x, str)]
-
-
-def name_of(metric: str | EventMetric) -> str:
-    return metric if isinstance(metric, str) else metric.name

@@ -132,7 +132,7 @@ def read(table: TableLike | Dataset, roles: Roles, spool: Spool, name: str | Non
 
 def _label_covariates(source: Source, roles: Roles) -> list[str]:
     """Each is judged by the first batch in which it has a value."""
-    waiting, labels = [x for x in roles.covariates if source.positions[x] not in source.arrays], []
+    waiting, labels = [x for x in roles.covariates if source.positions[x] not in source.numeric], []
     for _, cells in source.batches() if waiting else ():
         for name, column in zip(source.positions, cells, strict=True):
             if name in waiting and column.null_count < len(column):

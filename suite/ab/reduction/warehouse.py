@@ -72,9 +72,14 @@ def _asking(name: str) -> Iterator[None]:
 
 def _batches(expression: ibis.Table, name: str) -> Iterator[pa.RecordBatch]:
     """An answer with no rows is one empty batch."""
-    with _asking(name), expression.to_pyarrow_batches(chunk_size=BATCH_ROWS) as reader:
-        yield next(iter(reader), None) or pa.RecordBatch.from_pylist([], reader.schema)
-        yield from reader
+    with _asking(name):
+        if expression.get_backend().name == "duckdb":  # Ibis 12 can't stream from DuckDB 2.
+            reader = expression.to_pyarrow().to_reader(BATCH_ROWS)
+        else:
+            reader = expression.to_pyarrow_batches(chunk_size=BATCH_ROWS)
+        with reader:
+            yield next(iter(reader), None) or pa.RecordBatch.from_pylist([], reader.schema)
+            yield from reader
 
 
 @dataclass(frozen=True)
@@ -223,8 +228,9 @@ def of_rows(table: ibis.Table, question: Question, spool: Spool) -> Observations
     plan = Plan(folding.terms, coding.calendar)
     events, later = remote.frame(plan, {}, labels), False
     if question.time:
-        days = events.with_columns(day=nw.col("time") // DAY).group_by("id").agg(nw.col("day").n_unique())
-        later = (remote.answer(days.select(nw.col("day").max()).to_native())["day"] or 0) > 1
+        spans = events.group_by("id").agg(first=nw.col("time").min(), last=nw.col("time").max())
+        longest = spans.select(days=(nw.col("last") // DAY - nw.col("first") // DAY).max())
+        later = bool(remote.answer(longest.to_native())["days"])
 
     def observations(blocks: Parts[Block], census: Census, size: int) -> Observations:
         census["later"] = later

@@ -2,13 +2,15 @@
 
 from collections.abc import Sequence
 
-from suite.ab.checks import _fewest, _unevenly_missing
+from suite.ab.checks import fewest_for, unevenly_missing
 from suite.ab.comparison.contrast import Contrast
 from suite.ab.design.options import Design
 from suite.ab.metrics import Metric
 from suite.core.checks import Check
 from suite.core.errors import shown
 from suite.core.names import Label
+
+OF_ONE_METRIC = ("missing_values_among", "posterior_predictive")  # Checks whose message quotes their metric.
 
 
 def outcomes(metrics: Sequence[Metric], design: Design, checks: Sequence[Check]) -> dict[tuple[str, Label], str]:
@@ -34,9 +36,9 @@ def outcomes(metrics: Sequence[Metric], design: Design, checks: Sequence[Check])
 
 def _comparable(metric: Metric, design: Design, checks: Sequence[Check]) -> list[int]:
     """The treatments on which the checks would allow a verdict, were this the metric that decides."""
-    if metric.pooled.missing and metric.name not in design.among and _unevenly_missing(metric):
+    if metric.pooled.missing and metric.name not in design.among and unevenly_missing(metric):
         return []
-    if any(check.name == "missing_values_among" and shown(metric.name) in check.message for check in checks):
+    if any(x.name in OF_ONE_METRIC and not x.passed and shown(metric.name) in x.message for x in checks):
         return []
-    enough = [at for at, arm in enumerate(design.arms) if metric.size(arm) >= _fewest(metric)]
+    enough = [at for at, arm in enumerate(design.arms) if metric.size(arm) >= fewest_for(metric)]
     return enough[1:] if 0 in enough else []

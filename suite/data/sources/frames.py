@@ -58,6 +58,7 @@ class Frame(Source):
         self.arrays = {
             at: x.to_numpy() for at, x in self.series.items() if isinstance(x.dtype, np.dtype) and x.dtype.kind in "fiu"
         }
+        self.numeric = [at for at, x in self.series.items() if pd.api.types.is_numeric_dtype(x.dtype)]
         if wanted.carry:
             self.metadata = pandas_types({self.header[at]: x.dtype for at, x in self.series.items()})
 

@@ -74,7 +74,7 @@ class Streamed(Source):
     def __init__(self, frame: dd.DataFrame, wanted: Wanted) -> None:
         shape = Frame(_no_rows(frame), wanted)
         super().__init__(FRAME, shape.header, wanted, range(len(shape.header) - len(frame.columns)))
-        self._parts = _frames(frame, wanted)
+        self._parts, self.numeric = _frames(frame, wanted), shape.numeric
 
     def batches(self) -> Iterator[Batch]:
         for part in self._parts.stream(Frame, self.wanted):

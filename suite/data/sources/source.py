@@ -30,6 +30,7 @@ class Source(ABC):
     typed = True  # Whether text and numbers differ in it by more than their spelling.
     index: pd.Index | None = None  # A DataFrame's.
     metadata: Metadata | None = None  # pandas' record of its types.
+    numeric: Collection[int] = ()  # Positions that are known to hold numbers before any row is read.
     declared: Collection[str] = ()  # Titles of columns of categories that arrive as plain values.
 
     def __init__(
