@@ -36,6 +36,7 @@ class Findings:
     history: pd.DataFrame | None = None
     segmentation: Segmentation | None = None
     fitted: Posterior | None = None
+    outcomes: tuple[str, ...] = ()
 
     @property
     def control(self) -> Label:
@@ -58,8 +59,8 @@ class Findings:
         rows = [row for row in self.rows if row["arm"] != self.control]
         if self.verdict.outcome == "invalid":
             return [row | {"outcome": "invalid"} for row in rows]
-        found = outcomes(self.metrics, self.design, self.checks)
-        return [row | {"outcome": found[row["metric"], row["arm"]]} for row in rows]
+        found = self.outcomes or outcomes([Contrast(metric, self.design) for metric in self.metrics], self.checks)
+        return [row | {"outcome": outcome} for row, outcome in zip(rows, found, strict=True)]
 
     @property
     def segments(self) -> pd.DataFrame:

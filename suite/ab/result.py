@@ -40,6 +40,7 @@ class ExperimentResult(Findings, Result):
         history: The summary and the outcome as of each day, with ``time``, for the metrics that can be replayed.
         segmentation: The segments' table and draws, if ``by`` was given.
         fitted: The sampler's or the user's draws, if the summary rests on them.
+        outcomes: The scorecard's outcomes in order, if it has several. Use ``scorecard()``.
 
     Examples:
         >>> from suite import ab

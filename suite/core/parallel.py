@@ -8,7 +8,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from itertools import chain, islice
 from typing import TYPE_CHECKING, TypeVar, cast
 
@@ -22,6 +22,7 @@ Item = TypeVar("Item")
 Answer = TypeVar("Answer")
 # Seconds of remaining work. A new process must import the back ends again.
 WORTH_THREADS, WORTH_PROCESSES = 1.0, 30.0
+WORTH_HANDING = 0.0006  # Seconds.
 THREADS = min(os.cpu_count() or 1, 8)
 
 
@@ -54,19 +55,32 @@ def whole_or_refused() -> Iterator[None]:
         raise
 
 
-def ahead(job: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+def ahead(
+    job: Callable[[Item], Answer], items: Iterable[Item], threads: ThreadPoolExecutor | None = None
+) -> Iterator[Answer]:
     """Each item's answer in order, from threads that keep only a few items ahead of the caller."""
     waiting = iter(items)
     if len(head := list(islice(waiting, 2))) < 2:  # Starting a thread can take longer than one small job.
         yield from map(job, head)
         return
-    with ThreadPoolExecutor(THREADS) as pool:
+    with nullcontext(threads) if threads else ThreadPoolExecutor(THREADS) as pool:
         pending: deque[Future[Answer]] = deque()
         for item in chain(head, waiting):
             pending.append(pool.submit(job, item))
-            if len(pending) > THREADS:
+            if len(pending) > THREADS + 1:
                 yield pending.popleft().result()
         yield from (answer.result() for answer in pending)
+
+
+def while_quick(job: Callable[[Item], Answer], items: Iterator[Item]) -> Iterator[Answer]:
+    """Answers from this thread, until an item takes long enough to be worth handing to another."""
+    for item in items:
+        started = time.perf_counter()
+        answer = job(item)
+        slow = time.perf_counter() - started > WORTH_HANDING
+        yield answer
+        if slow:
+            return
 
 
 def spread(job: Callable[[Item], Answer], items: Sequence[Item], description: str, *, compiled: bool) -> list[Answer]:

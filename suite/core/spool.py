@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -12,7 +13,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from suite.core.parallel import ahead
+from suite.core.parallel import THREADS, ahead
 from suite.core.parts import Answer, Part, Parts
 from suite.core.progress import progress
 from suite.core.scratch import scratch_folder
@@ -21,10 +22,12 @@ HELD_BYTES = 2**27  # For each stage of the work.
 
 
 class Spool:
-    """A temporary folder that is made on first use and lasts as long as the stack. Only this process's pickles enter."""
+    """A private folder, made on first use, that lasts as long as the stack. It holds only our own pickles."""
 
     def __init__(self, stack: ExitStack) -> None:
-        self._stack, self._numbers = stack, count()
+        self._stack, self._numbers = stack.enter_context(ExitStack()), count()
+        self.threads = ThreadPoolExecutor(THREADS)  # They serve every pass, and end before the folder goes.
+        stack.callback(self.threads.shutdown, cancel_futures=True)
 
     @cached_property
     def _folder(self) -> Path:
@@ -96,7 +99,7 @@ class Spooled(Parts[Part]):
 
     def stream(self, function: Callable[..., Answer], *arguments: object) -> Iterator[Answer]:
         with progress("Reducing", len(self.items)) as advance:
-            for answer in ahead(_called, self.lazily(function, *arguments).items):
+            for answer in ahead(_called, self.lazily(function, *arguments).items, self.spool.threads):
                 yield answer
                 advance(1)
 

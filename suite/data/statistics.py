@@ -18,7 +18,9 @@ from suite.core.saving import Stored
 SHIFT, SIGN, NOT_A_NUMBER = 48, 2**15, 0x7FF0
 ONE = 0x3FF0 + 1
 STRIDE = 2**17  # Between the bucket numbers of neighbouring groups.
-CHUNK = 2048
+CHUNK = 1024
+# A bucket while it fills. Its gaps are from its first value. Unsigned places spare a test for a negative index.
+FIRST, COUNT, GAPS, SQUARES, LOW, HIGH, CODE = np.arange(7, dtype=np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,9 +102,14 @@ class Tallies(NamedTuple):
     missing: Array
 
     @classmethod
-    def of(cls, values: Array, starts: Array) -> Tallies:
-        """From doubles that lie in the order of their groups. The rows are in no order until ``total`` is taken."""
-        return cls(*sparing(_tallied, len(values))(values, starts))
+    def of(cls, values: Array, starts: Array, cores: Array | None = None) -> Tallies:
+        """From doubles that lie in the order of their groups. The rows are in no order until ``total`` is taken.
+
+        A group's core is a range whose values share one bucket, which is several times quicker to fill. Its ends stand
+        for that bucket's lowest and highest value. The default holds just the zeros.
+        """
+        ends = np.zeros((len(starts) - 1, 2)) if cores is None else cores
+        return cls(*sparing(_tallied, len(values))(values, starts, ends))
 
     @classmethod
     def total(cls, parts: Sequence[Tallies]) -> Tallies:
@@ -148,47 +155,72 @@ def _joined(cells: Array, order: Array) -> Array:
 
 
 @kernel
-def _tallied(values: Array, starts: Array) -> tuple[Array, Array]:
-    """While a bucket fills, its row holds the sums of deviations from its first value, which is in column 0."""
+def _tallied(values: Array, starts: Array, cores: Array) -> tuple[Array, Array]:
     groups = len(starts) - 1
-    out, missing = np.empty((min(len(values), groups * 2 * SIGN) + 1, 6)), np.zeros(groups, np.int64)
-    slots, codes, kept = np.zeros(2 * SIGN, np.uint16), np.empty(2 * SIGN, np.uint16), np.empty(CHUNK)
-    bits, used = kept.view(np.uint16), 0
+    out, missing, used = np.empty((CHUNK, 6)), np.zeros(groups, np.int64), 0
+    slots, sums = np.zeros(2 * SIGN, np.uint16), np.empty(8 * 2 * CHUNK)
+    kept, centre, places = np.empty(CHUNK), np.empty(1), np.empty(CHUNK, np.uint32)
+    outside = np.empty(CHUNK, np.uint8)
     for group in range(groups):
-        rows, count, zeros = out[used:], 0, 0
+        least, most, filled, inside, gaps, squares, worthwhile = cores[group, 0], cores[group, 1], 8, 0, 0.0, 0.0, True
+        centre[0] = middle = (least + most) / 2
         for start in range(starts[group], starts[group + 1], CHUNK):
-            chunk, size = values[start : min(start + CHUNK, starts[group + 1])], 0
-            for i in range(len(chunk)):  # Zeros are often most of a metric, and are set aside with no branch.
-                kept[np.uint64(size)] = chunk[i]
-                size += int(chunk[i] != 0)
-            zeros += len(chunk) - size
-            for i in range(size):
-                x, code = kept[i], bits[4 * i + 3]
-                if not slots[code]:
-                    codes[count] = code
-                    rows[count, 0] = rows[count, 4] = rows[count, 5] = x
-                    rows[count, 1] = rows[count, 2] = rows[count, 3] = 0.0
-                    count += 1
-                    slots[code] = count
-                at = np.uint64(slots[code] - 1)
-                gap = x - rows[at, 0]
-                rows[at, 1] += 1.0
-                rows[at, 2] += gap
-                rows[at, 3] += gap * gap
-                rows[at, 4], rows[at, 5] = min(rows[at, 4], x), max(rows[at, 5], x)
-        for row in range(count):
-            slots[codes[row]] = 0
-            magnitude, n = int(codes[row]) % SIGN, rows[row, 1]
-            if magnitude >= NOT_A_NUMBER:
+            chunk = values[start : min(start + CHUNK, starts[group + 1])]
+            if worthwhile or least < most:  # The core is set aside with no branch.
+                for i in range(len(chunk)):
+                    within = (chunk[i] >= least) & (chunk[i] <= most)
+                    gap, outside[i] = chunk[i] - middle if within else 0.0, not within
+                    gaps, squares = gaps + gap, squares + gap * gap
+                size = np.uint64(0)
+                for i in range(len(chunk)):
+                    places[size] = i
+                    size += np.uint64(outside[i])
+                for i in range(size):
+                    kept[i] = chunk[places[i]]
+                inside, worthwhile, chunk = inside + len(chunk) - int(size), 4 * size < 3 * len(chunk), kept[:size]
+            if filled + 8 * CHUNK > len(sums):
+                sums = np.concatenate((sums, sums))
+            filled = _fill(chunk, slots, sums, filled, places)
+        while used + filled // 8 > len(out):
+            out = np.concatenate((out, out))
+        for place in range(8, filled, 8):
+            at = np.uint64(place)
+            code, n, first = int(sums[at + CODE]), sums[at + COUNT], sums[at + FIRST]
+            slots[code] = 0
+            if code % SIGN >= NOT_A_NUMBER:
                 missing[group] += int(n)
                 continue
-            first, moved, low, high = rows[row, 0], rows[row, 2] / n, rows[row, 4], rows[row, 5]
-            out[used, 3] = max(rows[row, 3] - n * moved * moved, 0.0)
-            out[used, 0] = group * STRIDE + (magnitude + 1) * (1 if first > 0 else -1)
+            moved, low, high = sums[at + GAPS] / n, sums[at + LOW], sums[at + HIGH]
+            out[used, 0] = group * STRIDE + (code % SIGN + 1) * np.sign(first)
             out[used, 1], out[used, 2], out[used, 4], out[used, 5] = n, min(max(first + moved, low), high), low, high
+            out[used, 3] = max(sums[at + SQUARES] - n * moved * moved, 0.0)
             used += 1
-        if zeros:
-            out[used, 0], out[used, 1] = group * STRIDE, zeros
-            out[used, 2] = out[used, 3] = out[used, 4] = out[used, 5] = 0.0
+        if inside:
+            code = int(centre.view(np.uint64)[0] >> np.uint64(SHIFT))
+            out[used, 0], out[used, 1] = group * STRIDE + (code % SIGN + 1) * np.sign(middle), inside
+            out[used, 2], out[used, 3] = middle + gaps / inside, max(squares - gaps * gaps / inside, 0.0)
+            out[used, 4], out[used, 5] = least, most
             used += 1
     return out[:used].copy(), missing
+
+
+@kernel
+def _fill(values: Array, slots: Array, sums: Array, filled: int, places: Array) -> int:
+    """Add values to their buckets, opening any that are new. Two plain loops run faster than one that does both."""
+    bits = values.view(np.uint64)
+    for i in range(len(values)):
+        code = bits[i] >> np.uint64(SHIFT)
+        if not slots[code]:
+            at = np.uint64(filled)
+            sums[at + FIRST] = sums[at + LOW] = sums[at + HIGH] = values[i]
+            sums[at + COUNT] = sums[at + GAPS] = sums[at + SQUARES] = 0.0
+            sums[at + CODE], slots[code], filled = code, filled // 8, filled + 8
+        places[i] = slots[code]
+    for i in range(len(values)):
+        at, x = np.uint64(8) * np.uint64(places[i]), values[i]
+        gap, low, high = x - sums[at + FIRST], sums[at + LOW], sums[at + HIGH]
+        sums[at + COUNT] += 1.0
+        sums[at + GAPS] += gap
+        sums[at + SQUARES] += gap * gap
+        sums[at + LOW], sums[at + HIGH] = x if x < low else low, x if x > high else high
+    return filled

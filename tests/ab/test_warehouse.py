@@ -91,7 +91,7 @@ def test_other_columns_of_times(database, kind):
     spell = {
         "date": lambda x: x.dt.date,
         "text": lambda x: x.dt.strftime("%Y-%m-%d %H:%M"),
-        "day number": lambda x: x.dt.dayofyear,
+        "day number": lambda x: x.dt.day_of_year,
         "unix": lambda x: (x - pd.Timestamp(0)) // pd.Timedelta(1, "ms"),
     }[kind]
     remote = (put(database, x.assign(at=spell(x["at"]))) for x in (events, exposures))

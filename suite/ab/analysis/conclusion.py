@@ -12,6 +12,7 @@ from suite.ab.findings import contrasts
 from suite.ab.metrics import Metric
 from suite.ab.result import ExperimentResult
 from suite.ab.verdict.decision import decide
+from suite.ab.verdict.scorecard import outcomes
 from suite.core.checks import Check
 from suite.core.names import Label
 
@@ -42,4 +43,5 @@ def conclude(
         fitted = fitted and replace(fitted, draws=fitted.draws.drop_dims("comparison"))  # ``pooled`` has those.
     verdict, rows = decide(compared, checks), [row for contrast in compared for row in contrast.rows]
     result = ExperimentResult(verdict, tuple(checks), tuple(metrics), design, rows, near_zero, "", None, pooled, fitted)
+    result = replace(result, outcomes=outcomes(compared, checks)) if len(rows) > 2 else result
     return result if run is None or fitted is not None else replace(result, fitted=draws_with(run, result))

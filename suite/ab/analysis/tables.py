@@ -53,8 +53,8 @@ def analyze(
             warehouse are reduced where they are. With ``exposures``, it holds the events.
         arm: The column that names each row's arm.
         metrics: Columns, ratios such as 'clicks/views' or 'sum(clicks)/sum(views)', per-unit figures such as
-            'sum(revenue)' or 'count()', quantiles such as 'p95(load_ms)', ``EventMetric`` objects, or the path of a TOML
-            file that lists metrics. The first decides.
+            'sum(revenue)' or 'count()', quantiles such as 'p95(load_ms)', ``EventMetric`` objects, or the path of a
+            TOML file that lists metrics. The first decides.
         unit: The column of what was randomised. A unit's rows count as one observation.
         by: A column of segments.
         covariates: Columns of numbers or labels from before the experiment, which reduce the noise. With ``exposures``,
@@ -160,8 +160,8 @@ def _refuse_unusable(metric: Metric, derived: bool, experiment: Experiment, desi
     metric.refuse_empty_arms(design)
     if metric.model and derived:
         raise NotApplicable(
-            f"A ready model takes one value for each unit, and {name} is a ratio, a quantile or a mean of several rows. "
-            "Model a figure such as sum(revenue) or count()."
+            f"A ready model takes one value for each unit, and {name} is a ratio, a quantile or a mean of several "
+            "rows. Model a figure such as sum(revenue) or count()."
         )
     if metric.model and metric.period_counts is not None and len(metric.period_counts) > 1:
         raise NotApplicable(f"A ready model can't compare {name} within periods, and the split changed. Leave it out.")

@@ -35,11 +35,6 @@ def accumulate(totals: Array, owners: Array, values: Array, highest: bool) -> No
     sparing(_accumulate, len(owners))(totals, owners, _readable(values.astype(float, copy=False)), highest)
 
 
-def has_odd(values: Array) -> bool:
-    """Whether any value is other than 0, 1 or NaN."""
-    return values.dtype != bool and any(((x != 0) & (x != 1) & (x == x)).any() for x in (values[:256], values))
-
-
 def roll_call(owners: Array, count: int, arms: Array, times: Array | None) -> tuple[Array, Array, Array, Array]:
     """Each owner's first row, its earliest row, whether its rows differ in arm, and whether it has several."""
     when = np.empty(0) if times is None else times.astype(float)

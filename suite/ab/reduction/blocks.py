@@ -11,13 +11,14 @@ import numpy as np
 from suite.ab.reduction.arranging import Arrays, Layout, accumulate, arranged, taken
 from suite.ab.reduction.calendar import Calendar
 from suite.ab.reduction.formulas import Figure, Formula, Term
+from suite.ab.reduction.limits import Limits
 from suite.core.arrays import Array
 
 Found = TypeVar("Found")
 
 
 class Ledger(NamedTuple):
-    """Rows that belong to a block's observations. They are in order of day, which ``starts`` marks, if they have one."""
+    """Rows that belong to a block's observations. If they have days, ``starts`` marks those, in order."""
 
     owners: Array
     starts: Array | None
@@ -32,13 +33,20 @@ class Ledger(NamedTuple):
 class Block:
     """``columns`` has each observation's arm, or -1 if it is left out, its other codes, its covariates and its terms.
 
-    ``daily`` ledgers give the terms of earlier days, and ``rows`` the single values behind quantiles and caps.
+    ``daily`` ledgers give the terms of earlier days, and ``rows`` the single values behind quantiles and caps. Where
+    rows are the observations, a column is held to its ``limits`` on first use, and ``odd`` notes if it isn't binary.
     """
 
     columns: Arrays
     daily: Sequence[Ledger] = ()
     rows: Mapping[Term, Ledger] = field(default_factory=dict)
+    limits: Limits | None = None
+    odd: dict[str, bool] = field(default_factory=dict)
     layouts: dict[Hashable, Layout] = field(default_factory=dict, init=False)
+
+    def check(self, name: str | None, values: Array) -> None:
+        if self.limits and name is not None and name not in self.odd:
+            self.odd[name] = self.limits.is_odd(name, values)
 
 
 @dataclass(frozen=True, eq=False)
@@ -138,10 +146,20 @@ class Sample:
             self._layouts[key] = arranged(self.cells(closes), self.view.cells)
         return self._layouts[key]
 
+    def figures(self, figure: Figure, order: Array) -> Array:
+        if figure.term.how != "count":
+            self.block.check(figure.term.column, self.columns[figure.term])
+        return figures(figure, self.columns, order)
+
+    def covariate(self, name: str, order: Array, empty: float | None = None) -> Array:
+        if (values := self.columns["covariate", name]).dtype == float:
+            self.block.check(name, values)
+        return taken(values, order, empty)
+
     def values(self, formula: Formula) -> tuple[Array, Array]:
         """Each observation's value or numerator, and where each cell starts."""
         order, starts = self.layout(formula.events.end)
-        values = figures(formula.top, self.columns, order)
+        values = self.figures(formula.top, order)
         if formula.row_cap is not None:
             owners, rows = self._single(formula)
             values -= np.bincount(owners, np.maximum(rows - formula.row_cap, 0), len(self.columns["arm"]))[order]
@@ -149,12 +167,13 @@ class Sample:
 
     def pairs(self, formula: Formula) -> tuple[Array, Array, Array]:
         """A ratio's numerators and denominators, and where each cell starts."""
-        assert (bottom := formula.bottom)
+        bottom = formula.bottom
+        assert bottom
         values, starts = self.values(formula)
         key = "denominators", bottom, formula.events.end
         if key not in self._kept:  # Only the last are kept, since each metric may have its own.
             self._kept = {x: y for x, y in self._kept.items() if not (isinstance(x, tuple) and x[0] == key[0])}
-        return values, self.kept(key, lambda: figures(bottom, self.columns, self.layout(key[2]).order)), starts
+        return values, self.kept(key, lambda: self.figures(bottom, self.layout(key[2]).order)), starts
 
     def rows(self, formula: Formula) -> tuple[Array, Array]:
         """The single values behind the observations, and where each cell starts."""
@@ -172,6 +191,7 @@ class Sample:
 
     def _single(self, formula: Formula) -> tuple[Array, Array]:
         assert formula.rows
+        self.block.check(formula.rows.column, self.columns.get(formula.rows, np.empty(0)))
         ledger = self.block.rows[formula.rows]
         span = ledger.span(0, self.view.look)
         return ledger.owners[span], ledger.values[formula.rows][span]

@@ -11,9 +11,8 @@ import numpy as np
 from scipy import special
 
 from suite.ab.checks import ALARM
-from suite.ab.reduction.arranging import taken
 from suite.ab.reduction.blocks import Sample, View
-from suite.ab.reduction.passes import Job, Request, Values
+from suite.ab.reduction.passes import Job, Request, Values, cores_of
 from suite.ab.reduction.regression import Adjustment, fitted
 from suite.core.arrays import Array
 from suite.core.checks import Check
@@ -115,7 +114,7 @@ def _label_counts(covariate: Covariate, sample: Sample) -> Array:
 
 def _own_moments(covariate: Covariate, sample: Sample) -> Moments:
     order, starts = sample.layout()
-    x = taken(sample.columns["covariate", covariate.name], order)
+    x = sample.covariate(covariate.name, order)
     return Moments(*sparing(_moments, len(x))(np.empty((0, len(x))), x, starts, sample.view.arms, True))
 
 
@@ -127,8 +126,8 @@ class Adjuster:
     covariates: Sequence[Covariate]
     closes: int | None
 
-    def fit(self, view: View, name: str) -> Job[tuple[Values, Adjustment]]:
-        """The adjusted values, and what was taken out of them.
+    def fit(self, view: View, name: str) -> Job[tuple[Values, Array, Adjustment]]:
+        """The adjusted values, their cores, and what was taken out of them.
 
         The slopes are fitted within cells, so the treatment's effect doesn't leak into them. Covariates are centred
         within each segment and period, which so keeps its own level.
@@ -138,13 +137,16 @@ class Adjuster:
         adjustment = fitted(found.scatter, sizes.sum(axis=0), int(sizes.sum() - np.count_nonzero(sizes)), name)
         predicted = (found.means[:, :-1] @ adjustment.slopes).reshape(sizes.shape)
         centres = (sizes * predicted).sum(axis=1) / np.maximum(sizes.sum(axis=1), 1)
-        return partial(self._adjusted, np.array(adjustment.slopes, float), centres.repeat(view.arms)), adjustment
+        means = found.means[:, -1] - (predicted - centres[:, None]).ravel()
+        variance = found.scatter[:, -1, -1].sum() * (1 - adjustment.saved) / max(sizes.sum(), 1)
+        values = partial(self._adjusted, np.array(adjustment.slopes, float), centres.repeat(view.arms))
+        return values, cores_of(found.sizes, means, variance * found.sizes), adjustment
 
     def _matrix(self, sample: Sample) -> Array:
         def made() -> Array:
             order, rows = sample.layout(self.closes).order, []
             for name, levels, mean in self.covariates:
-                x = taken(sample.columns["covariate", name], order, mean)
+                x = sample.covariate(name, order, mean)
                 rows.append(x == np.arange(1, levels)[:, None] if levels else x[None])
             return rows[0] if len(rows) == 1 and rows[0].dtype == float else np.concatenate(rows, dtype=float)
 
@@ -162,7 +164,8 @@ class Adjuster:
 
     def _adjusted(self, slopes: Array, centres: Array, sample: Sample) -> tuple[Array, Array]:
         (y, starts), x = self.values(sample), self._matrix(sample)
-        return sparing(_less_predicted, x.size)(x, y, starts, slopes, centres), starts
+        sparing(_subtract_predicted, x.size)(x, y, starts, slopes, centres)
+        return y, starts
 
 
 @kernel
@@ -175,32 +178,39 @@ def _moments(x: Array, y: Array, starts: Array, arms: int, among_covariates: boo
         while start < end and y[start] != y[start]:
             start += 1
         values = y[start:end]
-        for j in range(last + 1 if len(values) else 0):
-            one = values if j == last else x[j][start:end]
-            n, total, first = 0.0, 0.0, one[0]
+        if not len(values):
+            continue
+        # Gaps from the first row keep their precision under a large offset, and are exactly 0 for a constant.
+        n, total, squares, origin = 0.0, 0.0, 0.0, values[0]
+        for i in range(len(values)):
+            gap = values[i] - origin if values[i] == values[i] else 0.0
+            n, total, squares = n + (1.0 if values[i] == values[i] else 0.0), total + gap, squares + gap * gap
+        own, moved = scatter[cell % arms], total / n
+        sizes[cell], means[cell, last] = n, origin + moved
+        own[last, last] += max(squares - total * moved, 0.0)
+        for j in range(last):
+            one, first, total, squares, products = x[j][start:end], x[j, start], 0.0, 0.0, 0.0
             for i in range(len(values)):
-                n += 1.0 if values[i] == values[i] else 0.0
-                total += one[i] - first if values[i] == values[i] else 0.0
-            sizes[cell], means[cell, j] = n, first + total / n
-            for k in range(j + 1 if among_covariates or j == last else 0):
-                other = values if k == last else x[k][start:end]
-                total, centre, other_centre = 0.0, means[cell, j], means[cell, k]
+                gap, rise = one[i] - first, values[i] - origin
+                gap, rise = gap if rise == rise else 0.0, rise if rise == rise else 0.0
+                total, squares, products = total + gap, squares + gap * gap, products + gap * rise
+            means[cell, j] = first + total / n
+            own[j, j] += max(squares - total * total / n, 0.0)
+            own[j, last] = own[last, j] = own[j, last] + products - total * moved
+            for k in range(j if among_covariates else 0):
+                other, products, centre, other_centre = x[k][start:end], 0.0, means[cell, j], means[cell, k]
                 for i in range(len(values)):
-                    total += (one[i] - centre) * (other[i] - other_centre) if values[i] == values[i] else 0.0
-                scatter[cell % arms, j, k] += total
-                scatter[cell % arms, k, j] = scatter[cell % arms, j, k]
+                    products += (one[i] - centre) * (other[i] - other_centre) if values[i] == values[i] else 0.0
+                own[j, k] = own[k, j] = own[j, k] + products
     return sizes, means, scatter
 
 
 @kernel
-def _less_predicted(x: Array, y: Array, starts: Array, slopes: Array, centres: Array) -> Array:
-    out = np.empty(len(y))
+def _subtract_predicted(x: Array, y: Array, starts: Array, slopes: Array, centres: Array) -> None:
     for cell in range(len(centres)):
         start, end = starts[cell], starts[cell + 1]
-        own, values, centre = out[start:end], y[start:end], centres[cell]
+        values = y[start:end]
         for j in range(len(x)):
-            covariate, slope = x[j][start:end], slopes[j]
-            for i in range(len(own)):
-                own[i] = values[i] - (slope * covariate[i] - centre)
-            values, centre = own, 0.0
-    return out
+            covariate, slope, centre = x[j][start:end], slopes[j], 0.0 if j else centres[cell]
+            for i in range(len(values)):
+                values[i] -= slope * covariate[i] - centre

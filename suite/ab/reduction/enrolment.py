@@ -1,5 +1,6 @@
 """Who entered the experiment when: the counts by day, those still waiting, and the first so many."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -52,4 +53,4 @@ def _places(block: Block, origin: int, time: float | None) -> Array:
 def only_first(block: Block, origin: int, time: float, lot: float) -> Block:
     """With those who came later left out."""
     arms = np.where(_places(block, origin, time) <= lot, block.columns["arm"], np.int16(-1))
-    return Block(block.columns | {"arm": arms}, block.daily, block.rows)
+    return replace(block, columns=block.columns | {"arm": arms})

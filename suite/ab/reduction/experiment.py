@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 from suite.ab.design.options import Split
 from suite.ab.metrics import Metric
 from suite.ab.reduction import covariates, enrolment
 from suite.ab.reduction.allocation import Allocation, plan_of
-from suite.ab.reduction.arranging import has_odd
 from suite.ab.reduction.blocks import Sample, View
 from suite.ab.reduction.capping import capped
 from suite.ab.reduction.formulas import Formula, Term
@@ -42,7 +41,6 @@ class Experiment:
             screened = zip((x.name for x in observations.covariates), run(self._blocks, jobs), strict=True)
             check, self._covariates = covariates.verdict_on(dict(screened))
             self.checks.append(check)
-        self._rates = self._were_binary()
 
     def metrics(self) -> list[Metric]:
         """Each metric over the whole experiment."""
@@ -130,14 +128,14 @@ class Experiment:
         changed = {formula.name: formula for formula, _ in found}
         return [changed.get(x.name, x) for x in formulas]
 
-    def _were_binary(self) -> set[str]:
+    @cached_property
+    def _rates(self) -> set[str]:
         """The metrics whose rows are all 0 or 1, where units or covariates could hide that."""
         asked = {x.name: x.odd for x in self.formulas if x.odd}
         anys = {x.name for x in self.formulas if x.top.term.how == "count" and x.top.cap == 1 and not x.odd}
         if self._question.unit is not None:
             return anys | {name for name, term in asked.items() if not self._found.census["odd", term]}
-        requests = [Request(self._whole, partial(_has_odd, term), any) for term in asked.values()]
-        odd = answered(self._blocks, requests) if self._covariates else [True] * len(asked)
+        odd = self.total(partial(_odd, [*asked.values()])) if self._covariates else [True] * len(asked)
         return {name for name, found in zip(asked, odd, strict=True) if not found}
 
     def _view(self, look: int | None = None) -> View:
@@ -156,15 +154,19 @@ class Experiment:
                 self._found.blocks.lazily(enrolment.only_first, *self._cut) if self._cut else self._found.blocks
             )
             return self._measured(views, formulas)
+        rates = self._rates
+        found = [{at: replace(x, from_binary=True) if x.name in rates else x for at, x in own.items()} for own in found]
         return [found[start : start + len(measures)] for start in range(0, len(found), len(measures))]
 
     def _measure(self, formula: Formula) -> Measure:
         name, model = formula.name, self._question.models.get(formula.name, "")
-        blank = Metric(name, {}, from_binary=name in self._rates, growing=name in self._found.growing, model=model)
+        blank = Metric(name, {}, growing=name in self._found.growing, model=model)
         if self._covariates and (model or formula.share):
             formula = replace(formula, note=f"{formula.note} Covariates don't adjust it.".strip())
         return Measure(formula, blank, self.arms, () if model else self._covariates, self._found.bands)
 
 
-def _has_odd(term: Term, sample: Sample) -> bool:
-    return has_odd(sample.columns[term])
+def _odd(terms: Sequence[Term], sample: Sample) -> list[int]:
+    for term in terms:
+        sample.block.check(term.column, sample.columns[term])
+    return [int(sample.block.odd[str(term.column)]) for term in terms]

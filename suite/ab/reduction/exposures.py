@@ -155,8 +155,8 @@ def _refuse_unlike_ids(question: Question, exposures: Table, events: Table) -> N
 def _refuse_long_window(formula: Formula, span: float) -> None:
     if (needed := formula.events.end or formula.events.start or 0) > span:
         raise SuiteError(
-            f"The window of {shown(formula.name)} is longer than the data: it needs {needed / DAY:g} days, and the first "
-            f"exposure was {span / DAY:.3g} days before the end. Shorten the window, or wait."
+            f"The window of {shown(formula.name)} is longer than the data: it needs {needed / DAY:g} days, and the "
+            f"first exposure was {span / DAY:.3g} days before the end. Shorten the window, or wait."
         )
 
 

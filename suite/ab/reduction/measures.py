@@ -65,19 +65,18 @@ class Measure:
         }
 
     def _means(self, view: View) -> Job[dict[int, Metric]]:
-        formula, notes, jackknife, adjustment = self.formula, [self.formula.note], None, None
+        formula, notes, jackknife, adjustment, cores = self.formula, [self.formula.note], None, None, None
         values: Values = partial(Sample.values, formula=formula)
         if formula.bottom:
             jackknife = yield from Jackknife.of(view, partial(Sample.pairs, formula=formula))
-            values = jackknife.values
+            values, cores = jackknife.values, jackknife.cores
             notes.append("A ratio of totals, with each unit as one observation (the jackknife).")
         if self.covariates:
-            values, adjustment = yield from Adjuster(values, self.covariates, formula.events.end).fit(
-                view, formula.name
-            )
+            adjuster = Adjuster(values, self.covariates, formula.events.end)
+            values, cores, adjustment = yield from adjuster.fit(view, formula.name)
             names = ", ".join(x.name for x in self.covariates)
             notes.append(f"Adjusting for {names} removed {adjustment.saved:.1%} of the variance.")
-        found, *sums = yield [tallies(view, values), *([Request(view, jackknife.sums)] if jackknife else [])]
+        found, *sums = yield [tallies(view, values, cores), *([Request(view, jackknife.sums)] if jackknife else [])]
         bias, freedom = jackknife.bias_and_freedom(*sums) if jackknife else (None, None)
         cells, metrics = found.split(None if bias is None else -bias), {}
         for stratum, own in self._strata(list(cells)).items():

@@ -18,7 +18,7 @@ from suite.ab.reduction.coding import Coding, Labels, coded, joined, split_by_un
 from suite.ab.reduction.covariates import Covariate
 from suite.ab.reduction.formulas import Formula, Term, formulas_of
 from suite.ab.reduction.question import Question
-from suite.ab.reduction.reading import Roles, Table
+from suite.ab.reduction.reading import Batch, Roles, Table
 from suite.ab.reduction.units import Census, Folding, of_rows, of_units, unit_checks
 from suite.core.checks import Check
 from suite.core.errors import counted, shown
@@ -106,7 +106,7 @@ def of_table(table: Table, question: Question, spool: Spool) -> Observations:
     formulas, _ = formulas_of(question, table.columns, table.header, table.name, of_events=False)
     labels = Labels.of(table, question)
     coding = coding_of(table, question, labels)
-    folding, rows = folding_of(question, labels, coding.calendar, formulas), table.batches.lazily(coded, coding)
+    folding = folding_of(question, labels, coding.calendar, formulas)
     found = partial(
         Observations,
         table.title,
@@ -116,10 +116,10 @@ def of_table(table: Table, question: Question, spool: Spool) -> Observations:
         covariates=covariates_of(question, labels),
     )
     if question.unit is None:
-        if coding.timed:
-            rows = zipped(rows, spool.kept(np.cumsum([0, *table.sizes[:-1]]).tolist(), True)).lazily(_numbered)
-        blocks = rows.lazily(of_rows, folding).settled()
+        starts = spool.kept(np.cumsum([0, *table.sizes[:-1]]).tolist(), in_memory=True)
+        blocks = zipped(table.batches, starts).lazily(_row_block, coding, folding).settled()
         return found(blocks=blocks, formulas=formulas, checks=labels.checks)
+    rows = table.batches.lazily(coded, coding)
     blocks, census = folded([rows], pieces_for(table.outline.size), partial(of_units, folding=folding))
     return with_units(found(blocks=blocks, formulas=formulas, checks=labels.checks), question, table, census)
 
@@ -135,7 +135,8 @@ def with_units(found: Observations, question: Question, table: Table, census: Ce
     return replace(found, formulas=formulas, checks=checks, census=census, growing=growing)
 
 
-def _numbered(pair: tuple[Arrays, int]) -> Arrays:
-    """A row's number stands in for an id."""
-    table, start = pair
-    return table | {"id": start + np.arange(len(table["day"]))}
+def _row_block(pair: tuple[Batch, int], coding: Coding, folding: Folding) -> Block:
+    batch, start = pair
+    table = coded(batch, coding)
+    numbers: Arrays = {"id": start + np.arange(len(table["day"]))} if coding.timed else {}  # They break ties of time.
+    return of_rows(table | numbers, batch.limits, folding)

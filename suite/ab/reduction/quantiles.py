@@ -61,7 +61,7 @@ def quantiles(view: View, formula: Formula, bands: Mapping[Term, tuple[float, fl
 
 def _effective_size(units: Tally, totals: Array) -> float:
     """How many independent values would pin the share down as well."""
-    _, below, values, informative = totals
+    _, below, values, informative = totals[:4]
     spread = below / values * (1 - below / values)
     return float(min(spread * units.n / units.variance, values) if spread and units.variance else informative)
 

@@ -17,8 +17,9 @@ import pyarrow.compute as pc
 
 from suite.ab.reduction.arranging import Arrays
 from suite.ab.reduction.formulas import Filter, columns_of
+from suite.ab.reduction.limits import Limits
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, TooLarge, shown
+from suite.core.errors import TooLarge, shown
 from suite.core.names import Label, fold, label
 from suite.core.parts import Parts
 from suite.core.spool import Spool
@@ -68,6 +69,7 @@ class Batch(NamedTuple):
     columns: Arrays
     groups: Mapping[str, tuple[Array, list[Label]]]
     times: Times | None
+    limits: Limits
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,8 @@ def read(table: TableLike | Dataset, roles: Roles, spool: Spool, name: str | Non
             numbers = [x for x in wanted.numbers if x not in labels]
             source.wanted = replace(wanted, numbers=numbers, groups=[*wanted.groups, *labels])
             roles = replace(roles, groups=[*roles.groups, *labels])
+        if roles.unit is None and source.in_memory:
+            source.wanted = replace(source.wanted, raw_doubles=True)
         denominators = [x for name in roles.metrics if name not in source.positions for x in columns_of(name)[1:]]
         finish = partial(_finished, roles, {*denominators})
         batches, outlines = read_spooled(table, source, finish, spool)
@@ -155,9 +159,10 @@ def _finished(
         return cell_name(rows[at], source.name, cells[name][at].as_py(), name)
 
     columns: Arrays = {("number", name): _as_array(x) for name, x in numbers.items()}
-    for name in filter(numbers.__contains__, denominators):
-        if np.fmin.reduce(x := columns["number", name]) < 0:
-            raise SuiteError(f"{cell_at(name, int((x < 0).argmax()))}, which is not a denominator of 0 or more.")
+    limits = Limits(source.name, rows, denominators)
+    if not source.wanted.raw_doubles:
+        for name in filter(numbers.__contains__, denominators):
+            limits.is_odd(name, columns["number", name])
     if roles.weight:
         columns["weight"] = columns.pop(("number", roles.weight))
     weights = columns.get("weight")
@@ -180,10 +185,10 @@ def _finished(
             anonymous=int(np.count_nonzero(empty) if weights is None else weights[empty].sum()),
         )
     if roles.time is None:
-        return Batch(columns, groups, None), outline
+        return Batch(columns, groups, None, limits), outline
     where = f"column {shown(roles.time)} of {source.name}"
     times, timing = times_of(cells[roles.time], partial(cell_at, roles.time), where)
-    return Batch(columns, groups, times), replace(outline, timing=timing)
+    return Batch(columns, groups, times, limits), replace(outline, timing=timing)
 
 
 def _as_array(numbers: Cells) -> Array:
@@ -204,6 +209,10 @@ def ids_of(name: str, rows: pd.Index, cells: Cells) -> Array:
 
 
 def _spelled(name: str, rows: pd.Index, cells: Cells) -> tuple[Array, list[Label]]:
+    if pa.types.is_signed_integer(cells.type) and not cells.null_count:
+        low, high = int((x := cells.to_numpy()).min()), int(x.max())
+        if high - low < 2**7:  # Such numbers are their own codes, which spares hashing them.
+            return x.astype(np.int8) - np.int64(low).astype(np.int8), [*range(low, high + 1)]
     found = Spelled.of(name, rows, cells)
     plain = is_text(kind := found.values.type) or pa.types.is_boolean(kind) or is_numeric(kind)
     return found.codes, found.spellings if plain and not pa.types.is_decimal(kind) else [*map(label, found.spellings)]

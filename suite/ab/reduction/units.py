@@ -9,9 +9,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from suite.ab.reduction.arranging import Arrays, accumulate, arranged, has_odd, roll_call
+from suite.ab.reduction.arranging import Arrays, accumulate, arranged, roll_call
 from suite.ab.reduction.blocks import Block, Ledger, figures
 from suite.ab.reduction.formulas import Formula, Term
+from suite.ab.reduction.limits import Limits, has_odd
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, listing, shown
@@ -59,14 +60,14 @@ def with_arm(table: Arrays) -> Arrays:
     return table if "arm" in table else table | {"arm": np.zeros(len(next(iter(table.values()))), np.int16)}
 
 
-def of_rows(table: Arrays, folding: Folding) -> Block:
+def of_rows(table: Arrays, limits: Limits, folding: Folding) -> Block:
     """Each row is an observation."""
     table = with_arm(table)
     columns, rows = _traits(table, folding) | {term: _row_values(term, table) for term in folding.terms}, {}
     for term in (term for term in folding.terms if term.how == "values"):
         filled = np.flatnonzero(~np.isnan(columns[term]))
         rows[term] = Ledger(filled, None, {term: columns[term][filled]})
-    return Block(columns, rows=rows)
+    return Block(columns, rows=rows, limits=limits)
 
 
 def of_units(tables: Sequence[Arrays], folding: Folding) -> tuple[Block, Census]:

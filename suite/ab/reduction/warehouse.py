@@ -154,7 +154,8 @@ class Remote:
                 size += total
         if not size:
             raise no_rows(self.name)
-        assert (dataset := dataset_of(path))
+        dataset = dataset_of(path)
+        assert dataset
         found = read(replace(dataset, name=self.name), roles, spool)
         return replace(found, title="a warehouse", header=list(self.table.columns))
 

@@ -8,30 +8,28 @@ from suite.ab.design.options import Design
 from suite.ab.metrics import Metric
 from suite.core.checks import Check
 from suite.core.errors import shown
-from suite.core.names import Label
 
 OF_ONE_METRIC = ("missing_values_among", "posterior_predictive")  # Checks whose message quotes their metric.
 
 
-def outcomes(metrics: Sequence[Metric], design: Design, checks: Sequence[Check]) -> dict[tuple[str, Label], str]:
+def outcomes(contrasts: Sequence[Contrast], checks: Sequence[Check]) -> tuple[str, ...]:
     """'better', 'worse' or 'undecided' by metric and treatment, by Holm's step-down on the design's rule.
 
     Alpha is shared among the cells that are still undecided. Until the first false finding, those include every cell
     with no effect, so it must pass the threshold for at least that many, at whichever look it comes.
     """
-    found = {(metric.name, arm): "undecided" for metric in metrics for arm in design.arms[1:]}
+    design = contrasts[0].design
+    found = {(x.metric.name, arm): "undecided" for x in contrasts for arm in design.arms[1:]}
     leads: dict[tuple[Contrast, int], tuple[float, str]] = {}
-    for metric in metrics:
-        if arms := _comparable(metric, design, checks):
-            contrast = Contrast(metric, design)
-            for arm in arms:
-                leads[contrast, arm] = max((contrast.evidence(arm, 0), "better"), (contrast.evidence(0, arm), "worse"))
+    for contrast in contrasts:
+        for arm in _comparable(contrast.metric, design, checks):
+            leads[contrast, arm] = max((contrast.evidence(arm, 0), "better"), (contrast.evidence(0, arm), "worse"))
     left = len(found)
     while passed := [(x, arm) for (x, arm), (evidence, _) in leads.items() if evidence >= x.threshold(arm, 0, left)]:
         for contrast, arm in passed:
             found[contrast.metric.name, design.arms[arm]] = leads.pop((contrast, arm))[1]
         left -= len(passed)
-    return found
+    return tuple(found.values())
 
 
 def _comparable(metric: Metric, design: Design, checks: Sequence[Check]) -> list[int]:

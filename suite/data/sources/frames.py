@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from pandas.api.extensions import ExtensionDtype
 
 Given = TypeVar("Given")
+LONG, FEW_LABELS = 50_000, 10
 
 
 class Frame(Source):
@@ -64,9 +65,11 @@ class Frame(Source):
 
     def batches(self) -> Iterator[Batch]:
         whole = {at: self._arrow(column, at) for at, column in self.series.items() if at not in self.arrays}
+        keys = {*self.wanted.labels, *self.wanted.groups}
+        raw = {at for name, at in self.positions.items() if self.wanted.raw_doubles and name not in keys}
         for start in range(0, len(self.index), self.wanted.rows):
             rows = slice(start, start + self.wanted.rows)
-            cells = {at: pa.array(x[rows], from_pandas=True) for at, x in self.arrays.items()}
+            cells = {at: pa.array(x[rows], from_pandas=at not in raw) for at, x in self.arrays.items()}
             yield self.index[rows], [whole[at][rows] if at in whole else cells[at] for at in self.positions.values()]
 
     def _arrow(self, column: pd.Series | pd.Index, at: int) -> Cells:
@@ -120,18 +123,53 @@ class Foreign(Source):
 
     def __init__(self, frame: nw.DataFrame[Any], wanted: Wanted) -> None:
         super().__init__(FRAME, frame.columns, wanted)
-        self._frame = frame
+        self._frame, kinds = frame, frame.schema.dtypes()
+        self.numeric = [at for at in self.positions.values() if kinds[at].is_numeric()]
 
     @cached_property
-    def _table(self) -> pa.Table:
-        titles = [self.header[at] for at in self.positions.values()]
-        return selected(self._frame, list(dict.fromkeys(titles or self.header[:1]))).to_arrow()
+    def _columns(self) -> tuple[int, list[Cells | Chunks]]:
+        titles, frame = [self.header[at] for at in self.positions.values()], self._frame
+        others = {self.header[at] for name, at in self.positions.items() if name not in self.wanted.groups}
+        others |= {self.header[self.positions[x]] for x in self.wanted.labels if x in self.positions}
+        coded = {x: cells for x in {*titles} - others if (cells := _few_labels(frame, x)) is not None}
+        columns = {x: coded[x] if x in coded else _column(frame, x) for x in {*titles}}
+        return len(frame), [columns[title] for title in titles]
 
     def batches(self) -> Iterator[Batch]:
-        columns, size = [self._table[self.header[at]] for at in self.positions.values()], self.wanted.rows
-        for start in range(0, len(self._table), size):
-            rows = pd.RangeIndex(start, min(start + size, len(self._table)))
+        (length, columns), size = self._columns, self.wanted.rows
+        for start in range(0, length, size):
+            rows = pd.RangeIndex(start, min(start + size, length))
             yield rows, [as_array(column.slice(start, size)) for column in columns]
+
+
+def _column(frame: nw.DataFrame[Any], title: str) -> Cells | Chunks:
+    """Polars would wake its threads for a selection, which takes longer than handing over one plain array."""
+    import narwhals
+
+    column = frame.get_column(title)
+    plain = column.dtype in (narwhals.Float64, narwhals.Int64, narwhals.Int32, narwhals.Boolean)
+    if plain and frame.implementation.is_polars() and column.to_native().n_chunks() == 1:
+        return column.to_arrow()
+    return selected(frame, [title]).to_arrow()[title]
+
+
+def _few_labels(frame: nw.DataFrame[Any], title: str) -> Cells | None:
+    """Polars compares long text with a few labels far sooner than it can hand that text to Arrow."""
+    import narwhals
+
+    if not frame.implementation.is_polars() or len(frame) < LONG or (column := frame[title]).dtype != narwhals.String:
+        return None
+    if column.null_count() or len(labels := column.gather_every(len(frame) // 500).unique().to_list()) > FEW_LABELS:
+        return None
+    found = frame.select(**{f"is{at}": narwhals.col(title) == x for at, x in enumerate(labels)})
+    if sum(column.sum() for column in found.iter_columns()) < len(frame):
+        return None
+    codes = np.zeros(len(frame), np.int8)
+    for at, column in enumerate(found.to_arrow().columns[1:], 1):
+        cells = as_array(column)
+        bits = np.unpackbits(np.frombuffer(cells.buffers()[1] or b"", np.uint8), bitorder="little")
+        codes += bits[cells.offset : cells.offset + len(cells)].view(np.int8) * np.int8(at)
+    return pa.DictionaryArray.from_arrays(codes, pa.array(labels), safe=False)
 
 
 def selected(frame: FrameT, titles: list[str]) -> FrameT:

@@ -28,6 +28,7 @@ class Wanted:
     carry: bool = False  # Whether to keep every column as it is stored, for writing.
     steps: bool = False  # Whether an empty row of a file is a row.
     glance: bool = False  # Whether a few cells may stand for a column of fractions.
+    raw_doubles: bool = False  # Whether the caller checks the size of numbers that are stored as doubles.
     rows: int = 2**17  # In a batch, where the source can choose.
 
     @property

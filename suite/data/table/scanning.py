@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import chain
 from typing import TypeAlias, TypeVar
 
 import pandas as pd
@@ -10,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from suite.core.errors import SuiteError, shown
-from suite.core.parallel import ahead
+from suite.core.parallel import ahead, while_quick
 from suite.core.progress import progress
 from suite.data.parsing.marks import Cells, blanked, decoded
 from suite.data.parsing.numbers import Style, parse_numbers, values_of
@@ -18,11 +20,18 @@ from suite.data.sources.source import Batch, Source, cell_name
 from suite.data.sources.wanted import Wanted
 
 T = TypeVar("T")
+_DOUBLE = pa.float64()
 Styles: TypeAlias = dict[str, Style]
 Finish: TypeAlias = Callable[[Source, pd.Index, dict[str, Cells], dict[str, Cells]], T]
 
 
-def scan(source: Source, finish: Finish[T], styles: Styles, commas: Collection[str] = ()) -> Iterator[T]:
+def scan(
+    source: Source,
+    finish: Finish[T],
+    styles: Styles,
+    commas: Collection[str] = (),
+    threads: ThreadPoolExecutor | None = None,
+) -> Iterator[T]:
     """``finish(source, rows, cells, numbers)`` for each batch, on several threads. It adds to ``styles``."""
     wanted = source.wanted
     styles |= source.styles
@@ -32,6 +41,9 @@ def scan(source: Source, finish: Finish[T], styles: Styles, commas: Collection[s
         numbers, found = {}, {}
         for name in filter(cells.__contains__, wanted.numbers):
             column = unmarked(cells, name, wanted)
+            if wanted.raw_doubles and column.type == _DOUBLE:
+                numbers[name] = column
+                continue
             if source.objects.get(source.positions[name]):  # Among text, the number 1.125 must not pass for 1,125.
                 column = pc.replace_substring_regex(decoded(column), r"^-?\d+\.\d{3}$", r"\00")
 
@@ -45,7 +57,9 @@ def scan(source: Source, finish: Finish[T], styles: Styles, commas: Collection[s
         return finish(source, rows, cells, numbers), found, len(rows)
 
     with progress("Reading") as advance:
-        for answer, found, size in ahead(parsed, (batch for batch in source.batches() if len(batch[0]))):
+        batches = (batch for batch in source.batches() if len(batch[0]))
+        quick = while_quick(parsed, batches) if source.in_memory else ()
+        for answer, found, size in chain(quick, ahead(parsed, batches, threads)):
             styles.update({name: styles.get(name, Style()) + style for name, style in found.items()})
             advance(size)
             yield answer

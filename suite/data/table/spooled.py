@@ -30,7 +30,7 @@ def read_spooled(
     On a cluster, the parts of a partitioned table stay on the workers.
     """
     if (parts := partitions(table, source.wanted)) is None:
-        read = partial(_here, partial(_in_order, source, finish), spool, source.in_memory)
+        read = partial(_here, partial(_in_order, source, finish, spool), spool, source.in_memory)
     elif cluster() is None:
         read = partial(_here, partial(_in_turn, parts, source.wanted, finish), spool, False)
     else:
@@ -39,10 +39,10 @@ def read_spooled(
 
 
 def _in_order(
-    source: Source, finish: Finish[tuple[Part, Outline]], commas: Collection[str], styles: list[Styles]
+    source: Source, finish: Finish[tuple[Part, Outline]], spool: Spool, commas: Collection[str], styles: list[Styles]
 ) -> Iterator[tuple[Part, Outline]]:
     styles.append({})
-    return scan(source, finish, styles[-1], commas)
+    return scan(source, finish, styles[-1], commas, spool.threads)
 
 
 def _in_turn(
