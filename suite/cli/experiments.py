@@ -105,7 +105,14 @@ def ab(
         raise SuiteError(
             "Give --metric or --metrics for a file of rows, or --successes and --trials for one of counts."
         )
-    of_one = {"--unit": unit, "--cap": cap, "--by": by, "--covariate": covariate, "--time": time, "--model": model}
+    of_one: dict[str, object] = {
+        "--unit": unit,
+        "--cap": cap,
+        "--by": by,
+        "--covariate": covariate,
+        "--time": time,
+        "--model": model,
+    }
     of_one |= {"--metrics": metrics, "--exposures": exposures, "--until": until, "--database": database}
     if (experiment or trials) and (
         given := [*filter(of_one.get, of_one), *["a second --metric"] * (len(metric or ()) > 1)]

@@ -177,7 +177,7 @@ def _tallied(values: Array, starts: Array, cores: Array) -> tuple[Array, Array]:
                     size += np.uint64(outside[i])
                 for i in range(size):
                     kept[i] = chunk[places[i]]
-                inside, worthwhile, chunk = inside + len(chunk) - int(size), 4 * size < 3 * len(chunk), kept[:size]
+                inside, worthwhile, chunk = inside + len(chunk) - int(size), 4 * int(size) < 3 * len(chunk), kept[:size]
             if filled + 8 * CHUNK > len(sums):
                 sums = np.concatenate((sums, sums))
             filled = _fill(chunk, slots, sums, filled, places)

@@ -117,7 +117,9 @@ def of_events(folder, events=None):
 def by_hand(folder):
     """The least SQL for the same four means, with no variances, checks or history."""
     return duckdb.sql(f"""
-        WITH starts AS (SELECT user, any_value(variant) AS arm, min("at") AS start FROM '{folder}/exposures.parquet' GROUP BY 1),
+        WITH starts AS (
+            SELECT user, any_value(variant) AS arm, min("at") AS start FROM '{folder}/exposures.parquet' GROUP BY 1
+        ),
         events AS (FROM '{folder}/events/*.parquet'),
         sums AS (
             SELECT user, max((event = 'purchase' AND "at" < start + INTERVAL 7 DAY)::INT) AS bought,
@@ -130,11 +132,15 @@ def by_hand(folder):
         FROM starts LEFT JOIN sums USING (user) GROUP BY 1 ORDER BY 1""").df()
 
 
+def fetched(query):
+    return duckdb.sql(query).fetchall()
+
+
 def events():
     with tempfile.TemporaryDirectory() as name:
         path = (folder := Path(name)) / "rows.parquet"
         sums = f"SELECT arm, user, sum(revenue) AS r FROM '{path}' GROUP BY ALL"
-        peer = partial(duckdb.execute, f"SELECT arm, count(*), avg(r), var_samp(r) FROM ({sums}) GROUP BY ALL")
+        peer = partial(fetched, f"SELECT arm, count(*), avg(r), var_samp(r) FROM ({sums}) GROUP BY ALL")
         for arms, text in ((2, False), (8, False), (2, True)):
             write_rows(path, 5 * 10**6, 10**6, arms, text)
             for time, target in ((None, "0.8×"), ("day", "0.3×")):

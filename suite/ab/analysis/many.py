@@ -114,7 +114,7 @@ def _tallies(table: TableLike, experiment: str, arm: str, metric: str) -> Iterat
     wanted, found = Wanted([experiment, arm], [metric], complete=[experiment, arm]), defaultdict(list)
     with open_source(table, wanted) as source, ExitStack() as stack:
         parts, _ = read_spooled(table, source, partial(_tallied, experiment, arm, metric), Spool(stack))
-        for cells in parts.gather(dict):
+        for cells in parts.gather(dict.copy):
             for cell, values in cells.items():
                 found[cell].append(values)
     for key, raw in sorted(found, key=lambda cell: (sort_key(cell[0])[:2], label(cell[0]), fold(cell[1]))):

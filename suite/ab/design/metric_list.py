@@ -81,7 +81,8 @@ class MetricList:
                 raise SuiteError(f"{key} is true or false, not {shown(value)}.")
             if key in SETTINGS:
                 self.settings[key][name] = _share(value)
-        parts = {key: None if (key, x) == ("otherwise", LEFT_OUT) else x for key, x in keys.items() if key in OF_EVENTS}
+        parts: dict[str, Any] = {key: value for key, value in keys.items() if key in OF_EVENTS}
+        parts |= {"otherwise": None} if parts.get("otherwise") == LEFT_OUT else {}
         _add(self.metrics if kind == "metric" else self.covariates, EventMetric(name, **parts) if parts else name)
 
 

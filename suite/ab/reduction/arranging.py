@@ -22,7 +22,7 @@ class Layout(NamedTuple):
 
 def arranged(cells: Array, count: int) -> Layout:
     """A stable counting sort, which leaves out the rows whose cell is negative."""
-    return Layout(*sparing(_arranged, len(cells))(np.require(cells, np.int32, "CW"), count))
+    return Layout(*sparing(_arranged, len(cells))(np.require(cells, np.int32, ["C", "W"]), count))
 
 
 def taken(values: Array, order: Array, empty: float | None = None, cap: float = math.inf) -> Array:
@@ -82,8 +82,8 @@ def _taken(values: Array, order: Array, empty: float, cap: float) -> Array:
     out = np.empty(len(order))
     for i in range(len(order)):
         x = np.float64(values[order[i]])
-        x = cap if x > cap else x
-        out[i] = x if x == x else empty
+        lowered = cap if x > cap else x
+        out[i] = lowered if x == x else empty
     return out
 
 

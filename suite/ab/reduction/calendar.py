@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, TooLarge, shown
 from suite.data.parsing.times import DAY, NO_DAY, Timing, day_named, times_of
+from suite.data.sources.frames import as_array
 
 MAX_DAYS = 20_000
 
@@ -114,10 +116,7 @@ def refuse_unlike(exposures: Clock, events: Clock) -> None:
 
 def moment_of(until: object, clock: Clock, dayfirst: bool | None) -> float:
     """A date alone is the midnight that starts it. With no zone, it is on the table's own clock."""
-    try:
-        cells = pa.array([until])
-    except pa.ArrowException:
-        cells = pa.array([str(until)])
+    cells = as_array(pa.array(pd.Series([until if isinstance(until, date | Real) else str(until)])))
     times, timing = times_of(cells, lambda _: f"until is {shown(until)}", "until")
     if times.days[0] == NO_DAY:
         raise SuiteError(f"until is {shown(until)}, which is not a full date.")

@@ -17,7 +17,7 @@ from suite.ab.reduction.arranging import Arrays
 from suite.ab.reduction.blocks import Block
 from suite.ab.reduction.calendar import Calendar, Clock, coverage, moment_of, refuse_unlike
 from suite.ab.reduction.coding import Coding, Labels, coded
-from suite.ab.reduction.formulas import Formula, Selection, Term, formulas_of, selections_of
+from suite.ab.reduction.formulas import Filter, Formula, Selection, Term, formulas_of, selections_of
 from suite.ab.reduction.observations import (
     Observations,
     anonymous,
@@ -35,6 +35,7 @@ from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted, listing, shown, unknown
 from suite.core.names import label
 from suite.core.parts import Parts
+from suite.data.parsing.marks import Cells
 from suite.data.parsing.times import DAY
 from suite.data.table.engine import open_engine
 
@@ -188,19 +189,20 @@ def of_events(question: Question, exposures: Table, events: Table) -> Observatio
 def _queried(plan: Plan, folding: Folding, tables: list[Arrays]) -> tuple[Block, Census]:
     roster, events = tables
     cells = {
-        name: pa.array(
-            x if (x := events[key]).dtype == bool and key[0] != "number" else x.astype(float, copy=False),
-            from_pandas=True,
-        )
+        name: pa.array(events[key] if isinstance(key, Filter) else np.asarray(events[key], float), from_pandas=True)
         for key, name in plan.names.items()
     }
     with open_engine() as (engine, _):
         frames = [
-            nw.from_native(engine.from_arrow(pa.table({"id": x["id"], "time": x["time"].astype(np.int64), **more})))
-            for x, more in ((events, cells), (roster, {}))
+            nw.from_native(engine.from_arrow(pa.table({**_keys(table), **more})))
+            for table, more in ((events, cells), (roster, {}))
         ]
         answers = [ledger_of(query, pa.table(query.frame.to_native())) for query in plan.queries(*frames)]
     return with_events([roster, *answers], folding)
+
+
+def _keys(table: Arrays) -> dict[str, Cells]:
+    return {name: pa.array(table[name].astype(np.int64, copy=False)) for name in ("id", "time")}
 
 
 def ledger_of(query: Query, answer: pa.Table | pa.RecordBatch) -> Arrays:

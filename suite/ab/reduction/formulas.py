@@ -106,7 +106,7 @@ def selections_of(question: Question) -> dict[str, Selection]:
             step = EventMetric(metric.name, where=step, window=metric.window if _ends_by_exposure(metric) else None)
         start, end = (None if x is None else round(x * DAY) for x in metric.window or (0, None))
         where = tuple(Filter(label(column), tuple(as_list(x))) for column, x in (metric.where or {}).items())
-        return Selection(where, start, end, step and selection(step, depth + 1))
+        return Selection(where, start, end, selection(step, depth + 1) if step else None)
 
     return {name: selection(metric, 1) for name, metric in named.items()}
 
@@ -146,7 +146,7 @@ def formulas_of(
             return _of_events(metric, selections[metric.name])
         for column in [] if metric in columns else columns_of(metric) or [metric] * (not _is_call(metric)):
             if column not in columns:
-                raise unknown("column", column, filter(str.strip, header), f"in {where}")
+                raise unknown("column", column, [x for x in header if x.strip()], f"in {where}")
         found = _named(metric, metric in columns, question.unit is not None, 0.0 if of_events else None)
         if found.of_rows and found.bottom and metric in question.caps:
             return replace(found, rows=found.top.term._replace(how="values"))

@@ -32,7 +32,8 @@ Job: TypeAlias = Generator[list[Request], list[Any], Answer]
 
 def run(blocks: Parts[Block], jobs: Sequence[Job[Answer]]) -> list[Answer]:
     """Each job's result. Jobs that look at earlier days must come in order of day."""
-    results, answers = {}, dict[int, Any].fromkeys(range(len(jobs)))
+    results = {}
+    answers: dict[int, Any] = dict.fromkeys(range(len(jobs)))
     while answers:
         asked = {}
         for at, given in answers.items():

@@ -35,7 +35,7 @@ class Jackknife:
         (totals,) = yield [Request(view, partial(_totals, pairs))]
         return cls(pairs, totals)
 
-    def __call__(self, sample: Sample) -> tuple[Array, Array]:
+    def __call__(self, sample: Sample) -> tuple[tuple[Array, Array], Array]:
         y, d, starts = self.pairs(sample)
         return sparing(_pseudo_values, len(y))(y, d, starts, self.totals), starts
 

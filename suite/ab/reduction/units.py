@@ -85,7 +85,7 @@ def of_units(tables: Sequence[Arrays], folding: Folding) -> tuple[Block, Census]
     columns |= {"id": ids[:size], "arm": np.where(crossed, np.int16(-1), columns["arm"])}
     if "weight" in roster:
         several |= roster["weight"].take(first) > 1
-    census = Census(units=size, repeated=int(several.sum()), crossed=int(crossed.sum()))
+    census = Census({"units": size, "repeated": int(several.sum()), "crossed": int(crossed.sum())})
     census["repeats"] = int((several & ~crossed).sum())
     census.update({("arm", code): n for code, n in enumerate(np.bincount(columns["arm"] + 1)[1:].tolist())})
     if "day" in roster and not others:

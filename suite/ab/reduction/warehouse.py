@@ -162,7 +162,7 @@ class Remote:
     def roster(self, spool: Spool) -> Table:
         """Each unit's arm, labels and covariates, with its first time."""
         roles = replace(self.roles, metrics=(), weight=WEIGHT)
-        names = dict.fromkeys([roles.unit, *roles.groups, *roles.covariates])
+        names = dict.fromkeys([str(roles.unit), *roles.groups, *roles.covariates])
         cells = {name: self.column(name) for name in names} | ({roles.time: self.time()} if roles.time else {})
         rows = self.table.select(**cells)
         firsts = {roles.time: rows[roles.time].min()} if roles.time and roles.time not in names else {}
@@ -173,8 +173,8 @@ class Remote:
         """What is known of the events without sending them, and the spellings that meet each filter."""
         roles, ids = Roles((), self.roles.unit, self.roles.time, weight=WEIGHT), self.column(self.roles.unit)
         rows = self.table.select(id=ids, time=self.time(), anonymous=ids.isnull(), undated=self.time().isnull())
-        ends = {roles.unit: rows.id.cast("string").min() if ids.type().is_boolean() else rows.id.min()}
-        ends |= {roles.time: rows.time.max(), WEIGHT: rows.count()}
+        ends = {str(roles.unit): rows.id.cast("string").min() if ids.type().is_boolean() else rows.id.min()}
+        ends |= {str(roles.time): rows.time.max(), WEIGHT: rows.count()}
         found = self.fetched(rows.group_by(["anonymous", "undated"]).aggregate(**ends), roles, spool)
         seen = {column: self._spellings(column) for column in {x.column for x in self.roles.filters}}
         met = {
@@ -205,12 +205,13 @@ class Remote:
                 cells[name] = self.column(key.column).isin(met[key]) if met[key] else ibis.literal(False)
             elif isinstance(key, tuple):
                 cells[name] = self.number(key[1])
-        if not (arms := labels and labels.codes.get("arm")):
-            return nw.from_native(self.table.select(**cells))
-        column = self.column(arms.column)
-        column = column.cast("string") if column.type().is_temporal() or column.type().is_decimal() else column
-        rows = self.table.select(**cells, named=column.isin(list(arms.known)))
-        return nw.from_native(rows.filter(rows.named))
+        cells["kept"] = ibis.literal(True)
+        if arms := labels and labels.codes.get("arm"):
+            column = self.column(arms.column)
+            column = column.cast("string") if column.type().is_temporal() or column.type().is_decimal() else column
+            cells["kept"] = column.isin(list(arms.known))
+        rows: Frame = nw.from_native(self.table.select(**cells))
+        return rows.filter(nw.col("kept"))
 
 
 def of_rows(table: ibis.Table, question: Question, spool: Spool) -> Observations:

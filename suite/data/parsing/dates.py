@@ -87,7 +87,7 @@ def clock_of(spellings: Cells, where: str) -> tuple[Array, Array]:
     half, named = (pc.utf8_upper(x).to_pandas() for x in clock[3:5])
     if named.nunique() > 1 and (unknown := sorted({*named} - {*ZONES, ""})):
         raise SuiteError(f"The zone {shown(unknown[0])} in {where} is not one we know. Write an offset, as +05:30.")
-    hours = np.where(half == "", hours.fillna(0), hours % 12 + 12 * (half == "P"))
+    hours = hours.where(half == "", hours % 12 + 12 * (half == "P")).fillna(0)
     ahead = (zone + np.copysign(past.fillna(0), zone) / 60).fillna(named.map(ZONES).fillna(0).where(named != ""))
     return np.asarray(60 * (60 * hours + minutes.fillna(0)) + seconds.fillna(0)), 3600 * ahead.to_numpy(float)
 

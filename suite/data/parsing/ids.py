@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from suite.core.arrays import Array
 from suite.core.compiled import kernel, sparing
-from suite.data.parsing.marks import Cells
+from suite.data.parsing.marks import Cells, buffer_of
 
 NO_ID = -(2**63)
 MIXER = 0x9E3779B97F4A7C15
@@ -27,14 +27,10 @@ def keys_of(cells: Cells) -> Array:
         return np.where(whole, np.where(whole, x, 0).astype(np.int64), np.where(np.isnan(x), NO_ID, x.view(np.int64)))
     if pa.types.is_integer(cells.type) or pa.types.is_boolean(cells.type):
         numbers = cells.cast(pa.int64(), safe=False)
-        return np.asarray((numbers.fill_null(pa.scalar(NO_ID)) if numbers.null_count else numbers).to_numpy())
+        return np.asarray((numbers.fill_null(NO_ID) if numbers.null_count else numbers).to_numpy())
     text = cells.cast(pa.large_binary())
-    _, offsets, data = text.buffers()
-    assert offsets is not None
-    ends = np.frombuffer(offsets, np.int64)[text.offset : text.offset + len(text) + 1]
-    keys = sparing(_keys, int(ends[-1] - ends[0]))(
-        ends.copy(), np.frombuffer(memoryview(data or b"").toreadonly(), "u1")
-    )
+    ends = buffer_of(text, 1)[8 * text.offset : 8 * (text.offset + len(text) + 1)].view(np.int64)
+    keys = sparing(_keys, int(ends[-1] - ends[0]))(ends.copy(), buffer_of(text, 2))
     return np.where(text.is_valid().to_numpy(zero_copy_only=False), keys, NO_ID) if text.null_count else keys
 
 

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, TypeAlias, cast
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from suite.core.arrays import Array
 from suite.core.names import Label, fold
 
 Cells: TypeAlias = "pa.Array[Any]"  # A column, or a part of one. Its type is known only at run time.
@@ -29,6 +31,11 @@ def is_numeric(kind: pa.DataType) -> bool:
 def decoded(cells: Cells) -> Cells:
     """Categories as plain values."""
     return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
+
+
+def buffer_of(cells: Cells, position: int) -> Array:
+    """The bytes of one of an array's buffers, as Arrow's format lays them out."""
+    return np.frombuffer(memoryview(cast(bytes, cells.buffers()[position] or b"")).toreadonly(), np.uint8)
 
 
 def texts_of(text: Cells) -> list[str]:

@@ -70,7 +70,8 @@ class Timing:
             raise SuiteError(f"{self.spellings[unread[0]]}, which is not a full date, written like the others.")
         if len(kinds := self.kinds | {type(day) for day in parsed.values()}) != 1:
             raise SuiteError(f"C{where[1:]} must hold dates or day numbers.")
-        return {x: (day - EPOCH).days if isinstance(day, date) else day or 0 for x, day in parsed.items()}, min(kinds)
+        (kind,) = kinds
+        return {x: (day - EPOCH).days if isinstance(day, date) else day or 0 for x, day in parsed.items()}, kind
 
 
 def day_named(day: int, kind: type) -> date | int:
@@ -107,7 +108,7 @@ def _typed(text: Cells) -> Cells | None:
 
 
 def _microseconds(cells: Cells) -> Array:
-    stamps = cells.cast(pa.timestamp("us", getattr(cells.type, "tz", None)), safe=False)
+    stamps = cells.cast(pa.timestamp("us"), safe=False)  # A zoned time keeps its instant.
     return np.asarray(stamps.cast(pa.int64()).cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from suite.core.arrays import Array
 from suite.core.names import Label, label
-from suite.data.parsing.marks import Cells, Chunks, chosen, is_text
+from suite.data.parsing.marks import Cells, Chunks, buffer_of, chosen, is_text
 from suite.data.sources.source import FRAME, Batch, Metadata, Source, metadata_of
 from suite.data.sources.wanted import Wanted
 
@@ -167,7 +167,7 @@ def _few_labels(frame: nw.DataFrame[Any], title: str) -> Cells | None:
     codes = np.zeros(len(frame), np.int8)
     for at, column in enumerate(found.to_arrow().columns[1:], 1):
         cells = as_array(column)
-        bits = np.unpackbits(np.frombuffer(cells.buffers()[1] or b"", np.uint8), bitorder="little")
+        bits = np.unpackbits(buffer_of(cells, 1), bitorder="little")
         codes += bits[cells.offset : cells.offset + len(cells)].view(np.int8) * np.int8(at)
     return pa.DictionaryArray.from_arrays(codes, pa.array(labels), safe=False)
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from suite.core._dask import DaskParts
 
 
-def partitions(table: TableLike, wanted: Wanted) -> DaskParts[pd.DataFrame | Dataset] | None:
+def partitions(table: TableLike | Dataset, wanted: Wanted) -> DaskParts[pd.DataFrame | Dataset] | None:
     """The table's partitions, each a table itself and possibly empty, or None if it should be worked on here."""
     if is_dask(table):
         return _frames(table, wanted)

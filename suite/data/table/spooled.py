@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from functools import partial
 from operator import getitem
 from typing import TypeVar
 
+import pandas as pd
+
 from suite.core.parallel import cluster
 from suite.core.parts import Part, Parts
 from suite.core.spool import Spool
 from suite.data.sources.opening import open_source
+from suite.data.sources.parquet import Dataset
 from suite.data.sources.partitions import partitions
 from suite.data.sources.source import Source
 from suite.data.sources.tablelike import TableLike
@@ -23,7 +26,7 @@ PARTITION_ROWS = 2**21  # In a batch on a cluster, where each is a task.
 
 
 def read_spooled(
-    table: TableLike, source: Source, finish: Finish[tuple[Part, Outline]], spool: Spool
+    table: TableLike | Dataset, source: Source, finish: Finish[tuple[Part, Outline]], spool: Spool
 ) -> tuple[Parts[Part], list[Outline]]:
     """The parts that ``finish`` makes of an open table's batches, and its outline of each.
 
@@ -46,7 +49,7 @@ def _in_order(
 
 
 def _in_turn(
-    parts: Parts[TableLike],
+    parts: Parts[pd.DataFrame | Dataset],
     wanted: Wanted,
     finish: Finish[tuple[Part, Outline]],
     commas: Collection[str],
@@ -75,17 +78,17 @@ def _here(
 
 
 def _on_workers(
-    parts: Parts[TableLike], wanted: Wanted, finish: Finish[tuple[Part, Outline]], commas: Collection[str]
-) -> tuple[tuple[Parts[Part], list[Outline]] | None, Sequence[Styles]]:
+    parts: Parts[pd.DataFrame | Dataset], wanted: Wanted, finish: Finish[tuple[Part, Outline]], commas: Collection[str]
+) -> tuple[tuple[Parts[Part], list[Outline]] | None, list[Styles]]:
     found = parts.apply(_partition, wanted, finish, commas)
     outlines, styles = zip(*found.gather(getitem, slice(1, None)), strict=True)
     batches: Parts[list[Part]] = found.lazily(getitem, 0)
     flat = [outline for own in outlines for outline in own]
-    return (batches.flattened(list(map(len, outlines))), flat) if flat else None, styles
+    return (batches.flattened(list(map(len, outlines))), flat) if flat else None, list(styles)
 
 
 def _partition(
-    part: TableLike, wanted: Wanted, finish: Finish[tuple[Part, Outline]], commas: Collection[str]
+    part: pd.DataFrame | Dataset, wanted: Wanted, finish: Finish[tuple[Part, Outline]], commas: Collection[str]
 ) -> tuple[list[Part], list[Outline], Styles]:
     with open_source(part, wanted) as source:
         found = list(scan(source, finish, styles := Styles(), commas))
