@@ -1,4 +1,5 @@
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from suite.ab.posteriors.means import log_means, shrunk_means
 from suite.core._pymc import pm
 from suite.core.quiet import quiet
 from tests.ab import simulated
+from tests.ab.events import BOUGHT, analysed, sooner
 from tests.benchmarks.measuring import peak_megabytes, race, ratio, seconds, span
 from tests.conftest import SHARED
 
@@ -105,6 +107,14 @@ def calibration():
         [simulated.covers(ab.analyze(simulated.clicks(rng), "arm", "y", unit="user"), 0.1) for _ in range(600)]
     )
     yield "Coverage for a clustered ratio (600 runs)", "93-97%", f"{covered:.1%}"
+    for users in (100, 500, 5000):
+        runs = (ab.analyze(simulated.loads(rng, 0.1, users), "arm", "p95(y)", unit="user") for _ in range(2000))
+        covered = np.mean([simulated.covers(result, 0.1) for result in runs])
+        yield f"Coverage for a p95 with clustered rows, {users:,} users an arm (2,000 runs)", "93-97%", f"{covered:.1%}"
+    for name, metric, target in (("a window", BOUGHT, "5% at most"), ("no window", replace(BOUGHT, window=None), "")):
+        histories = (analysed(*sooner(rng)[::-1], metric, final_size=1250).history for _ in range(1000))
+        won = np.mean([((x["outcome"] == "winner") & (x["leader"] == "new")).any() for x in histories])
+        yield f"Buying sooner wins on some day, with {name} (1,000 runs)", target, f"{won:.1%}"
     for name, options in (
         ("one planned look", {"planned": True}),
         ("daily looks", {"per_day": 1500}),
