@@ -45,7 +45,7 @@ def simulated() -> tuple[pd.DataFrame, pd.DataFrame]:
 
 
 if len(sys.argv) == 2:
-    print("Name two files: the events, and then the exposures.", file=sys.stderr)
+    print(f"Name the file of exposures too, after {sys.argv[1]}.", file=sys.stderr)
     sys.exit(2)
 try:
     events, exposures = sys.argv[1:3] or simulated()

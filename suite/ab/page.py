@@ -108,6 +108,9 @@ def page(result: Findings) -> Page:
         sections.append(_model_fit(result.fitted))
     if others:
         sections.append(Section("The other metrics", table=readable(result, others), most_rows=MOST_ROWS))
+    if len(notes := _notes(result)) > 1:
+        table = pd.DataFrame(notes.items(), columns=["Metric", "Definition"])
+        sections.append(Section("What the metrics are", table=table, most_rows=MOST_ROWS))
     sections.append(posterior_section(_draws(result, featured)))
     method = {
         "Data": result.source,
@@ -141,6 +144,15 @@ def _scorecard(result: Findings) -> Section:
     return Section("Scorecard", scorecard_legend(result), readable_scorecard(result), {}, shades, MOST_ROWS)
 
 
+def _notes(result: Findings) -> dict[str, str]:
+    """How each metric was worked out, where that needs saying."""
+    waiting = {
+        name: f"Waiting for the window to close: {counted(n, 'unit')}." for name, n in result.waiting.items() if n
+    }
+    notes = {x.name: f"{x.note} {waiting.get(x.name, '')}".strip() for x in result.metrics}
+    return {name: note for name, note in notes.items() if note}
+
+
 def _results(result: Findings, featured: Sequence[Metric]) -> Section:
     text = (
         "The effect is the change against the control. The risk is the expected loss: how much of the metric you can "
@@ -151,12 +163,8 @@ def _results(result: Findings, featured: Sequence[Metric]) -> Section:
             f"This table, the figures and the draws are of {len(featured)} of the {len(result.metrics):,} metrics: the "
             f"one that decides, then guardrails and a few findings. The others have a table further down. {text}"
         )
-    for metric in featured:
-        waiting = (
-            f"Waiting for the window to close: {counted(n, 'unit')}." if (n := result.waiting[metric.name]) else ""
-        )
-        if notes := " ".join(filter(None, [metric.note, waiting])):
-            text += f" {metric.name}: {notes}"
+    if len(notes := _notes(result)) == 1:
+        text += "".join(f" {name}: {note}" for name, note in notes.items())
     figures = {"Each arm against the control, with its 95% interval.": plots.effects(result, featured)}
     return Section("Results", text, readable(result, featured), figures)
 

@@ -224,6 +224,16 @@ def test_units_in_two_arms_and_filters_that_nothing_meets_are_named():
     assert "events end on 2024-03-24" in check(analysed(events, exposures, until="2024-05-01"), "events_end").message
 
 
+@pytest.mark.parametrize("stored", ["frame", "duckdb"], indirect=True)
+def test_times_that_may_mislead_are_named(stored):
+    exposures, events = tables(np.random.default_rng(0))
+    stray = pd.concat([events, events[:1].assign(at=START + 400 * DAY)])
+    assert "between 2024-03-24 and 2025" in check(analysed(stored(stray), stored(exposures)), "events_end").message
+    assert all(x.passed for x in analysed(stored(stray), stored(exposures), until="2024-03-25").checks)
+    dated = analysed(stored(events.assign(at=events["at"].dt.date)), stored(exposures))
+    assert "dates but no time" in check(dated, "event_times").message
+
+
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [

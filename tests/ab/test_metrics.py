@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from suite import SuiteError, TooLarge, ab
-from suite.ab.reduction import quantiles
+from suite.ab.reduction import measures, passes, quantiles
 from tests.ab import simulated
 from tests.ab.events import BOUGHT, analysed, tables
 from tests.ab.simulated import covers, judged, margin
@@ -110,6 +110,42 @@ def test_a_metric_that_cannot_be_read_is_refused(metric, message):
         ab.analyze(sessions(np.random.default_rng(0), 50), "arm", metric)
 
 
+@pytest.mark.parametrize("metric", ["spend", "spend/views"])
+def test_a_large_arm_s_core_leaves_its_interval_where_it_was(metric, monkeypatch):
+    rng, n = np.random.default_rng(0), passes.FEWEST_FOR_CORE + 1
+    past = rng.gamma(1, 1, 2 * n)
+    rows = pd.DataFrame({"arm": np.repeat([0, 1], n), "past": past, "views": 1 + rng.poisson(3, 2 * n)})
+    rows["spend"] = past * np.where(rows["arm"], rng.exponential(1, 2 * n), 2 - rng.exponential(1, 2 * n))
+    quick = ab.analyze(rows, "arm", metric, covariates="past")
+    monkeypatch.setattr(passes, "FEWEST_FOR_CORE", 10**9)
+    full = ab.analyze(rows, "arm", metric, covariates="past")
+    one, other = (x.metrics[0].arms[1] for x in (quick, full))
+    assert len(one.cells) < len(other.cells) / 2 and [one.mean, one.variance] == pytest.approx(
+        [other.mean, other.variance]
+    )
+    ends = [[x.rows[1][f"difference_{end}"] for end in ("low", "high")] for x in (quick, full)]
+    assert ends[0] == pytest.approx(ends[1], abs=0.003 * np.ptp(ends[1]) / 4)
+
+
+@pytest.mark.parametrize(
+    ("metric", "options"), [("y", {}), ("p50(y)", {}), ("x/y", {}), ("x", {"covariates": "y"}), ("y", {"cap": 0.9})]
+)
+def test_an_infinite_value_in_a_frame_is_refused_by_its_row(metric, options):
+    rows = simulated.rows(np.arange(30.0), [*range(29), np.inf], x=np.arange(60) % 7)
+    with pytest.raises(SuiteError, match="Row 59 of the table has inf in column 'y'"):
+        ab.analyze(rows, "arm", metric, **options)
+
+
+@pytest.mark.parametrize("odd", ["CONTROL", "a third arm with a long name", None])
+def test_a_long_polars_column_with_a_rare_label_is_read_whole(odd):
+    import polars as pl
+
+    arms = ["control", "new"] * 30_000
+    arms[12_345] = odd or "new"
+    rows = pd.DataFrame({"arm": arms, "y": np.arange(60_000) % 5})
+    pd.testing.assert_frame_equal(*(ab.analyze(x, "arm", "y").summary() for x in (rows, pl.from_pandas(rows))))
+
+
 def test_a_label_covariate_is_a_regression_on_its_dummies(tmp_path):
     rng, n = np.random.default_rng(0), 2000
     rows = pd.DataFrame({"arm": rng.integers(2, size=n), "plan": rng.choice(["free", "pro", "team", "gold", None], n)})
@@ -121,6 +157,17 @@ def test_a_label_covariate_is_a_regression_on_its_dummies(tmp_path):
     result = ab.analyze(tmp_path / "t.csv", "arm", ["other", "y"], covariates=["plan", "age"])
     slopes = np.linalg.lstsq(dummies.assign(one=1, arm=rows["arm"]), rows["y"])[0]
     assert result.rows[3]["difference"] == pytest.approx(slopes[-1]) and check(result, "covariates").passed
+
+
+@fails_when(lambda patch: patch.setattr(measures, "with_slopes_unknown", lambda cells, _: cells))
+def test_many_labels_that_predict_nothing_do_not_narrow_the_interval():
+    rng, widths = np.random.default_rng(0), []
+    for _ in range(20):
+        rows = simulated.rows(*rng.normal(10, 1, (2, 260)), shop=[f"s{x}" for x in rng.integers(50, size=520)])
+        found = [ab.analyze(rows, "arm", "y", covariates=x).rows[1] for x in ("shop", ())]
+        widths.append(np.divide(*(x["difference_high"] - x["difference_low"] for x in found)))
+    # Least squares gives the root of 1 + 49 / 469. Each run's ratio has an error of about 0.01.
+    assert np.mean(widths) == pytest.approx(np.sqrt(1 + 49 / 469), abs=0.01)
 
 
 def test_a_label_that_the_treatment_moves_withholds_the_winner_and_an_id_is_refused():

@@ -114,6 +114,8 @@ def test_values_that_are_no_numbers(database):
     for metric, message in (("inf", "not a finite number"), ("note", "holds string, not numbers")):
         with pytest.raises(SuiteError, match=message):
             ab.analyze(rows.mutate(**odd), "arm", metric, unit="user")
+    with pytest.raises(SuiteError, match="'debt' of the table is a denominator"):
+        ab.analyze(rows.mutate(debt=-rows["y"]), "arm", "y/debt", unit="user")
     with pytest.raises(SuiteError, match="no rows"):
         ab.analyze(rows.filter(rows["y"] < 0), "arm", "y", unit="user")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import dask.dataframe as dd
 import numpy as np
+import pandas as pd
 from distributed import Client, LocalCluster, WorkerPlugin, get_task_stream
 
 from suite import SuiteError, ab, em, graphs, mdp, rl

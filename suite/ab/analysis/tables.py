@@ -19,7 +19,7 @@ from suite.ab.reduction.question import Question
 from suite.ab.result import ExperimentResult
 from suite.core.arguments import fraction, whole
 from suite.core.checks import Check
-from suite.core.errors import NotApplicable, SuiteError, shown
+from suite.core.errors import NotApplicable, SuiteError, listing, shown
 from suite.core.files import Sheet, file_of, is_path
 from suite.core.names import candidates, label, match, option
 from suite.data import TableLike
@@ -172,6 +172,6 @@ def _windows(metrics: Sequence[Metric]) -> list[Check]:
     counts: dict[int, list[str]] = {}
     for metric in (metric for metric in metrics if metric.waiting):
         counts.setdefault(sum(metric.waiting.values()), []).append(metric.name)
-    parts = [f"{count:,} for {', '.join(names)}" for count, names in counts.items() if count]
+    parts = [f"{count:,} for {listing(names, 5)}" for count, names in counts.items() if count]
     message = f"Units are waiting for their window to close, and don't count yet: {'; '.join(parts)}."
     return [Check("windows", True, message if parts else "Every unit's window has closed.")] if counts else []

@@ -60,6 +60,8 @@ class EventMetric:
 
     def __post_init__(self) -> None:
         aggregate, of = fold(self.aggregate), f"of {shown(self.name)}"
+        if not label(self.name).strip():
+            raise SuiteError("An event metric needs a name.")
         if aggregate not in AGGREGATES and share_of(aggregate) is None:
             raise unknown("aggregate", self.aggregate, [*AGGREGATES, "median", "p95"], of)
         if self.column is None and aggregate not in ("any", "count"):

@@ -186,7 +186,7 @@ class Sample:
         (owners, values), cells = self._single(formula), self.cells(formula.events.end)
         order, starts = self.layout(formula.events.end)
         counts = np.bincount(owners, minlength=len(cells))[order].astype(float)
-        under = np.bincount(owners, values <= limits.take(cells).take(owners), len(cells))[order]
+        under = np.bincount(owners, values <= limits.take(cells).take(owners), len(cells))[order].astype(float)
         return under if formula.top.empty is not None else np.where(counts > 0, under, np.nan), counts, starts
 
     def _single(self, formula: Formula) -> tuple[Array, Array]:

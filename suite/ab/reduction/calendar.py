@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
+from itertools import pairwise
 from numbers import Real
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ from suite.data.parsing.times import DAY, NO_DAY, Timing, day_named, times_of
 from suite.data.sources.frames import as_array
 
 MAX_DAYS = 20_000
+LONGEST_SILENCE = 5  # Days. A long weekend is shorter.
 
 
 class Clock(NamedTuple):
@@ -145,3 +147,16 @@ def coverage(calendar: Calendar, last_event: float) -> list[Check]:
         "(--until)."
     )
     return [Check("events_end", False, message)]
+
+
+def strays(calendar: Calendar, days: Sequence[int], closing: float) -> list[Check]:
+    """A caution if windows close only because of events that come long after the others, as a wrong clock's do."""
+    for before, after in pairwise(days):
+        if after - before > LONGEST_SILENCE and calendar.days[0] <= before and (before + 1) * DAY < closing:
+            last, next_ = (spelled(day_named(day, calendar.kind)) for day in (before, after))
+            message = (
+                f"There are no events between {last} and {next_}. If the later ones have wrong times, windows were "
+                "closed too soon: name the end of the data as until= (--until)."
+            )
+            return [Check("events_end", False, message)]
+    return []

@@ -18,6 +18,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.compiled import kernel, sparing
 from suite.core.errors import TooLarge, listing
+from suite.data import Tally
 
 MAX_COLUMNS = 200
 FEWEST_EXPECTED = 5  # In each arm, for a label to enter the test of balance.
@@ -166,6 +167,15 @@ class Adjuster:
         (y, starts), x = self.values(sample), self._matrix(sample)
         sparing(_subtract_predicted, x.size)(x, y, starts, slopes, centres)
         return y, starts
+
+
+def with_slopes_unknown(cells: dict[int, Tally], adjustment: Adjustment) -> dict[int, Tally]:
+    """Each further slope fits some noise, and adds its own error to a difference. So the spread is widened for both."""
+    if (further := np.count_nonzero(adjustment.slopes) - 1) < 1:
+        return cells
+    freedom = sum(max(values.n - 1, 0) for values in cells.values())
+    scale = freedom / (freedom - further)
+    return {cell: x.rescaled(scale, x.mean * (1 - scale)) if x.n else x for cell, x in cells.items()}
 
 
 @kernel

@@ -15,7 +15,7 @@ import pyarrow as pa
 from suite.ab.design.events import EventMetric
 from suite.ab.reduction.arranging import Arrays
 from suite.ab.reduction.blocks import Block
-from suite.ab.reduction.calendar import Calendar, Clock, coverage, moment_of, refuse_unlike
+from suite.ab.reduction.calendar import Calendar, Clock, coverage, moment_of, refuse_unlike, strays
 from suite.ab.reduction.coding import Coding, Labels, coded
 from suite.ab.reduction.formulas import Filter, Formula, Selection, Term, formulas_of, selections_of
 from suite.ab.reduction.observations import (
@@ -40,15 +40,20 @@ from suite.data.parsing.times import DAY
 from suite.data.table.engine import open_engine
 
 LARGER_PIECES = 4  # Than those of plain rows, since a query takes time to start.
+WHOLE_DAYS = (
+    "The events have dates but no time of day, and the exposures have both. So the events of a unit's first day fall "
+    "before its exposure, and don't count. To count them, give the exposures as dates too."
+)
 EVER, SINCE = Term("count", events=Selection(start=None)), Term("count", events=Selection(end=2**62))
 
 
 class Span(NamedTuple):
-    """The first and last moments of a table, and its rows that have none."""
+    """The first and last moments of a table, its rows that have none, and whether any has a time of day."""
 
     first: float
     last: float
     undated: int
+    timed: bool
 
 
 def event_roles(question: Question) -> Roles:
@@ -61,8 +66,8 @@ def event_roles(question: Question) -> Roles:
 
 
 def span_of(table: Table, clock: Clock) -> Span:
-    firsts, lasts, undated = zip(*table.batches.gather(_span, clock), strict=True)
-    return Span(min(firsts), max(lasts), sum(undated))
+    firsts, lasts, undated, timed = zip(*table.batches.gather(_span, clock), strict=True)
+    return Span(min(firsts), max(lasts), sum(undated), any(timed))
 
 
 def _span(batch: Batch, clock: Clock) -> Span:
@@ -70,7 +75,8 @@ def _span(batch: Batch, clock: Clock) -> Span:
     x = batch.times.instants(clock.spelled)
     undated = np.isnan(x)
     count = batch.columns["weight"][undated].sum() if "weight" in batch.columns else undated.sum()
-    return Span(np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf), int(count))
+    first, last = np.fmin.reduce(x, initial=np.inf), np.fmax.reduce(x, initial=-np.inf)
+    return Span(first, last, int(count), batch.times.clock is not None)
 
 
 @dataclass(frozen=True)
@@ -102,7 +108,12 @@ class Exposed:
         calendar = Calendar.of_events(clocks[0], exposed.first, until)
         for formula in formulas:
             _refuse_long_window(formula, until - exposed.first)
-        checks = [*labels.checks, *anonymous(question, exposures, events), *coverage(calendar, active.last)]
+        checks = [*labels.checks, *anonymous(question, exposures, events)]
+        days = sorted({*events.outline.timing.days, *clocks[1].spelled.values()})
+        closing = exposed.last + max(formula.events.end or 0 for formula in formulas)
+        checks += coverage(calendar, active.last) or (strays(calendar, days, closing) if question.until is None else [])
+        if exposed.timed and not active.timed:
+            checks.append(Check("event_times", False, WHOLE_DAYS))
         if undated := exposed.undated + active.undated:
             checks.append(Check("missing_dates", False, f"{counted(undated, 'row')} with no time left out."))
         checks += _unmatched(formulas[0], events.outline, events.name)
@@ -166,7 +177,8 @@ def _unmatched(deciding: Formula, events: Outline, name: str) -> list[Check]:
     faults = {}
     for test in (test for test in events.seen if test not in events.matched):
         hint = unknown("value", test.values[0], events.seen[test], f"in column {shown(test.column)} of {name}")
-        faults[test] = f"No event meets a filter. {hint}"
+        reason = hint if events.seen[test] else f"Column {shown(test.column)} of {name} is empty."
+        faults[test] = f"No event meets a filter. {reason}"
     for test in (test for step in deciding.events.steps() for test in step.where if test in faults):
         raise SuiteError(faults[test])
     return [Check("filters", False, " ".join(faults.values()))] if faults else []

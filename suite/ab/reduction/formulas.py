@@ -92,6 +92,13 @@ def columns_of(metric: str) -> list[str]:
     return metric.split("/") if metric.count("/") == 1 else []
 
 
+def denominator_of(metric: str) -> list[str]:
+    """The column, if any, that a metric's name divides by."""
+    if found := _TOTALS.fullmatch(metric):
+        return [found[4]] * (found[3].lower() == "sum")
+    return columns_of(metric)[1:]
+
+
 def selections_of(question: Question) -> dict[str, Selection]:
     """Each event metric's events, by its name."""
     named = {x.name: x for x in (*question.covariates, *question.metrics) if isinstance(x, EventMetric)}

@@ -7,7 +7,7 @@ from functools import partial
 
 from suite.ab.metrics import Metric
 from suite.ab.reduction.blocks import Sample, View
-from suite.ab.reduction.covariates import Adjuster, Covariate
+from suite.ab.reduction.covariates import Adjuster, Covariate, with_slopes_unknown
 from suite.ab.reduction.formulas import Formula, Term
 from suite.ab.reduction.passes import Job, Request, Values, tallies
 from suite.ab.reduction.periods import across_periods
@@ -79,6 +79,8 @@ class Measure:
         found, *sums = yield [tallies(view, values, cores), *([Request(view, jackknife.sums)] if jackknife else [])]
         bias, freedom = jackknife.bias_and_freedom(*sums) if jackknife else (None, None)
         cells, metrics = found.split(None if bias is None else -bias), {}
+        if adjustment:
+            cells = with_slopes_unknown(cells, adjustment)
         for stratum, own in self._strata(list(cells)).items():
             arms = {arm: cells[cell] for arm, cell in own.items()}
             metric = replace(self.blank, arms=arms, note=" ".join(filter(None, notes)))

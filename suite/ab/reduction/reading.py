@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from suite.ab.reduction.arranging import Arrays
-from suite.ab.reduction.formulas import Filter, columns_of
+from suite.ab.reduction.formulas import Filter, columns_of, denominator_of
 from suite.ab.reduction.limits import Limits
 from suite.core.arrays import Array
 from suite.core.errors import TooLarge, shown
@@ -126,7 +126,7 @@ def read(table: TableLike | Dataset, roles: Roles, spool: Spool, name: str | Non
             roles = replace(roles, groups=[*roles.groups, *labels])
         if roles.unit is None and source.in_memory:
             source.wanted = replace(source.wanted, raw_doubles=True)
-        denominators = [x for name in roles.metrics if name not in source.positions for x in columns_of(name)[1:]]
+        denominators = [x for name in roles.metrics if name not in source.positions for x in denominator_of(name)]
         finish = partial(_finished, roles, {*denominators})
         batches, outlines = read_spooled(table, source, finish, spool)
         columns = [x for x in source.wanted.numbers if x in source.positions]

@@ -170,12 +170,11 @@ class Remote:
         return self.fetched(grouped.order_by(list(names)) if len(names) > 2 else grouped, roles, spool)
 
     def outline(self, spool: Spool) -> tuple[Table, dict[Filter, list[Label]]]:
-        """What is known of the events without sending them, and the spellings that meet each filter."""
+        """Each day's last event and count, which stand for the events, and the spellings that meet each filter."""
         roles, ids = Roles((), self.roles.unit, self.roles.time, weight=WEIGHT), self.column(self.roles.unit)
-        rows = self.table.select(id=ids, time=self.time(), anonymous=ids.isnull(), undated=self.time().isnull())
-        ends = {str(roles.unit): rows.id.cast("string").min() if ids.type().is_boolean() else rows.id.min()}
-        ends |= {str(roles.time): rows.time.max(), WEIGHT: rows.count()}
-        found = self.fetched(rows.group_by(["anonymous", "undated"]).aggregate(**ends), roles, spool)
+        rows = self.table.select(id=ids, time=self.time(), day=self.microseconds() // DAY, anonymous=ids.isnull())
+        ends = {str(roles.unit): rows.id.min(), str(roles.time): rows.time.max(), WEIGHT: rows.count()}
+        found = self.fetched(rows.group_by(["anonymous", "day"]).aggregate(**ends), roles, spool)
         seen = {column: self._spellings(column) for column in {x.column for x in self.roles.filters}}
         met = {
             x: [y for y, fits in zip(seen[x.column], matching(seen[x.column], x.values), strict=True) if fits]
@@ -296,7 +295,8 @@ class _Job:
             replace(self.plan, bands=self._bands(formulas, units, reach)),
             [len(self.roster.items) * BATCH_ROWS],
         )
-        ledgers = [self.spool.kept(self._ledgers(query, sizes)) for query in plan.queries(self.events, self.exposures)]
+        denominators, queries = {x.bottom.term for x in formulas if x.bottom}, plan.queries(self.events, self.exposures)
+        ledgers = [self.spool.kept(self._ledgers(query, denominators, sizes)) for query in queries]
         found = self.observations(*folded([self.roster, *ledgers], pieces_for(max(sizes)), self.fold), max(sizes))
         replayed = frozenset(x.name for x in formulas if x.name not in found.growing and x.rows not in plan.bands)
         return replace(found, replayed=replayed, bands=plan.bands, wider=partial(self.run, formulas, units, 3 * reach))
@@ -317,11 +317,13 @@ class _Job:
                 bands[term] = -2 * LARGEST if low is None else float(low), 2 * LARGEST if high is None else float(high)
         return bands
 
-    def _ledgers(self, query: Query, sizes: list[int]) -> Iterator[Arrays]:
+    def _ledgers(self, query: Query, denominators: set[Term], sizes: list[int]) -> Iterator[Arrays]:
         sizes.append(0)
         for batch in _batches(query.frame.to_native(), self.remote.name):
             found = ledger_of(query, batch)
             for term in (x for x in query.terms.values() if (np.abs(found[x]) > LARGEST).any()):
                 raise SuiteError(f"Column {shown(term.column)} of {self.remote.name} has a value that is not {FINITE}.")
+            for term in (x for x in query.terms.values() if x in denominators and (found[x] < 0).any()):
+                raise SuiteError(f"Column {shown(term.column)} of {self.remote.name} is a denominator, but is below 0.")
             sizes[-1] += int(found["weight"].sum()) if "weight" in found else len(batch)
             yield found
