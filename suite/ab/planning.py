@@ -15,6 +15,7 @@ import scipy
 from suite.ab.checks import FEWEST_PER_ARM
 from suite.ab.design import rule
 from suite.ab.design.control import find_control
+from suite.ab.design.metric_list import Given, MetricList
 from suite.ab.design.options import MAX_ARMS, error_rate
 from suite.ab.reduction.baseline import baseline_of
 from suite.core.arguments import finite, fraction, positive, whole
@@ -24,7 +25,7 @@ from suite.core.display import number, percent
 from suite.core.errors import SuiteError, TooLarge, counted, shown
 from suite.core.figures import GREY, canvas
 from suite.core.files import Sheet, file_of
-from suite.core.names import as_list, label, option
+from suite.core.names import as_list, option
 from suite.data import TableLike
 from suite.report import Page, Result, Section
 
@@ -248,9 +249,11 @@ def plan(
     variance_saved: float = 0.0,
     cluster_size: float | None = None,
     icc: float | None = None,
-    metric: str | None = None,
+    metric: Given | None = None,
     unit: str | None = None,
-    covariates: str | Sequence[str] = (),
+    covariates: Given | Sequence[Given] = (),
+    time: str | None = None,
+    exposures: TableLike | None = None,
     encoding: str | None = None,
     sheet: Sheet = None,
 ) -> Plan:
@@ -274,9 +277,11 @@ def plan(
         variance_saved: The share of the variance that covariates will remove.
         cluster_size: The observations in each unit that is randomised, such as a shop.
         icc: The correlation between two observations of one cluster.
-        metric: The past table's metric, as ``analyze`` takes it.
+        metric: The past table's metric, as ``analyze`` takes it. Of a file of metrics, it is the first.
         unit: The past table's column of what will be randomised. Sizes then count those units.
         covariates: The past table's columns that the analysis will adjust for.
+        time: With ``exposures``, the column of times in both tables.
+        exposures: For a past table of events, when each unit would have been exposed. It needs no arm.
         encoding: A text file's encoding, if it isn't UTF-8 or UTF-16.
         sheet: A workbook's sheet, by name or position.
 
@@ -309,9 +314,12 @@ def plan(
         ):
             if twice:
                 raise SuiteError(f"The past table gives what {name}={shown(twice)} would. Leave {name} out.")
-        level, sd, measured = _from_table(baseline, metric, unit, covariates, encoding, sheet)
+        if isinstance(baseline, int | float):
+            raise SuiteError(f"metric={shown(metric)} names a column, so the baseline must be a table, not {baseline}.")
+        listed = MetricList.of(metric, covariates)
+        level, sd, measured = baseline_of(file_of(baseline, encoding, sheet), listed, unit, time, exposures)
         saved = saved or measured
-    elif unit or covariates or encoding or sheet is not None or hasattr(baseline, "columns"):
+    elif unit or covariates or time or encoding or sheet is not None or hasattr(baseline, "columns"):
         raise SuiteError("To plan from a past table, give it as the baseline, and name its column with metric=.")
     else:
         level = finite(baseline, "Without metric=, which names a past table's column, the baseline")
@@ -368,28 +376,6 @@ def _reaching(wanted: float, power: Callable[[float], float], least: float, most
     """Where a rising power reaches what is wanted."""
     bounds = math.log(least), math.log(most)
     return math.exp(scipy.optimize.brentq(lambda x: power(math.exp(x)) - wanted, *bounds, xtol=1e-3))
-
-
-def _from_table(
-    table: float | TableLike,
-    metric: str,
-    unit: str | None,
-    covariates: str | Sequence[str],
-    encoding: str | None,
-    sheet: Sheet,
-) -> tuple[float, float | None, float]:
-    """The mean, a unit's standard deviation before covariates (None for a plain rate), and the share they save."""
-    if isinstance(table, int | float):
-        raise SuiteError(f"metric={shown(metric)} names a column, so the baseline must be a table, not {shown(table)}.")
-    adjusters, key = [label(name) for name in as_list(covariates)], None if unit is None else label(unit)
-    past = baseline_of(file_of(table, encoding, sheet), label(metric), key, adjusters)
-    if not past.arms or past.pooled.n < FEWEST_PER_ARM or not past.pooled.variance > 0:
-        raise SuiteError(
-            f"The past table can't show the spread of {shown(metric)}: that takes {FEWEST_PER_ARM} observations or "
-            "more, which are not all the same."
-        )
-    spread = None if past.is_binary else math.sqrt(past.pooled.variance / (1 - past.variance_saved))
-    return float(past.pooled.mean), spread, past.variance_saved
 
 
 def _share(value: float, name: str) -> float:

@@ -28,16 +28,18 @@ def plan(
     variance_saved: Annotated[str, Option(metavar="SHARE", help="What covariates will remove, such as 30%.")] = "0",
     cluster_size: Annotated[float | None, Option(help="Observations in each randomised unit, with --icc.")] = None,
     icc: Annotated[float | None, Option(help="The correlation within a cluster.")] = None,
-    metric: Annotated[str | None, Option(metavar="COLUMN", help="The past table's metric.")] = None,
+    metric: Annotated[str | None, Option(metavar="COLUMN", help="The past table's metric, or a TOML list.")] = None,
     unit: Annotated[str | None, Option(metavar="COLUMN", help="What will be randomised, in the past table.")] = None,
     covariate: Annotated[list[str] | None, Option(metavar="COLUMN", help="A past column to adjust for.")] = None,
+    exposures: Annotated[Path | None, Option(metavar="FILE", help="For past events: each unit's start.")] = None,
+    time: Annotated[str | None, Option(metavar="COLUMN", help="With --exposures: the times in both.")] = None,
     encoding: Encoding = None,
     sheet: Sheet = None,
     as_json: Json = False,
     report: Report = None,
 ) -> None:
     """Work out how large an experiment must be and how long it will take, or the smallest lift that it can find."""
-    protect([file], report)
+    protect([file, exposures], report)
     if bool(file) == bool(baseline) or bool(file) != bool(metric):
         raise SuiteError("Give either --baseline, or a past table and its --metric.")
     found = suite.ab.plan(
@@ -58,6 +60,8 @@ def plan(
         metric=metric,
         unit=unit,
         covariates=covariate or (),
+        time=time,
+        exposures=exposures,
         encoding=encoding,
         sheet=sheet,
     )

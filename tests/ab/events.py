@@ -21,6 +21,7 @@ def tables(rng, users=150, events=2500, step="1h"):
     log = pd.DataFrame({"user": rng.integers(users // 10, users + 20, events), "at": times(events, -8, 32)})
     log["event"] = rng.choice(["view", "cart", "purchase"], events, p=[0.5, 0.3, 0.2])
     log["amount"] = np.where(rng.random(events) < 0.1, np.nan, rng.lognormal(3, 1, events).round(2))
+    log.loc[::7, "amount"] = 0
     return exposures.sample(frac=1, random_state=0).reset_index(drop=True), log
 
 
@@ -43,6 +44,7 @@ def counting(metric, exposures, events, until):
 
 def unit_values(metric, exposures, events, until):
     rows, units = counting(metric, exposures, events, until)
+    rows = rows[rows[metric.column] != 0] if metric.aggregate == "any" and metric.column else rows
     values = (
         rows.dropna(subset=metric.column).groupby("user")[metric.column]
         if metric.column

@@ -180,6 +180,13 @@ def test_rows_past_the_final_size_are_cut_by_their_time():
     assert tied.summary()["n"].sum() == 1000 and tied.checks[0].passed
 
 
+def test_a_plan_takes_its_baseline_from_past_events():
+    exposures, events = tables(np.random.default_rng(0))
+    rate = unit_values(BOUGHT, exposures, events, events["at"].max())["value"].mean()
+    past = {"unit": "user", "time": "at", "exposures": exposures.drop(columns="variant")}
+    assert ab.plan(events, 0.1, metric=BOUGHT, **past).n == ab.plan(rate, 0.1).n
+
+
 SPELLINGS = {
     "day first": lambda x: x.dt.strftime("%d/%m/%Y %H:%M"),
     "in words": lambda x: x.dt.strftime("%B %d, %Y %I:%M %p"),
@@ -225,11 +232,20 @@ def test_units_in_two_arms_and_filters_that_nothing_meets_are_named():
 
 
 @pytest.mark.parametrize("stored", ["frame", "duckdb"], indirect=True)
-def test_times_that_may_mislead_are_named(stored):
+def test_exports_that_may_mislead_are_named(stored):
     exposures, events = tables(np.random.default_rng(0))
     stray = pd.concat([events, events[:1].assign(at=START + 400 * DAY)])
     assert "between 2024-03-24 and 2025" in check(analysed(stored(stray), stored(exposures)), "events_end").message
     assert all(x.passed for x in analysed(stored(stray), stored(exposures), until="2024-03-25").checks)
+    late = analysed(stored(events[events["at"] > START + 9 * DAY]), stored(exposures))
+    assert "events only on 2024-03-10" in check(late, "events_start").message
+    again = pd.concat([exposures, exposures[:1].assign(at=START + 30 * DAY)])
+    assert analysed(stored(events), stored(again)).waiting == {"bought": 0}
+    blank = [x.assign(user=x["user"].astype(str)) for x in (events, exposures)]
+    blank[0].loc[:49, "user"] = ""
+    assert check(analysed(*map(stored, blank)), "missing_units").message.startswith("50 rows")
+    listed = analysed(stored(events), stored(exposures), replace(BOUGHT, where={"event": ["cart", "purchse"]}))
+    assert "part of a filter. Unknown value 'purchse'" in check(listed, "filters").message
     dated = analysed(stored(events.assign(at=events["at"].dt.date)), stored(exposures))
     assert "dates but no time" in check(dated, "event_times").message
 
@@ -245,6 +261,8 @@ def test_times_that_may_mislead_are_named(stored):
         (lambda x: x.drop(columns="at"), {}, "Unknown column 'at'"),
         (pd.DataFrame, {"metrics": replace(BOUGHT, window=(0, 60))}, "longer than the data: it needs 60 days"),
         (pd.DataFrame, {"metrics": replace(BOUGHT, where={"event": "purchse"})}, "Did you mean 'purchase'"),
+        (pd.DataFrame, {"metrics": replace(BOUGHT, where={"amount": ">0"})}, "not comparisons"),
+        (pd.DataFrame, {"by": "event"}, "Unknown column 'event' in (the exposures|.*csv)"),
         (pd.DataFrame, {"until": "2023-01-01"}, "before the first exposure"),
     ],
 )

@@ -143,3 +143,10 @@ def test_a_summarised_quantile_has_its_own_degrees_of_freedom():
     metric = Metric("p95", arms, summarised=True, freedom={"A": 5, "B": 1}, quantile=0.95)
     found = [arm.at(stats.norm.ppf([0.975]))[0] for arm in arm_posteriors(metric, design)]
     assert found == pytest.approx(stats.t([5, 2], 10).ppf(0.975)) and "quantile at 0.95" in describe(metric, design)
+
+
+def test_a_misnamed_column_is_not_passed_over():
+    table = pd.DataFrame({"arm": ["A", "B"], "n": 50, "mean": 2, "variance": 1, "denom_mean": 7, "note": "x"})
+    with pytest.raises(SuiteError, match="Did you mean 'denominator_mean'"):
+        ab.from_summary(table)
+    assert ab.from_summary(table.drop(columns="denom_mean")).rows[0]["mean"] == 2

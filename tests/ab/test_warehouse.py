@@ -98,9 +98,26 @@ def test_other_columns_of_times(database, kind):
     assert_as_pandas(analysed(*remote), [BOUGHT], exposures, events)
 
 
+def test_text_times_keep_their_zones(database):
+    exposures, events = tables(np.random.default_rng(0))
+
+    def zoned(frame, zone):
+        text = frame["at"].dt.tz_localize("UTC").dt.tz_convert(zone).astype(str)
+        return put(database, pd.concat([frame.assign(at=text), frame[:1].assign(at=" ")]))
+
+    result = analysed(zoned(events, "America/New_York"), zoned(exposures, "Asia/Tokyo"))
+    assert_as_pandas(result, [BOUGHT], exposures, events)
+    with pytest.raises(SuiteError, match="have a time zone .* have none"):
+        analysed(zoned(events, "UTC"), put(database, exposures.assign(at=exposures["at"].astype(str))))
+
+
 def test_one_table_may_be_local(database, tmp_path):
     exposures, events = tables(np.random.default_rng(0))
-    for pair in ((put(database, events), exposures), (events, put(database, exposures))):
+    exposures["at"] = exposures["at"].dt.as_unit("ns")
+    for pair in (
+        (put(database, events), exposures.assign(at=exposures["at"] + pd.Timedelta(1, "ns"))),
+        (events, put(database, exposures)),
+    ):
         assert_as_pandas(analysed(*pair), [BOUGHT], exposures, events)
     with pytest.raises(NotApplicable, match="same database"):
         analysed(put(database, events), tmp_path / "exposures.csv")

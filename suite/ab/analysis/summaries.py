@@ -1,5 +1,6 @@
 """The ways in that need no rows: counts and summaries."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -15,7 +16,7 @@ from suite.ab.metrics import Metric, moments
 from suite.ab.result import ExperimentResult
 from suite.core.arguments import finite, non_negative, whole
 from suite.core.checks import Check
-from suite.core.errors import SuiteError, shown
+from suite.core.errors import SuiteError, shown, unknown
 from suite.core.files import Sheet, file_of
 from suite.core.names import Label, label
 from suite.data import TableLike, Tally, read_frame
@@ -117,11 +118,12 @@ def from_summary(
     figures = ["n", "mean", "variance"]
     frame = read_frame(
         file_of(table, encoding, sheet),
-        ["arm"],
         numbers=[*figures, *COLUMNS],
         optional=["metric", *COLUMNS],
         complete=["metric", "arm", "n"],
     )
+    for column in (x for x in map(str, frame) if x not in COLUMNS and re.search(r"(?i)denom|covar|^cov(\b|_)", x)):
+        raise unknown("column", column, COLUMNS, "among the summaries")  # Ignoring it would change the metric.
     names = frame["metric"] if "metric" in frame else [metric] * len(frame)
     further = frame.reindex(columns=COLUMNS).to_numpy(float).tolist()
     cells = [

@@ -31,7 +31,8 @@ class EventMetric:
         name: What to call it.
         aggregate: 'any' (1 if there was an event), 'count', or the 'sum', 'mean' or 'max' of ``column``. A quantile
             such as 'p95' or 'median' is taken over all the events of an arm.
-        column: The events' column of numbers. An event in which it is empty doesn't count.
+        column: The events' column of numbers. An event in which it is empty doesn't count, nor for 'any' one in
+            which it is 0 or false.
         where: The value, or list of values, that each of these columns must have. Letter case doesn't matter.
         window: Days since the unit's first exposure: from the first, up to but not including the second. A unit counts
             only once its window has closed. A window that ends by day 0 is for ``covariates=``. With no window, every

@@ -58,7 +58,8 @@ class Calendar:
     @classmethod
     def of_rows(cls, timing: Timing, clock: Clock) -> Calendar:
         days = tuple(sorted({*timing.days, *clock.spelled.values()}))
-        _refuse_long(len(days), clock)
+        if len(days) > MAX_DAYS:
+            raise TooLarge(f"C{clock.where[1:]} has {len(days):,} days. The limit is {MAX_DAYS:,}.")
         return cls(clock.kind, days, days[0] * DAY)
 
     @classmethod
@@ -66,7 +67,11 @@ class Calendar:
         """Days are those of the exposures' own clock, as it stands at the end."""
         ahead = _offset(clock.zone, pd.Timestamp(int(until), unit="us", tz="UTC")) if clock.zone else 0
         start, end = ((int(x) + ahead) // DAY for x in (first, until))
-        _refuse_long(end + 1 - start, clock)
+        if end - start >= MAX_DAYS:
+            raise TooLarge(
+                f"The experiment would run from {spelled(day_named(start, clock.kind))} for {end + 1 - start:,} days, "
+                f"and the limit is {MAX_DAYS:,}. Look for a wrong time in either table, or give until= (--until)."
+            )
         return cls(clock.kind, tuple(range(start, end + 1)), start * DAY - ahead, int(until))
 
     @cached_property
@@ -90,11 +95,6 @@ class Calendar:
     def moment(self, instant: float) -> str:
         """'2024-03-08' or 'day 8'."""
         return spelled(day_named(self.days[0] + (int(instant) - self.origin) // DAY, self.kind))
-
-
-def _refuse_long(days: int, clock: Clock) -> None:
-    if days > MAX_DAYS:
-        raise TooLarge(f"C{clock.where[1:]} has {days:,} days. The limit is {MAX_DAYS:,}.")
 
 
 def _offset(zone: str, moment: pd.Timestamp) -> int:
@@ -147,6 +147,18 @@ def coverage(calendar: Calendar, last_event: float) -> list[Check]:
         "(--until)."
     )
     return [Check("events_end", False, message)]
+
+
+def late_start(calendar: Calendar, first_day: int) -> list[Check]:
+    """A caution if the earliest units may have lost their first events."""
+    if first_day <= calendar.days[0] + 2:  # A rare event can take a day or two to come.
+        return []
+    exposed, active = (spelled(day_named(day, calendar.kind)) for day in (calendar.days[0], first_day))
+    message = (
+        f"The exposures start on {exposed}, but the events only on {active}. If earlier events are missing, or those "
+        "exposures have wrong times, leave out the units that were exposed before then."
+    )
+    return [Check("events_start", False, message)]
 
 
 def strays(calendar: Calendar, days: Sequence[int], closing: float) -> list[Check]:

@@ -87,12 +87,13 @@ def _codes(column: str, labels: Mapping[Label, Label], order: list[Label], other
 
 @dataclass(frozen=True)
 class Coding:
-    """``timed`` keeps each row's moment as well as its day."""
+    """``timed`` keeps each row's moment as well as its day. A table that ``enrols`` holds exposures."""
 
     codes: Mapping[Hashable, Codes] = field(default_factory=dict)
     calendar: Calendar = field(default_factory=Calendar)
     spelled: Mapping[str, int] = field(default_factory=dict)
     timed: bool = False
+    enrols: bool = False
 
 
 def coded(batch: Batch, coding: Coding) -> Arrays:
@@ -115,7 +116,7 @@ def coded(batch: Batch, coding: Coding) -> Arrays:
     if calendar.until is not None:
         usable &= columns["time"] <= calendar.until
     columns = columns if usable.all() else {key: x[usable] for key, x in columns.items()}
-    if calendar.until is not None and "arm" in columns:
+    if coding.enrols:
         columns["day"] = ((columns["time"] - calendar.origin) // DAY).astype(np.int16)
     return columns
 

@@ -132,7 +132,7 @@ class Experiment:
     def _rates(self) -> set[str]:
         """The metrics whose rows are all 0 or 1, where units or covariates could hide that."""
         asked = {x.name: x.odd for x in self.formulas if x.odd}
-        anys = {x.name for x in self.formulas if x.top.term.how == "count" and x.top.cap == 1 and not x.odd}
+        anys = {x.name for x in self.formulas if x.top.term.how in ("any", "count") and x.top.cap == 1}
         if self._question.unit is not None:
             return anys | {name for name, term in asked.items() if not self._found.census["odd", term]}
         odd = self.total(partial(_odd, [*asked.values()])) if self._covariates else [True] * len(asked)

@@ -15,7 +15,7 @@ import pyarrow as pa
 from suite.ab.design.events import EventMetric
 from suite.ab.reduction.arranging import Arrays
 from suite.ab.reduction.blocks import Block
-from suite.ab.reduction.calendar import Calendar, Clock, coverage, moment_of, refuse_unlike, strays
+from suite.ab.reduction.calendar import Calendar, Clock, coverage, late_start, moment_of, refuse_unlike, strays
 from suite.ab.reduction.coding import Coding, Labels, coded
 from suite.ab.reduction.formulas import Filter, Formula, Selection, Term, formulas_of, selections_of
 from suite.ab.reduction.observations import (
@@ -93,12 +93,14 @@ class Exposed:
     checks: list[Check]
 
     @classmethod
-    def of(cls, question: Question, exposures: Table, events: Table) -> Exposed:
+    def of(cls, question: Question, exposures: Table, events: Table, ends: Table | None = None) -> Exposed:
+        """``ends`` has the last exposures, if ``exposures`` has only each unit's first."""
         formulas, before = formulas_of(question, events.columns, events.header, events.name, of_events=True)
         _refuse_unlike_ids(question, exposures, events)
         labels, clocks = Labels.of(exposures, question), [clock_of(x, question) for x in (exposures, events)]
         refuse_unlike(*clocks)
         exposed, active = span_of(exposures, clocks[0]), span_of(events, clocks[1])
+        exposed = span_of(ends, clocks[0])._replace(first=exposed.first) if ends else exposed
         until = max(exposed.last, active.last)
         if (
             question.until is not None
@@ -112,6 +114,7 @@ class Exposed:
         days = sorted({*events.outline.timing.days, *clocks[1].spelled.values()})
         closing = exposed.last + max(formula.events.end or 0 for formula in formulas)
         checks += coverage(calendar, active.last) or (strays(calendar, days, closing) if question.until is None else [])
+        checks += late_start(calendar, days[0])
         if exposed.timed and not active.timed:
             checks.append(Check("event_times", False, WHOLE_DAYS))
         if undated := exposed.undated + active.undated:
@@ -119,7 +122,7 @@ class Exposed:
         checks += _unmatched(formulas[0], events.outline, events.name)
         folding = folding_of(question, labels, calendar, formulas, before)
         folding = replace(folding, terms=[*folding.terms, EVER, SINCE], by_time=True)
-        coding = Coding(labels.codes, calendar, clocks[0].spelled)
+        coding = Coding(labels.codes, calendar, clocks[0].spelled, enrols=True)
         return cls(question, exposures, events, labels, coding, formulas, folding, checks)
 
     @property
@@ -129,10 +132,10 @@ class Exposed:
     def observations(self, blocks: Parts[Block], census: Census, size: int) -> Observations:
         question, tables = self.question, (self.exposures, self.events)
         if not census["had", EVER]:
-            theirs = [f"{x.name} has {listing(x.outline.some_ids) or 'none'}" for x in tables]
+            theirs = [f"{listing(x.outline.some_ids) or 'none'} in {x.name}" for x in tables]
             raise SuiteError(
                 f"No exposed unit has any event: the tables have no value of {shown(question.unit)} in common. For "
-                f"example, {theirs[0]}, and {theirs[1]}. Ids are matched exactly as they are written."
+                f"example, there are {theirs[0]}, and {theirs[1]}. Ids are matched exactly as they are written."
             )
         if not census["had", SINCE]:
             raise SuiteError(
@@ -140,6 +143,10 @@ class Exposed:
                 f"the experiment, and do both tables keep {shown(question.time)} in the same way?"
             )
         assert question.unit is not None
+        overlap = (
+            f"{census['had', EVER]:,} of {census['units']:,} exposed units have an event at some time, and "
+            f"{census['events']:,} events are theirs."
+        )
         return Observations(
             f"{self.events.title}, with exposures from {self.exposures.title}",
             blocks,
@@ -148,7 +155,11 @@ class Exposed:
             self.coding.calendar,
             self.formulas,
             covariates_of(question, self.labels),
-            [*self.checks, *unit_checks(census, question.unit, self.labels.arms, True)],
+            [
+                *self.checks,
+                *unit_checks(census, question.unit, self.labels.arms, True),
+                Check("overlap", True, overlap),
+            ],
             census,
             frozenset(formula.name for formula in self.growing),
         )
@@ -174,14 +185,19 @@ def _refuse_long_window(formula: Formula, span: float) -> None:
 
 def _unmatched(deciding: Formula, events: Outline, name: str) -> list[Check]:
     """A filter that no event meets is often misspelt. But a guardrail's events, such as crashes, may never come."""
-    faults = {}
-    for test in (test for test in events.seen if test not in events.matched):
-        hint = unknown("value", test.values[0], events.seen[test], f"in column {shown(test.column)} of {name}")
-        reason = hint if events.seen[test] else f"Column {shown(test.column)} of {name} is empty."
-        faults[test] = f"No event meets a filter. {reason}"
-    for test in (test for step in deciding.events.steps() for test in step.where if test in faults):
-        raise SuiteError(faults[test])
-    return [Check("filters", False, " ".join(faults.values()))] if faults else []
+    faults = []
+    for test, seen in events.seen.items():
+        unmet = [value for value in test.values if (test, value) not in events.matched]
+        for value in unmet[:3]:
+            reason = str(unknown("value", value, seen, f"in column {shown(test.column)} of {name}"))
+            if not seen:
+                reason = f"Column {shown(test.column)} of {name} is empty."
+            elif isinstance(value, str) and value.startswith(("<", ">", "=", "!=")):
+                reason = f"It takes values, not comparisons such as {shown(value)}. Add a column of true and false."
+            faults.append(f"No event meets {'a' if len(unmet) == len(test.values) else 'part of a'} filter. {reason}")
+            if len(unmet) == len(test.values) and any(test in step.where for step in deciding.events.steps()):
+                raise SuiteError(faults[-1])
+    return [Check("filters", False, " ".join(dict.fromkeys(faults)))] if faults else []
 
 
 def of_events(question: Question, exposures: Table, events: Table) -> Observations:
@@ -230,6 +246,7 @@ def ledger_of(query: Query, answer: pa.Table | pa.RecordBatch) -> Arrays:
 def with_events(tables: Sequence[Arrays], folding: Folding) -> tuple[Block, Census]:
     """Units from their exposures and the query's answers. The census says whether any had an event."""
     block, census = of_units(tables, folding)
+    census["events"] = int(np.nansum(block.columns[EVER]))
     for term in (EVER, SINCE):
         census["had", term] = int((block.columns.pop(term) > 0).sum())
     return block, census

@@ -38,9 +38,8 @@ class Selection(NamedTuple):
 
 
 class Term(NamedTuple):
-    """``how`` is 'sum', 'count', 'max', 'values' for them all, or 'odd', which shows any that isn't 0 or 1.
-
-    Only rows that fill both ``column`` and ``needs`` count.
+    """``how`` is 'sum', 'count', 'max', 'any' for a count of those that aren't 0, 'values' for them all, or 'odd',
+    which shows any that isn't 0 or 1. Only rows that fill both ``column`` and ``needs`` count.
     """
 
     how: str
@@ -199,7 +198,7 @@ def _aggregated(name: str, term: Term, empty: float | None) -> Formula:
     if term.how == "mean":
         return Formula(name, Figure(term._replace(how="sum"), count, empty), odd=odd)
     if term.how == "any":
-        return Formula(name, Figure(count, empty=0.0, cap=1.0))
+        return Formula(name, Figure(term if term.column else count, empty=0.0, cap=1.0))
     return (
         Formula(name, Figure(term, empty=empty), odd=odd)
         if term.how == "max"

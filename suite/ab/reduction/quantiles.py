@@ -51,7 +51,7 @@ def quantiles(view: View, formula: Formula, bands: Mapping[Term, tuple[float, fl
     for cell, size in effective.items():
         down, up, far_down, far_up = np.abs(probes[cell] - limits[cell])
         # Where values tie, the quantile may move in one direction only, and then by a whole step.
-        error = max((down + up) / 4, abs(up - down) / 2, abs(far_up - far_down) / 4)
+        error = (down + up) / 4 if down and up else max((down + up) / 2, abs(far_up - far_down) / 4)
         n, spanned = units[cell].n, 4 * known[cell].n * np.sqrt(share * (1 - share) / size)
         tally = Tally(moments(n, limits[cell], error**2 * n).cells, units[cell].missing)
         informative = min(jackknife.totals[cell, 3], np.ceil(2 * known[cell].n * min(share, 1 - share)))

@@ -108,10 +108,12 @@ class Plan:
         cells, totals, kept = {}, [], {}
         for name, term in named.items():
             value = nw.lit(1) if term.how == "count" else nw.col(self.names["number", term.column])
+            if term.how == "any":
+                value = nw.when(value != 0).then(1)
             if term.how == "odd":
                 value = nw.when((value == 0) | (value == 1)).then(0).otherwise(2)
             cells[name] = nw.when(counting[name]).then(value)
-            totals.append(nw.col(name).sum() if term.how in ("sum", "count") else nw.col(name).max())
+            totals.append(nw.col(name).sum() if term.how in ("sum", "count", "any") else nw.col(name).max())
             kept[name] = nw.col(name).cast(nw.Float64)
             if term.how == "sum" and self.calendar.until is None:  # Among plain rows, a sum of none is missing.
                 totals.append(nw.col(name).count().alias(f"n{name}"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
@@ -19,7 +20,7 @@ from suite.ab.reduction.arranging import Arrays
 from suite.ab.reduction.formulas import Filter, columns_of, denominator_of
 from suite.ab.reduction.limits import Limits
 from suite.core.arrays import Array
-from suite.core.errors import TooLarge, shown
+from suite.core.errors import SuiteError, TooLarge, shown
 from suite.core.names import Label, fold, label
 from suite.core.parts import Parts
 from suite.core.spool import Spool
@@ -31,7 +32,7 @@ from suite.data.parsing.numbers import holds_labels
 from suite.data.parsing.times import Times, Timing, times_of
 from suite.data.sources.opening import open_source
 from suite.data.sources.parquet import Dataset
-from suite.data.sources.source import Source, cell_name
+from suite.data.sources.source import FRAME, Source, cell_name
 from suite.data.table.columns import Spelled
 from suite.data.table.spooled import read_spooled
 
@@ -82,7 +83,7 @@ class Outline:
     id_kinds: frozenset[str] = frozenset()
     some_ids: tuple[Label, ...] = ()
     anonymous: int = 0
-    matched: frozenset[Filter] = frozenset()
+    matched: frozenset[tuple[Filter, Label]] = frozenset()
     seen: Mapping[Filter, Sequence[Label]] = field(default_factory=dict)
 
     def __add__(self, other: Outline) -> Outline:
@@ -116,9 +117,13 @@ class Table:
 
 def read(table: TableLike | Dataset, roles: Roles, spool: Spool, name: str | None = None) -> Table:
     """``name`` is what messages call a table that is no file."""
-    with open_source(table, roles.wanted()) as source:
-        title = "a DataFrame" if source.name == "the table" else Path(source.name).name
-        source.name = name if name and source.name == "the table" else source.name
+    with ExitStack() as stack:
+        try:
+            source = stack.enter_context(open_source(table, roles.wanted()))
+        except SuiteError as error:
+            raise type(error)(str(error).replace(f" in {FRAME}.", f" in {name or FRAME}.")) from error.__cause__
+        title = "a DataFrame" if source.name == FRAME else Path(source.name).name
+        source.name = name if name and source.name == FRAME else source.name
         if labels := _label_covariates(source, roles):
             wanted = source.wanted
             numbers = [x for x in wanted.numbers if x not in labels]
@@ -169,19 +174,22 @@ def _finished(
     spelled = {name: _spelled(name, rows, cells[name]) for name in source.wanted.groups}
     groups = {name: spelled[name] for name in roles.groups}
     outline = Outline(len(rows), {name: _uses(name, *own, weights) for name, own in groups.items()})
+    matched = frozenset[tuple[Filter, Label]]()
     for test in roles.filters:
         codes, spellings = spelled[test.column]
-        columns[test] = np.append(matching(spellings, test.values), False)[codes]
+        fits = matching(spellings, test.values)
+        columns[test] = np.append(fits, False)[codes]
+        matched |= met_by(test, [spellings[at] for at in np.flatnonzero(fits) if (codes == at).any()])
     if roles.filters:
         seen = {test: spelled[test.column][1][:MOST_SHOWN] for test in roles.filters}
-        outline = replace(outline, matched=frozenset(x for x in roles.filters if columns[x].any()), seen=seen)
+        outline = replace(outline, matched=matched, seen=seen)
     if roles.unit is not None:
         columns["id"] = ids_of(roles.unit, rows, ids := cells[roles.unit])
         empty, kind = columns["id"] == NO_ID, decoded(ids[:0]).type
         outline = replace(
             outline,
             id_kinds=frozenset(["numbers" if is_numeric(kind) else "text"] * (source.typed and not empty.all())),
-            some_ids=tuple(ids[:100].drop_null()[:3].to_pylist()),
+            some_ids=tuple(dict.fromkeys(ids[:100].drop_null().to_pylist()))[:3],
             anonymous=int(np.count_nonzero(empty) if weights is None else weights[empty].sum()),
         )
     if roles.time is None:
@@ -189,6 +197,11 @@ def _finished(
     where = f"column {shown(roles.time)} of {source.name}"
     times, timing = times_of(cells[roles.time], partial(cell_at, roles.time), where)
     return Batch(columns, groups, times, limits), replace(outline, timing=timing)
+
+
+def met_by(test: Filter, spellings: Sequence[Label]) -> frozenset[tuple[Filter, Label]]:
+    """The filter with each of its values that is among these spellings."""
+    return frozenset((test, value) for value in test.values if matching(spellings, [value]).any())
 
 
 def _as_array(numbers: Cells) -> Array:
