@@ -35,9 +35,9 @@ def die(part):
 
 
 def of_events(rows):
-    exposures = pd.DataFrame({"user": range(200), "arm": ["a", "b"] * 100, "at": [0, 1, 2, 3] * 50})
-    metrics = [ab.EventMetric("soon", "sum", column="x", window=(0, 2)), "median(x)"]
-    result = ab.analyze(rows, "arm", metrics, unit="user", time="at", exposures=exposures, final_size=150)
+    exposures = pd.DataFrame({"user": range(0, 400, 2), "arm": ["a", "b"] * 100, "episode": [0, 0, 1, 1] * 50})
+    metrics = [ab.EventMetric("soon", "sum", column="x", window=(0, 4)), "median(x)"]
+    result = ab.analyze(rows, "arm", metrics, unit="user", time="episode", exposures=exposures, final_size=150)
     return result.history[["n", "mean"]]
 
 
@@ -45,7 +45,7 @@ def of_events(rows):
 JOBS = {
     "experiment": (lambda rows: ab.analyze(rows, "arm", ["won", "x"], rng=0).summary()[["n", "mean", "lift"]], 1e-9),
     "units": (lambda rows: ab.analyze(rows, "arm", "x", unit="user", rng=0).summary()[["n", "mean"]], 1e-9),
-    "events": (lambda rows: of_events(rows.assign(at=rows["user"] % 5 + rows["won"])), 1e-9),
+    "events": (of_events, 1e-9),
     "counts": (lambda rows: graphs.fit([("arm", "won")], rows).counts("won"), 0),
     "scoring": (lambda rows: STUDENT.predict_proba(rows, "Grade"), 1e-12),
     "network EM": (lambda rows: graphs.fit(STUDENT.edges, rows, max_iter=8, tol=0).joint().values, 1e-9),

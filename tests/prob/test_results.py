@@ -72,7 +72,7 @@ def test_a_kind_that_is_imported_on_use_opens_in_a_new_process(name):
 def test_the_shared_packages_load_no_back_end_until_it_is_used():
     code = (
         "import sys, suite.report, suite.prob, suite.core.text, suite.core.em, suite.core.posterior\n"
-        "from suite.data import Encoder, Table, Tally, read_frame, write_table\n"
+        "from suite.data import Encoder, Tally, read_frame, write_table\n"
         "print(*sys.modules)"
     )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
