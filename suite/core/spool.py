@@ -18,7 +18,7 @@ from suite.core.parts import Answer, Part, Parts
 from suite.core.progress import progress
 from suite.core.scratch import scratch_folder
 
-HELD_BYTES = 2**27  # For each stage of the work.
+HELD_BYTES = 10**8  # For each stage of the work.
 
 
 class Spool:
@@ -119,7 +119,7 @@ def shuffled(
 
         cut = parts.lazily(split, count).items
         pieces = [[deferred(getitem, [at], "", item) for item in cut] for at in range(count)]
-        return DaskParts([deferred(join, [], "", own) for own in pieces], [""] * count)
+        return DaskParts([deferred(join, [], "", deferred(_listed, [], "", *own)) for own in pieces], [""] * count)
     filed, held, size = [list[Callable[[], Answer]]() for _ in range(count)], list[list[Answer]](), 0
     for answers in parts.stream(split, count):
         held.append(answers)
@@ -142,7 +142,12 @@ def zipped(*several: Parts[Any]) -> Parts[list[Any]]:
     from suite.core._dask import DaskParts, deferred, held
 
     columns = [parts.items if parts.remote else parts.gather(held) for parts in several]
-    return DaskParts([deferred(list, [], "", list(own)) for own in zip(*columns, strict=True)], [""] * len(columns[0]))
+    return DaskParts([deferred(_listed, [], "", *own) for own in zip(*columns, strict=True)], [""] * len(columns[0]))
+
+
+def _listed(*parts: Part) -> list[Part]:
+    """Dask would take a list of tasks itself, but then lets go of the data that its workers hold for them."""
+    return list(parts)
 
 
 def _all_called(items: Sequence[Callable[[], Part]]) -> list[Part]:
