@@ -172,7 +172,7 @@ def hundred_million(folder):
         "under 2 GB",
         f"{memory[0]:,.0f} MB, {span(time)}",
     )
-    with Client(n_workers=2, threads_per_worker=1, memory_limit="4GB", dashboard_address=None):
+    with Client(n_workers=2, threads_per_worker=1, memory_limit="6GB", dashboard_address=None, host="127.0.0.1"):
         found = []
         time = seconds(lambda: found.append(of_events(folder)))
     here, there = (x.select_dtypes("number") for x in (pd.read_pickle(folder / "found"), found[0]))
