@@ -76,10 +76,13 @@ class DaskParts(Parts[Part]):
 
     def stream(self, function: Callable[..., Answer], *arguments: object) -> Iterator[Answer]:
         size = 2 * max(sum(client.nthreads().values()), 1) if (client := cluster()) else 2
-        for start in range(0, len(self.items), size):
-            yield from DaskParts[Part](self.items[start : start + size], self.names[start : start + size]).gather(
-                function, *arguments
-            )
+        names, start = self.names, 0
+        while start < len(self.items):
+            end = start + size
+            while end < len(names) and names[end] and names[end] == names[end - 1]:  # A partition is read just once.
+                end += 1
+            yield from DaskParts[Part](self.items[start:end], names[start:end]).gather(function, *arguments)
+            start = end
 
     def extended(self, items: Sequence[Part]) -> Parts[Part]:
         return DaskParts([*self.items, *map(held, items)], [*self.names, *["of earlier rows"] * len(items)])

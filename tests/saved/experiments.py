@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from suite import Posterior, ab, conjugate
-from tests.ab import simulated
+from tests.ab import events, simulated
 
 
 def experiment():
@@ -12,6 +12,11 @@ def experiment():
     result = ab.analyze(frame, "arm", "y", by="segment", time="day", prior=ab.LiftPrior(0, [0.5]), rng=0)
     few = Posterior(result.segmentation.posterior.draws.isel(draw=slice(10)))
     return replace(result, segmentation=replace(result.segmentation, posterior=few))
+
+
+def of_events():
+    exposures, log = events.tables(np.random.default_rng(0), step="1D")
+    return events.analysed(log, exposures, [events.BOUGHT, "p90(amount)"], final_size=400, alpha=0.1)
 
 
 def many():
@@ -32,6 +37,7 @@ SAMPLES = {
         experiment,
         lambda x: numbers(x.summary(), x.segments, x.history, x.segmentation.posterior.summary()),
     ),
+    "event_experiment": (of_events, lambda x: [*numbers(x.summary(), x.scorecard()), *x.waiting.values()]),
     "many_experiments": (many, lambda x: numbers(x["t"].summary(0.9))),
     "experiment_plan": (lambda: ab.plan(0.1, 0.2, per_day=2000), lambda x: [*summarised(x), x.power_at(5000)]),
     "predictive": (lambda: conjugate.Beta(4, 3).predictive(until_successes=2, count="trials"), summarised),

@@ -44,6 +44,11 @@ class Block:
     odd: dict[str, bool] = field(default_factory=dict)
     layouts: dict[Hashable, Layout] = field(default_factory=dict, init=False)
 
+    def __sizeof__(self) -> int:
+        """Dask goes by this when it decides what to put on disk."""
+        ledgers = [x for own in (*self.daily, *self.rows.values()) for x in (own.owners, *own.values.values())]
+        return sum(x.nbytes for x in (*self.columns.values(), *ledgers))
+
     def check(self, name: str | None, values: Array) -> None:
         if self.limits and name is not None and name not in self.odd:
             self.odd[name] = self.limits.is_odd(name, values)

@@ -30,7 +30,7 @@ def read_spooled(
 ) -> tuple[Parts[Part], list[Outline]]:
     """The parts that ``finish`` makes of an open table's batches, and its outline of each.
 
-    On a cluster, the parts of a partitioned table stay on the workers.
+    On a cluster, the workers read their partitions again for each pass, so that their memory stays flat.
     """
     if (parts := partitions(table, source.wanted)) is None:
         read = partial(_here, partial(_in_order, source, finish, spool), spool, source.in_memory)
@@ -80,7 +80,7 @@ def _here(
 def _on_workers(
     parts: Parts[pd.DataFrame | Dataset], wanted: Wanted, finish: Finish[tuple[Part, Outline]], commas: Collection[str]
 ) -> tuple[tuple[Parts[Part], list[Outline]] | None, list[Styles]]:
-    found = parts.apply(_partition, wanted, finish, commas)
+    found = parts.lazily(_partition, wanted, finish, commas)
     outlines, styles = zip(*found.gather(getitem, slice(1, None)), strict=True)
     batches: Parts[list[Part]] = found.lazily(getitem, 0)
     flat = [outline for own in outlines for outline in own]
