@@ -211,7 +211,6 @@ def test_the_bootstrap_tells_strong_edges_from_forced_ones(tmp_path):
     ("call", "message"),
     [
         (lambda: graphs.fit([("Grade", "id")], ROWS.assign(id=range(6000))), "'id' has over 1,000.*identifier"),
-        (lambda: graphs.learn_structure(ROWS.head(50).assign(x=np.linspace(0, 1, 50))), "'x' has 50.*continuous"),
         (lambda: graphs.fit([("Grade", "x")], ROWS.assign(x=np.inf)), "'x' holds an infinity"),
         (lambda: graphs.fit([("Grade", "x")], ROWS.assign(x=None)), "'x' is empty"),
         (lambda: graphs.fit([("Grade", "Leter")], ROWS), "Did you mean 'Letter'"),

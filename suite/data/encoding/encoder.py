@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import pairwise
 from typing import ClassVar
 
 import numpy as np
@@ -13,8 +12,9 @@ import pandas as pd
 from suite.core.arguments import whole
 from suite.core.arrays import Array
 from suite.core.files import Sheet, file_of
-from suite.core.names import Label, Names, label, several
+from suite.core.names import Label, Names, several
 from suite.core.saving import Saveable
+from suite.data.encoding.bins import bin_edges, bin_names
 from suite.data.encoding.kinds import MOST_STATES, profiles, variables
 from suite.data.encoding.labels import encode
 from suite.data.sources.tablelike import TableLike
@@ -102,15 +102,3 @@ class Encoder(Saveable):
         codes = {name: encode(column, self.states[name]) for name, column in found.labels.items()}
         codes |= {x: np.where(np.isnan(y), -1, np.searchsorted(self.edges[x], y)) for x, y in found.numbers.items()}
         return pd.DataFrame({name: codes[name].astype(np.int16) for name in self.states}, found.rows)
-
-
-def bin_edges(values: Array, bins: int) -> Array:
-    """Values that cut these into about equal parts. A bin includes its upper edge, so tied values stay together."""
-    seen = values[~np.isnan(values)].astype(float)
-    edges = np.unique(np.quantile(seen, np.arange(1, bins) / bins, method="inverted_cdf"))
-    return np.unique(np.minimum(edges, seen[seen < seen.max()].max())) if np.ptp(seen) else edges[:0]
-
-
-def bin_names(edges: Sequence[float] | Array) -> tuple[str, ...]:
-    """The outer bins are open, so that any new value has one."""
-    return tuple(f"({label(float(low))}, {label(float(high))}]" for low, high in pairwise([-np.inf, *edges, np.inf]))

@@ -24,7 +24,9 @@ from suite.data.table.columns import Columns, Spelled
 
 MOST_STATES = 1000
 MOST_CODES, LARGEST_CODE = 11, 99  # A rating from 0 to 10 has eleven.
+MOST_DATES, MOST_WORDED = 50, 30
 SEEN = 2 * MOST_STATES  # Spellings that are looked at. Several may be one label.
+_PADDED = re.compile(r"\s*0\d+\s*$")  # A postcode or the like.
 _ID = re.compile(r"(?i:(.*[^a-z]|user|customer|row)?(id|uuid|guid|key)|id[^a-z].*|index|row)|.*[a-z]I[Dd]")
 
 
@@ -112,13 +114,46 @@ class Profile:
         """Whether its only numbers are 0 and 1."""
         return self.numeric and bool(np.isin(self._values, (0, 1)).all())
 
+    @cached_property
+    def needs_bins(self) -> bool:
+        """Whether it holds numbers that can't each be a state: there are many, or new rows will bring others."""
+        if not self.numeric or any(_PADDED.match(x) for x in self.uses if isinstance(x, str)):
+            return False
+        if self.kind == "identifier" and _ID.fullmatch(self.name):
+            return False
+        if np.isnan(self._values).any():  # A scale may end in '10+'. Among many numbers, such a word is a fault.
+            return len(self._values) > MOST_WORDED
+        distinct = len(np.unique(self._values))
+        if self.kind != "coded":
+            return distinct > min(MOST_CODES, max(self.rows / 2, 5))
+        # A count, such as that of a person's children, has most rows at its low end and a thin tail.
+        uses = [self.counts[x] for x in in_order(self.counts)]
+        return distinct >= 5 and int(np.argmax(uses)) < 3 and uses[-1] < sum(uses) / 100
+
+    @cached_property
+    def _prose(self) -> bool:
+        """Whether most of its filled cells are sentences that differ."""
+        texts = [x for x in self.uses if isinstance(x, str)]
+        once = sum(self.uses[x] == 1 for x in texts)
+        return once >= max(10, len(texts) / 2) and sum(len(x.split()) for x in texts) >= 4 * len(texts)
+
     @property
     def unused(self) -> str:
         """Why a model that takes every column leaves this one out, if it does."""
-        if self.kind == "identifier" or (self.kind == "date" and (self._too_many or self.incidental)):
-            return {"identifier": "an identifier", "date": "dates"}[self.kind]
+        if self.kind == "date" and (self._too_many or self.incidental or len(self.uses) > MOST_DATES):
+            return "dates"
+        if self.kind in ("label", "identifier") and not self.declared and self._prose:
+            return "free text"
+        sparse = self.kind == "label" and not self.declared and len(self.counts) > max(self.counts.total() / 2, 50)
+        if self.kind == "identifier" or sparse:
+            return "an identifier"
         names_rows = not self.repeats and (self.numeric or UNTITLED.fullmatch(self.name))
         return "an index" if self.incidental and (names_rows or self.kind == "measurement") else ""
+
+    @property
+    def stateless(self) -> str:
+        """Why it can have neither states nor bins, if so."""
+        return "" if self.needs_bins else "an identifier" if self._too_many else "" if self.counts else "empty"
 
     def states(self) -> tuple[Label, ...]:
         """A categorical's own order, or else sorted. A column that can't be a category is refused."""
@@ -152,11 +187,20 @@ def profiles(columns: Columns, names: Collection[str] | None = None) -> list[Pro
     return [Profile.of(column) for name, column in columns.labels.items() if names is None or name in names]
 
 
-def variables(found: Collection[Profile], kept: Collection[str] = ()) -> tuple[list[str], list[Check]]:
-    """The columns that say something about their rows, with those that must be ``kept``, and a note on the others."""
-    unused = {x.name: x for x in found if x.name not in kept and x.unused}
+def variables(
+    found: Collection[Profile], kept: Collection[str] = (), as_states: bool = False
+) -> tuple[list[str], list[Check]]:
+    """The columns that say something about their rows, with those that must be ``kept``, and a note on the others.
+
+    With ``as_states``, a column must also have states or bins to give.
+    """
+    reasons = {x.name: x.unused or (x.stateless if as_states else "") for x in found if x.name not in kept}
+    unused = {x.name: x for x in found if reasons.get(x.name)}
     if len(unused) == len(found):
         unused = {name: x for name, x in unused.items() if x.incidental}
-    notes = [f"{shown(name)} ({x.unused})" for name, x in unused.items() if x.uses and not x.incidental]
-    message = f"Left out: {', '.join(notes[:10])}. To use such a column, name the columns."
+    notes = [
+        f"{shown(name)} ({reasons[name]})" for name, x in unused.items() if (x.uses or as_states) and not x.incidental
+    ]
+    more = f" and {len(notes) - 10:,} more" * (len(notes) > 10)
+    message = f"Left out: {', '.join(notes[:10])}{more}. To use such a column, name the columns."
     return [x.name for x in found if x.name not in unused], [Check("columns", False, message)] if notes else []

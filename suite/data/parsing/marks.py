@@ -17,6 +17,7 @@ Chunks: TypeAlias = "pa.ChunkedArray[Any]"
 EMPTY = frozenset(["", "?", "nan", "#n/a", "<na>", "\\n"])
 MAYBE_EMPTY = frozenset(["na", "n/a", "null", "*", "-", "–", "—", "."])  # NA is also North America.
 NO_NUMBER = EMPTY | MAYBE_EMPTY | {"none"}
+INTERVAL = r"^\s*([(\[\]].*[,;].*[\]\[]|\[.*[,;].*\)|\(.*inf.*\))\s*$"  # '(1,234)' is a negative number.
 FORMULA = r"'*(\s*[-=+@]|[\t\r])"
 
 
@@ -60,6 +61,15 @@ def blanked(cells: Cells, marks: Sequence[Label] | frozenset[str]) -> Cells:
     marks = [fold(mark) + end for mark in marks for end in ("", ".0")[: 1 + fold(mark).lstrip("-").isdigit()]]
     found = spellings.filter(pc.is_in(texts, pa.array(marks, texts.type)))
     return chosen(pc.is_in(decoded(cells), found), None, cells) if len(found) else cells
+
+
+def intervals_apart(cells: Cells) -> tuple[Cells, Cells]:
+    """The cells that name an interval, and the others, each with nulls in place of the rest."""
+    spellings = cells.dictionary if isinstance(cells, pa.DictionaryArray) else cells
+    if is_text(spellings.type) and pc.any(named := pc.match_substring_regex(spellings, INTERVAL)).as_py():
+        named = named.take(cells.indices) if isinstance(cells, pa.DictionaryArray) else named
+        return chosen(named, cells, None), chosen(named, None, cells)
+    return pa.nulls(len(cells), pa.string()), cells
 
 
 def defused(text: Cells) -> Cells:

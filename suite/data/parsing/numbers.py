@@ -174,6 +174,13 @@ def holds_labels(cells: Cells) -> bool:
     return bool(2 * np.isnan(np.fmax(*_readings(tidy))).sum() > len(tidy))
 
 
+def typed_number(text: str, where: str) -> float:
+    """The number that one text spells, or NaN. One such as '1,234', which could be two, is refused."""
+    if not np.isnan(value := values_of([text])[0]):
+        parse_numbers(pa.array([text]), False, str)[1].misread(where, False)
+    return float(value)
+
+
 def values_of(spellings: Sequence[object]) -> Array:
     """The number that each of a column's distinct values spells, or NaN. Words such as 'yes' spell none."""
     values = np.array([x if type(x) in (int, float) else np.nan for x in spellings], dtype=float)

@@ -23,8 +23,12 @@ class Wanted:
     complete: Collection[str] = ()  # Those that may have no empty cell.
     missing: Sequence[Label] = ()  # More spellings of an empty cell.
     groups: Sequence[str] = ()  # Labels with few values, which a source may give as a dictionary.
+    binned: Collection[
+        str
+    ] = ()  # Those that are both labels and numbers: an interval is a label, and the rest numbers.
     terms: Mapping[str, Sequence[str]] = field(default_factory=dict)  # Numbers to read in place of an absent one.
     others: bool = False  # Whether the remaining columns are labels too.
+    skipped: Sequence[str] = ()  # Columns that are not among those.
     carry: bool = False  # Whether to keep every column as it is stored, for writing.
     steps: bool = False  # Whether an empty row of a file is a row.
     glance: bool = False  # Whether a few cells may stand for a column of fractions.
@@ -52,6 +56,7 @@ class Wanted:
             # 'a' doesn't also claim the column 'A' where that is wanted under its exact name.
             if name not in self.optional or name == title or title not in present:
                 found[name] = header.index(title)
+        shy = [*shy, *Wanted(self.skipped).positions(header, source).values()] if self.skipped else shy
         for position in sorted({*range(len(header))} - {*found.values(), *shy}) if self.others or self.carry else ():
             if (title := header[position]) in header[:position] and self.others:
                 _refuse_twins(title, header, source)

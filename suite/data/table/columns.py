@@ -16,8 +16,8 @@ from numpy.typing import ArrayLike
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
 from suite.core.names import Label, label
-from suite.data.parsing.marks import Cells, chosen, is_blank, is_text, texts_of
-from suite.data.parsing.numbers import GLANCE
+from suite.data.parsing.marks import Cells, chosen, intervals_apart, is_blank, is_text, texts_of
+from suite.data.parsing.numbers import GLANCE, plain_proof
 from suite.data.sources.frames import as_text
 from suite.data.sources.source import Source, cell_name, row_name
 from suite.data.table.scanning import unmarked
@@ -111,6 +111,20 @@ class Columns:
             raise SuiteError(f"{row} has no value in column {shown(name)}.")
 
 
+def _varied_fractions(cells: Cells) -> bool:
+    if is_text(cells.type):
+        return (
+            len(pc.unique(cells)) > GLANCE / 2
+            and plain_proof(cells) is not None
+            and _varied_fractions(cells.cast(pa.float64()))
+        )
+    return (
+        pa.types.is_floating(cells.type)
+        and len(pc.unique(cells)) > GLANCE / 2
+        and bool(pc.any(pc.not_equal(pc.floor(cells), cells)).as_py())
+    )
+
+
 def columns_of(
     source: Source, rows: pd.Index, cells: Mapping[str, Cells], numbers: Mapping[str, Cells | Array]
 ) -> Columns:
@@ -121,12 +135,10 @@ def columns_of(
             raise SuiteError(f"{shown(first)} and {shown(name)} both name one column. Spell it one way throughout.")
         if name in wanted.labels or (wanted.others and name not in wanted.numbers):
             column = unmarked(cells, name, wanted)
-            if (
-                wanted.glance
-                and pa.types.is_floating(column.type)
-                and len(pc.unique(head := column[:GLANCE])) > GLANCE / 2
-            ):
-                column = head if pc.any(pc.not_equal(pc.floor(head), head)).as_py() else column
+            if name in wanted.binned:
+                column = intervals_apart(column)[0]
+            elif wanted.glance and _varied_fractions(column[:GLANCE]):
+                column = column[:GLANCE]
             declared, objects = source.header[at] in source.declared, source.objects.get(at)
             labels[name] = Spelled.of(name, rows, column, declared, name in source.incidental, objects)
     arrays = {

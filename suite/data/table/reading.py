@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from itertools import chain
+from itertools import islice
 
 import pandas as pd
 import pyarrow as pa
@@ -91,11 +91,29 @@ def _first(found: tuple[list[Columns], list[Styles]]) -> list[Columns]:
 
 
 def stream(table: TableLike, wanted: Wanted) -> Iterator[Columns]:
-    """Columns of labels a batch at a time, in flat memory."""
+    """Columns a batch at a time, in flat memory."""
+    styles, done = Styles(), 0
     with open_source(table, wanted) as source:
-        if (first := next(batches := scan(source, columns_of, {}), None)) is None:
-            raise no_rows(source.name)
-        yield from chain([first], batches)
+        for batch in scan(source, columns_of, styles):
+            if any(x.doubtful or len(x.first) > 1 or len(x.currencies) > 1 for x in styles.values()):
+                break
+            done += 1
+            yield batch
+        else:
+            if not done:
+                raise no_rows(source.name)
+            return
+    # Only whole columns show what a cell such as '1,234' means, so the rest waits for a pass over them.
+    with open_source(table, wanted) as source:
+        (commas,) = settled(lambda commas: _styles(source, commas), source.name, source.separator)
+        yield from islice(scan(source, columns_of, {}, commas), done, None)
+
+
+def _styles(source: Source, commas: Collection[str]) -> tuple[list[Collection[str]], list[Styles]]:
+    styles: Styles = {}
+    for _ in () if commas else scan(source, lambda *_: None, styles):
+        pass
+    return [commas], [styles]
 
 
 def read_frame(

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from suite.core.errors import SuiteError, shown
 from suite.core.parallel import ahead, while_quick
 from suite.core.progress import progress
-from suite.data.parsing.marks import Cells, blanked, decoded
+from suite.data.parsing.marks import Cells, blanked, decoded, intervals_apart
 from suite.data.parsing.numbers import Style, parse_numbers, values_of
 from suite.data.sources.source import Batch, Source, cell_name
 from suite.data.sources.wanted import Wanted
@@ -41,6 +41,8 @@ def scan(
         numbers, found = {}, {}
         for name in filter(cells.__contains__, wanted.numbers):
             column = unmarked(cells, name, wanted)
+            if name in wanted.binned:
+                column = intervals_apart(column)[1]
             if wanted.raw_doubles and column.type == _DOUBLE:
                 numbers[name] = column
                 continue

@@ -16,9 +16,10 @@ from suite.core.names import Names, option, several
 from suite.core.parts import Parts
 from suite.data import TableLike
 from suite.graphs.learning import counting
-from suite.graphs.learning.records import NO_WEIGHT, Block, Records, Weights
+from suite.graphs.learning.binning import with_bins_for
+from suite.graphs.learning.records import NO_WEIGHT, Binned, Block, Records, Weights
 from suite.graphs.model.building import bayesian, families, uniform
-from suite.graphs.model.fitted import Experience, Fitted
+from suite.graphs.model.fitted import Experience, Fitted, Rows
 from suite.graphs.model.network import Model, normalised
 from suite.prob.factor import GivenStates, checked_states
 
@@ -42,6 +43,7 @@ def fit(
     hidden: GivenStates | None = None,
     start: object = None,
     restarts: int | None = None,
+    bins: Binned = None,
 ) -> Climb[Fitted, None]:
     given, unseen, parents = checked_states(states or {}), checked_states(hidden or {}), families(edges)
     for name in unseen:
@@ -50,13 +52,15 @@ def fit(
     known = {name: x for source in (start, prior, edges) for name, x in getattr(source, "states", {}).items()}
     variables = list(dict.fromkeys([*parents, *given])) if parents else None
     marks = [*getattr(edges, "missing", ()), *several(missing)]
-    records = Records.read(table, variables, known | given | unseen, list(unseen), weights, marks)
+    records = Records.read(table, variables, known | given | unseen, list(unseen), weights, marks, bins)
+    records = with_bins_for(records, [(*listed, child) for child, listed in parents.items()])
     shape = uniform(records.states, parents)
     pseudo = _pseudo_counts(shape, prior, strength)
     first = None if start is None else _aligned(start, shape, "start")
     if restarts is None:
         restarts = 1 if first or not unseen or hasattr(prior, "model") else HIDDEN_RESTARTS
     nothing = Experience(pseudo, [np.zeros(x.shape) for x in pseudo], None, 0.0, 0.0, tuple(unseen))
+    nothing = replace(nothing, undetermined=tuple(getattr(edges, "undetermined", ())))
     return _learn(shape, nothing, records, first, restarts, max_iter, tol, seed)
 
 
@@ -67,7 +71,12 @@ def update(fitted: Fitted, table: TableLike, weights: Weights, missing: Names, m
     )
     # A zero from an unsmoothed fit would make a new row impossible before EM could move it.
     first = [normalised(x + 1e-6 * (not prior.any())) for x, prior in zip(model.tables, before.prior, strict=True)]
-    return _learn(model, before, records, first, 1, max_iter, tol, 0).model
+    updated = _learn(model, before, records, first, 1, max_iter, tol, 0).model
+    return replace(updated, rows=fitted.rows and updated.rows and _kept(Rows.joined([fitted.rows, updated.rows])))
+
+
+def _kept(rows: Rows | None) -> Rows | None:
+    return rows if rows and rows.codes.size <= MOST_KEPT_CELLS else None
 
 
 def _pseudo_counts(shape: Model, prior: object, strength: float | None) -> list[Array]:
@@ -167,10 +176,19 @@ def _learn(
         checks.append(Check("hidden", False, message))
     counts = complete if kept else expected
     experience = Experience(pseudo, counts, tuple(kept) if kept else None, rows, empty, before.hidden, records.missing)
+    quantiles = records.quantiles()
+    for name, earlier_values in before.quantiles.items():
+        quantiles[name] = np.where(np.isnan(earlier_values), quantiles.get(name, np.nan), earlier_values)
+    experience = replace(experience, quantiles=quantiles, undetermined=before.undetermined)
     if empty:
         checks.insert(0, Check("convergence", climb.converged, climb.message))
     model = bayesian(shape.states, shape.parents, dict(zip(shape.variables, climb.model, strict=True)))
     fitted = Fitted(
-        replace(model, missing=records.missing), experience, expected, np.array(climb.history), tuple(checks)
+        replace(model, missing=records.missing),
+        experience,
+        expected,
+        np.array(climb.history),
+        tuple(checks),
+        None if records.blocks.remote else _kept(records.rows),
     )
     return Climb(fitted, None, climb.log_likelihood, climb.history, climb.converged, climb.message, rivals=climb.rivals)

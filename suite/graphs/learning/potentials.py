@@ -12,6 +12,7 @@ from suite.core.names import Names, as_list
 from suite.core.parts import Parts
 from suite.data import TableLike
 from suite.graphs.learning import counting
+from suite.graphs.learning.binning import with_bins_for
 from suite.graphs.learning.records import NO_WEIGHT, Block, Records, Weights
 from suite.graphs.model.building import markov
 from suite.graphs.model.network import Model
@@ -28,6 +29,7 @@ def fit(
         raise SuiteError("List the variables of each factor, such as [('A', 'B'), ('B', 'C')].")
     variables = list(dict.fromkeys(name for scope in scopes for name in scope))
     records = Records.read(table, variables, checked_states(states or {}), (), weights, missing)
+    records = with_bins_for(records, scopes)
     shapes = [[len(records.states[name]) for name in scope] for scope in scopes]
     for scope, shape in zip(scopes, shapes, strict=True):
         refuse_large(shape, f"The factor over {listing(scope)}")

@@ -11,7 +11,7 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import ImpossibleEvidence, SuiteError, shown
-from suite.core.names import Label, candidates, match
+from suite.core.names import Label, candidates
 from suite.core.saving import Stored
 from suite.graphs.model.network import Model, Table
 from suite.prob import Factor
@@ -46,7 +46,7 @@ class Observed(Stored):
             elif isinstance(value, Mapping):
                 soft[at] = Factor.from_dict([variable], value, {variable: states}).values
             elif pd.isna(value) is not True or candidates(value, states):  # An empty cell is unobserved.
-                hard[at] = states.index(match(value, states, "state", f"of {shown(variable)}"))
+                hard[at] = network.code(at, value)
         return cls(network, hard, soft)
 
     @property

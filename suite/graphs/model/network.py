@@ -16,6 +16,7 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, listing, shown, unknown
 from suite.core.names import Label, Names, label, match, several
 from suite.core.saving import Stored
+from suite.data.encoding.bins import Bins
 from suite.prob import Distribution, Factor
 from suite.prob.factor import ByLabel
 
@@ -78,6 +79,10 @@ class Model(Stored):
         return tuple(map(len, self.states.values()))
 
     @cached_property
+    def bins(self) -> dict[Label, Bins]:
+        return bins_of(self.states)
+
+    @cached_property
     def factors(self) -> tuple[Factor, ...]:
         return tuple(Factor.unchecked(self.states_of(scope), values) for scope, values in self.scoped)
 
@@ -136,6 +141,15 @@ class Model(Stored):
             raise SuiteError(f"Name a variable to ask about: {listing(self.variables)}.")
         return tuple(asked)
 
+    def code(self, at: int, value: object) -> int:
+        """The position of a variable's state, from its name or, if it has bins, from a number."""
+        states = self.states[name := self.variables[at]]
+        if name in self.bins and (code := self.bins[name].code(value, name)) is not None:
+            return code
+        return states.index(
+            match(value, states, "state or number" if name in self.bins else "state", f"of {shown(name)}")
+        )
+
     def names(self, positions: Iterable[int]) -> list[Label]:
         return [self.variables[at] for at in positions]
 
@@ -175,6 +189,11 @@ class Model(Stored):
         kind, parameters = "Bayesian" if self.directed else "Markov", counted(self.parameter_count, "parameter")
         sizes = f"{counted(len(self.states), 'variable')}, {counted(len(self.links), 'edge')}"
         return f"A {kind} network of {sizes} and {parameters}."
+
+
+def bins_of(states: Mapping[Label, Sequence[Label]]) -> dict[Label, Bins]:
+    """The variables whose states are adjoining intervals. They take numbers as well as their states."""
+    return {name: bins for name, listed in states.items() if (bins := Bins.of(listed))}
 
 
 def model_of(network: object) -> Model:

@@ -23,7 +23,7 @@ from suite.graphs.inference.exact import engines, rows
 from suite.graphs.intervals import queries
 from suite.graphs.intervals.sources import sources
 from suite.graphs.learning import parameters, potentials
-from suite.graphs.learning.records import Weights
+from suite.graphs.learning.records import Binned, Weights
 from suite.graphs.model.building import bayesian
 from suite.graphs.model.evidence import Evidence, Observed
 from suite.graphs.model.fitted import Fitted
@@ -308,7 +308,9 @@ class FittedNetwork(BayesianNetwork):
         )
 
     def _state(self) -> State:
-        return super()._state() | {name: value for name, value in vars(self.fitted).items() if name != "model"}
+        return super()._state() | {
+            name: value for name, value in vars(self.fitted).items() if name not in ("model", "rows")
+        }
 
     @classmethod
     def _restore(cls, state: State) -> FittedNetwork:
@@ -323,6 +325,7 @@ def fit(
     prior: str | BayesianNetwork | None = "uniform",
     strength: float | None = None,
     states: GivenStates | None = None,
+    bins: Binned = None,
     weights: Weights = None,
     missing: Names = (),
     max_iter: int = MAX_ITER,
@@ -340,7 +343,8 @@ def fit(
         prior: 'uniform', 'bdeu', an expert's network, or None for maximum likelihood.
         strength: The pseudo-counts in each cell for 'uniform' (1), each table for 'bdeu' (1), or each row for an
             expert's network (10).
-        states: The states of any columns, in order. Those of the others are their labels.
+        states: The states of any columns, in order. The others have their labels or, if they are measurements, bins.
+        bins: The most bins of a measurement (10), or a dict that gives some columns their own most or their edges.
         weights: A column's name, or a number for each row of a DataFrame: how many cases a row stands for.
         missing: Further spellings of an empty cell.
         max_iter: The most iterations of EM.
@@ -353,7 +357,7 @@ def fit(
         The network, which keeps its counts.
 
     Raises:
-        SuiteError: If the table can't be read as labels or lacks a column, or the edges make a cycle.
+        SuiteError: If the table can't be read or lacks a column, or the edges make a cycle.
         TooLarge: If a CPD would pass 2^27 entries, or EM needs inference that is too dense.
 
     Examples:
@@ -365,7 +369,9 @@ def fit(
     """
     table = file_of(table, encoding, sheet)
     return FittedNetwork(
-        parameters.fit(edges, table, prior, strength, states, weights, missing, max_iter, tol, seed_of(rng)).model
+        parameters.fit(
+            edges, table, prior, strength, states, weights, missing, max_iter, tol, seed_of(rng), bins=bins
+        ).model
     )
 
 

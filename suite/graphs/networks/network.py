@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
+from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.files import FilePath, Sheet, file_of
 from suite.core.names import Label, Names
@@ -62,6 +63,11 @@ class Network(Result):
     def states(self) -> Mapping[Label, tuple[Label, ...]]:
         """Each variable's states, in order."""
         return MappingProxyType(self.model.states)
+
+    @property
+    def bins(self) -> Mapping[Label, Array]:
+        """The inner edges of each variable whose states are intervals. Such a variable also takes raw numbers."""
+        return {name: bins.edges.copy() for name, bins in self.model.bins.items()}
 
     @property
     def factors(self) -> tuple[Factor, ...]:

@@ -16,7 +16,8 @@ from suite.core.names import Label, Names, option, several
 from suite.core.random import Seed, seed_of
 from suite.data import TableLike
 from suite.graphs.drawing import draw
-from suite.graphs.learning.records import Records, Weights
+from suite.graphs.learning.binning import Binning
+from suite.graphs.learning.records import Block, Records, Weights
 from suite.graphs.learning.scoring import SCORES
 from suite.graphs.learning.structure import learn
 from suite.graphs.model.building import uniform
@@ -181,6 +182,10 @@ def learn_structure(
         raise SuiteError("max_parents is for method='hill-climb'.")
     variables, known = None if columns is None else several(columns), checked_states(states or {})
     records = Records.read(file_of(table, encoding, sheet), variables, known, (), weights, missing)
+    if records.most and records.rows:
+        records = records.merged(
+            Binning(Block(records.rows.codes, records.rows.weights), records.cards, records.most).cuts
+        )
     whole(len(records.states), "The number of columns", 1, MAX_VARIABLES)
     search = Search.of(list(records.states), method, required, forbidden, max_parents, significance, restarts)
     found = learn(records, search, score, whole(bootstrap, "bootstrap", 0, 10_000), seed)

@@ -13,8 +13,7 @@ from suite.core.arrays import Array
 from suite.core.errors import ImpossibleEvidence, SuiteError, counted, listing
 from suite.core.names import Label, label
 from suite.core.progress import progress
-from suite.data import TableLike, Wanted
-from suite.data.encoding.labels import encode
+from suite.data import TableLike
 from suite.data.sources.partitions import partitions
 from suite.data.sources.source import FRAME
 from suite.data.table.columns import Columns
@@ -22,20 +21,16 @@ from suite.data.table.reading import stream
 from suite.data.table.scanning import no_rows
 from suite.graphs.inference.exact import engines, queries
 from suite.graphs.inference.exact.cases import Cases
+from suite.graphs.model.cells import coded, wanted_by
 from suite.graphs.model.evidence import Observed
 from suite.graphs.model.network import Model, Scope
-
-
-def _wanted(network: Model, carry: bool) -> Wanted:
-    names = list(map(label, network.variables))
-    return Wanted(names, optional=names, missing=network.missing, carry=carry)
 
 
 def encoded(
     network: Model, table: TableLike, skip: Collection[int], carry: bool
 ) -> Iterator[tuple[Columns, list[int], Array]]:
     """Each chunk, the variables that it has values of, and a row of state codes for each. Other columns are ignored."""
-    for chunk in stream(table, _wanted(network, carry)):
+    for chunk in stream(table, wanted_by(network, carry)):
         present = {
             at: name for at, name in enumerate(network.variables) if label(name) in chunk.labels and at not in skip
         }
@@ -45,9 +40,13 @@ def encoded(
                 f"None of the table's columns ({listing(chunk.titles, 8)}) is one of the variables [{others}]."
                 + " The target's own column is not evidence." * bool(skip)
             )
-        codes = np.array([encode(chunk.labels[label(name)], network.states[name]) for name in present.values()])
+        codes = np.array([coded(chunk, name, network.states[name], network.bins) for name in present.values()])
         used = codes.max(axis=1) >= 0
-        yield replace(chunk, labels={}), [at for at, keep in zip(present, used, strict=True) if keep], codes[used]
+        yield (
+            replace(chunk, labels={}, numbers={}),
+            [at for at, keep in zip(present, used, strict=True) if keep],
+            codes[used],
+        )
 
 
 def always_observed(variables: list[int], codes: Array) -> list[int]:
@@ -65,7 +64,7 @@ def _scored(
     network: Model, table: TableLike, keep: Scope, carry: bool, engine: str
 ) -> Iterator[tuple[Columns, Array, Array]]:
     engine = engines.checked(engine)
-    if (parts := partitions(table, _wanted(network, carry))) is not None:
+    if (parts := partitions(table, wanted_by(network, carry))) is not None:
         scored = chain.from_iterable(parts.stream(_partition_scored, network, keep, carry, engine))
         if (first := next(scored, None)) is None:
             raise no_rows(FRAME)
