@@ -15,6 +15,7 @@ from suite.prob import Factor
 if TYPE_CHECKING:
     from suite.graphs import examples
     from suite.graphs.networks.chain_crf import ChainCRF
+    from suite.graphs.networks.classifier import NetworkClassifier
     from suite.graphs.networks.crf import CRF
     from suite.graphs.networks.decision import DecisionNetwork
     from suite.graphs.networks.fitted import FittedNetwork, fit, fit_markov
@@ -36,7 +37,7 @@ else:  # A plain query needs none of these.
         "Assignment": "results.assignment", "Accuracy": "results.crf", "Information": "results.information",
         "Labelling": "results.labelling", "Estimate": "results.samples", "Samples": "results.samples",
         "Scores": "results.scores", "Uncertainty": "results.uncertainty",
-        "fit_markov": "networks.fitted",
+        "fit_markov": "networks.fitted", "NetworkClassifier": "networks.classifier",
     })  # fmt: skip
 
 __all__ = [
@@ -56,6 +57,7 @@ __all__ = [
     "Labelling",
     "Marginals",
     "MarkovNetwork",
+    "NetworkClassifier",
     "Samples",
     "Scores",
     "Strategy",

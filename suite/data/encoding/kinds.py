@@ -115,14 +115,20 @@ class Profile:
         return self.numeric and bool(np.isin(self._values, (0, 1)).all())
 
     @cached_property
-    def needs_bins(self) -> bool:
-        """Whether it holds numbers that can't each be a state: there are many, or new rows will bring others."""
+    def plain_numbers(self) -> bool:
+        """Whether it holds numbers whose order means something."""
         if not self.numeric or any(_PADDED.match(x) for x in self.uses if isinstance(x, str)):
             return False
         if self.kind == "identifier" and _ID.fullmatch(self.name):
             return False
-        if np.isnan(self._values).any():  # A scale may end in '10+'. Among many numbers, such a word is a fault.
-            return len(self._values) > MOST_WORDED
+        # A scale may end in '10+'. Among many numbers, such a word is a fault.
+        return len(self._values) > MOST_WORDED or not np.isnan(self._values).any()
+
+    @cached_property
+    def needs_bins(self) -> bool:
+        """Whether it holds numbers that can't each be a state: there are many, or new rows will bring others."""
+        if not self.plain_numbers:
+            return False
         distinct = len(np.unique(self._values))
         if self.kind != "coded":
             return distinct > min(MOST_CODES, max(self.rows / 2, 5))

@@ -138,13 +138,16 @@ def merged(found: Mapping[Label, Label], words: Iterable[str] = ()) -> str:
     return f"Labels that differ only in letter case or spaces were merged: {'; '.join(parts[:10])}." if parts else ""
 
 
-def encode(column: Spelled, states: Sequence[Label], what: str = "state") -> Array:
-    """Each cell's position among known ``states``, or -1. 'NA' and the like are empty, unless a state has that name."""
+def encode(column: Spelled, states: Sequence[Label], what: str = "state", lenient: bool = False) -> Array:
+    """Each cell's position among known ``states``, or -1. 'NA' and the like are empty, unless a state has that name.
+
+    With ``lenient``, so is any other unknown label.
+    """
     exact = {label(state): at for at, state in enumerate(states)}
     codes = np.array([*(exact.get(label(x), -1) for x in column.spellings), -1], np.min_scalar_type(-1 - len(states)))
     for at in np.flatnonzero(codes[:-1] < 0):
         near = _near(spelling := column.spellings[at], states)
-        if (near or fold(spelling) not in _MARKS) and (used := column.codes == at).any():
+        if (near or not (lenient or fold(spelling) in _MARKS)) and (used := column.codes == at).any():
             if len(near) != 1:
                 where = f"in column {shown(column.name)}, row {shown(column.rows[used.argmax()])}"
                 raise unknown(what, spelling, near or states, where)

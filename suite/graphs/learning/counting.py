@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import scipy
@@ -12,6 +13,7 @@ from suite.core.arrays import Array
 from suite.core.compiled import kernel
 from suite.core.parts import Parts
 from suite.graphs.inference.exact.cases import Cases
+from suite.graphs.inference.exact.rowwise import Rowwise, cheaper
 from suite.graphs.learning.records import Block
 from suite.graphs.model.logs import Flat
 from suite.graphs.model.network import Model
@@ -70,13 +72,19 @@ class Gaps:
             for scope, table in zip(network.scopes, network.tables, strict=True)
         ]
         seen = sorted({v for at in self._open for v in network.scopes[at] if block.codes[v].max() >= 0})
-        self._block = Block(block.codes[seen], block.weights).distinct()
-        self._cases = Cases(network, seen, set(np.flatnonzero(certain)), beliefs="factors", factors=self._open)
+        plan = partial(Cases, network, seen, set(np.flatnonzero(certain)), beliefs="factors", factors=self._open)
+        self._cases = cheaper(plan, network, self._open, block.codes)
+        self._block = block if isinstance(self._cases, Rowwise) else Block(block.codes[seen], block.weights).distinct()
 
     def expect(self, tables: Sequence[Array]) -> list[Array]:
         """The expected counts of each factor, then the log of the cases' total mass."""
         counts, total = list(self._counts), log_mass(self._counts, tables)
-        if self._open:
+        if isinstance(self._cases, Rowwise):
+            mass, expected = self._cases.expect(*self._block, tables)
+            total += float(mass @ self._block.weights)
+            for at, own in zip(self._open, expected, strict=True):
+                counts[at] = own
+        elif self._open:
             for part, mass, (_, *beliefs) in self._cases.slices(self._block.codes, self._cases.pack(tables)):
                 weights = self._block.weights[part]
                 total += float(mass @ weights)

@@ -99,8 +99,12 @@ class Records:
         missing: Names = (),
         bins: Binned = None,
         exclude: Names = (),
+        every_number: int = 0,
     ) -> Records:
-        """Read these variables, or all the columns. ``known`` gives the states of some, and the rest are found."""
+        """Read these variables, or all the columns. ``known`` gives the states of some, and the rest are found.
+
+        With ``every_number``, each column of numbers gets about so many fine bins, however few its values.
+        """
         table, weights = with_weights(table, weights)
         usual, own, listed = _bins_asked(bins)
         known = {**known, **listed}
@@ -124,7 +128,7 @@ class Records:
             variables = [next((v for v in seen if label(v) == name), name) for name in names]
         states, most = dict[Label, tuple[Label, ...]](), {}
         for at, name in enumerate(variables):
-            if name in own or (name not in known and found[label(name)].needs_bins):
+            if name in own or (name not in known and _measured(found[label(name)], every_number > 0)):
                 states[name], most[at] = bin_names([]), own.get(name, usual)
             else:
                 states[name] = known[name] if name in known else found[label(name)].states()
@@ -132,7 +136,9 @@ class Records:
         if further := [variables[at] for at in most if variables[at] not in measured]:
             labels, measured = [label(name) for name in variables if name not in hidden], [*measured, *further]
             parts = read_parts(table, with_bins(replace(wanted, labels=labels), measured))
-        return cls._coded(parts, checked_states(states), set(hidden), weights, measured, most, tuple(checks), marks)
+        return cls._coded(
+            parts, checked_states(states), set(hidden), weights, measured, most, tuple(checks), marks, every_number
+        )
 
     @classmethod
     def _coded(
@@ -145,6 +151,7 @@ class Records:
         most: Mapping[int, int],
         checks: tuple[Check, ...],
         marks: tuple[Label, ...],
+        fine: int,
     ) -> Records:
         names = list(states)
         if not measured:
@@ -159,7 +166,7 @@ class Records:
             ):
                 if np.isnan(values).all():
                     raise SuiteError(f"Column {shown(name)} has no numbers to make bins from.")
-                states[name] = bin_names(fine_edges(values, sample.weights, max(FINE_BINS, limit)))
+                states[name] = bin_names(fine_edges(values, sample.weights, fine or max(FINE_BINS, limit)))
         rows = _sample(parts, states, hidden, weights, measured, step)
         if not parts.remote:
             return cls(states, Parts([Block(rows.codes, rows.weights)]), checks, marks, most, rows)
@@ -218,6 +225,10 @@ def _bins_asked(bins: Binned) -> tuple[int, dict[Label, int], dict[Label, tuple[
             raise SuiteError(f"The edges of {shown(name)} must rise, and {listing(edges)} don't.")
         listed[name] = bin_names(edges)
     return USUAL_BINS, own, listed
+
+
+def _measured(column: kinds.Profile, every_number: bool) -> bool:
+    return column.needs_bins or (every_number and column.plain_numbers)
 
 
 def _doubts(column: kinds.Profile, weighted: bool) -> list[Check]:

@@ -28,9 +28,11 @@ def wanted_by(network: Model, carry: bool = False) -> Wanted:
     return with_bins(Wanted(names, optional=names, missing=network.missing, carry=carry), network.bins)
 
 
-def coded(part: Columns, variable: Label, states: Sequence[Label], bins: Mapping[Label, Bins]) -> Array:
-    """Each cell's position among the variable's states, or -1 for an empty one."""
-    named = encode(part.labels[name := label(variable)], states)
+def coded(
+    part: Columns, variable: Label, states: Sequence[Label], bins: Mapping[Label, Bins], lenient: bool = False
+) -> Array:
+    """Each cell's position among the variable's states, or -1 for an empty one or, if ``lenient``, a new label."""
+    named = encode(part.labels[name := label(variable)], states, lenient=lenient)
     if variable not in bins:
         return named
     own, values = bins[variable], part.numbers[name]

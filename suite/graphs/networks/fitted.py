@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import ClassVar
 
 import pandas as pd
 
 from suite.core.arguments import fraction
+from suite.core.arrays import Array
 from suite.core.display import number
 from suite.core.em import MAX_ITER, TOL
 from suite.core.errors import NotApplicable
@@ -64,6 +65,10 @@ class FittedNetwork(BayesianNetwork):
     def message(self) -> str:
         """Why the fit stopped."""
         return next((check.message for check in self.checks if check.name == "convergence"), parameters.COUNTED)
+
+    @property
+    def _quantiles(self) -> Mapping[Label, Array]:
+        return self.experience.quantiles
 
     def counts(self, variable: Label) -> pd.DataFrame:
         """The data behind a variable's CPD.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Self, overload
 
 import pandas as pd
 
@@ -407,6 +407,50 @@ class Network(Result):
         return scored(
             self.model, table, target, out, rows.posteriors(self.model, table, target, engine, out is not None)
         )
+
+    @overload
+    def impute(
+        self, table: TableLike, *, draws: None = ..., rng: Seed = ..., encoding: str | None = ..., sheet: Sheet = ...
+    ) -> pd.DataFrame: ...
+    @overload
+    def impute(
+        self, table: TableLike, *, draws: int, rng: Seed = ..., encoding: str | None = ..., sheet: Sheet = ...
+    ) -> list[pd.DataFrame]: ...
+    def impute(
+        self,
+        table: TableLike,
+        *,
+        draws: int | None = None,
+        rng: Seed = None,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> pd.DataFrame | list[pd.DataFrame]:
+        """Fill the empty cells of the variables' columns, given the rest of each row.
+
+        Args:
+            table: The rows. Columns that are not variables are left as they are.
+            draws: How many tables of random draws to make. None gives each label its likeliest state, and each
+                measurement its median.
+            rng: The seed of the draws.
+            encoding: A text file's encoding, if it is not Unicode.
+            sheet: A workbook's sheet.
+
+        Returns:
+            A filled copy of the table or, with ``draws``, a list of them.
+
+        Raises:
+            SuiteError: If the table can't be read, has no variable's column, or holds an unknown state.
+            ImpossibleEvidence: If a row has a probability of 0.
+            TooLarge: If a row's empty cells are too densely connected, or the draws would pass 500 million cells.
+        """
+        from suite.graphs.inference.imputation import impute
+
+        tables = impute(self.model, file_of(table, encoding, sheet), self._quantiles, draws, rng)
+        return tables[0] if draws is None else tables
+
+    @property
+    def _quantiles(self) -> Mapping[Label, Array]:
+        return {}
 
     def log_likelihood(
         self, table: TableLike, *, engine: str = "compiled", encoding: str | None = None, sheet: Sheet = None

@@ -17,7 +17,7 @@ from suite.core.random import Seed, seed_of
 from suite.data import TableLike
 from suite.graphs.drawing import draw
 from suite.graphs.learning.binning import Binning
-from suite.graphs.learning.records import Block, Records, Weights
+from suite.graphs.learning.records import Binned, Block, Records, Weights
 from suite.graphs.learning.scoring import SCORES
 from suite.graphs.learning.structure import learn
 from suite.graphs.model.building import uniform
@@ -129,6 +129,7 @@ def learn_structure(
     method: str = "hill-climb",
     score: str = "bic",
     columns: Names = None,
+    exclude: Names = (),
     required: Iterable[Sequence[Label]] = (),
     forbidden: Iterable[Sequence[Label]] = (),
     max_parents: int | None = None,
@@ -136,6 +137,7 @@ def learn_structure(
     restarts: int = 10,
     bootstrap: int = 0,
     states: GivenStates | None = None,
+    bins: Binned = None,
     weights: Weights = None,
     missing: Names = (),
     rng: Seed = 0,
@@ -181,7 +183,7 @@ def learn_structure(
     if max_parents is not None and method != "hill-climb":
         raise SuiteError("max_parents is for method='hill-climb'.")
     variables, known = None if columns is None else several(columns), checked_states(states or {})
-    records = Records.read(file_of(table, encoding, sheet), variables, known, (), weights, missing)
+    records = Records.read(file_of(table, encoding, sheet), variables, known, (), weights, missing, bins, exclude)
     if records.most and records.rows:
         records = records.merged(
             Binning(Block(records.rows.codes, records.rows.weights), records.cards, records.most).cuts

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -21,13 +22,14 @@ from suite.data.table.reading import stream
 from suite.data.table.scanning import no_rows
 from suite.graphs.inference.exact import engines, queries
 from suite.graphs.inference.exact.cases import Cases
+from suite.graphs.inference.exact.rowwise import cheaper
 from suite.graphs.model.cells import coded, wanted_by
 from suite.graphs.model.evidence import Observed
 from suite.graphs.model.network import Model, Scope
 
 
 def encoded(
-    network: Model, table: TableLike, skip: Collection[int], carry: bool
+    network: Model, table: TableLike, skip: Collection[int], carry: bool, lenient: bool = False
 ) -> Iterator[tuple[Columns, list[int], Array]]:
     """Each chunk, the variables that it has values of, and a row of state codes for each. Other columns are ignored."""
     for chunk in stream(table, wanted_by(network, carry)):
@@ -40,7 +42,7 @@ def encoded(
                 f"None of the table's columns ({listing(chunk.titles, 8)}) is one of the variables [{others}]."
                 + " The target's own column is not evidence." * bool(skip)
             )
-        codes = np.array([coded(chunk, name, network.states[name], network.bins) for name in present.values()])
+        codes = np.array([coded(chunk, name, network.states[name], network.bins, lenient) for name in present.values()])
         used = codes.max(axis=1) >= 0
         yield (
             replace(chunk, labels={}, numbers={}),
@@ -61,7 +63,7 @@ def _partition_scored(
 
 
 def _scored(
-    network: Model, table: TableLike, keep: Scope, carry: bool, engine: str
+    network: Model, table: TableLike, keep: Scope, carry: bool, engine: str, lenient: bool = False
 ) -> Iterator[tuple[Columns, Array, Array]]:
     engine = engines.checked(engine)
     if (parts := partitions(table, wanted_by(network, carry))) is not None:
@@ -71,11 +73,10 @@ def _scored(
         yield from chain([first], scored)
         return
     with progress("Scoring", len(table) if isinstance(table, pd.DataFrame) else None) as advance:
-        for chunk, observed, codes in encoded(network, table, keep, carry):
+        for chunk, observed, codes in encoded(network, table, keep, carry, lenient):
             log_mass, answer = np.empty(len(chunk)), np.empty((*(network.cards[at] for at in keep), len(chunk)))
             if engine == "compiled":
-                cases = Cases.cached(network, observed, always_observed(observed, codes), keep)
-                for part, mass, (posterior,) in cases.slices(codes):
+                for part, mass, (posterior,) in _compiled(network, observed, codes, keep):
                     log_mass[part], answer[..., part] = mass, posterior
                     advance(part.stop - part.start)
             else:
@@ -85,6 +86,18 @@ def _scored(
                     answer[..., rows] = posterior[..., None]
                     advance(len(rows))
             yield chunk, log_mass, answer
+
+
+def _compiled(
+    network: Model, observed: list[int], codes: Array, keep: Scope
+) -> Iterator[tuple[slice, Array, list[Array]]]:
+    plan = partial(Cases.cached, network, observed, always_observed(observed, codes), keep)
+    full = np.full((len(network.cards), codes.shape[1]), -1, codes.dtype)
+    full[observed] = codes
+    if isinstance(cases := cheaper(plan, network, network.relevant([*observed, *keep]), full), Cases):
+        return cases.slices(codes)
+    log_mass, beliefs = cases.posteriors(full, keep)
+    return iter([(slice(0, len(log_mass)), log_mass, [beliefs[0].T if keep else np.ones(len(log_mass))])])
 
 
 def _distinct(codes: Array) -> dict[tuple[int, ...], list[int]]:
@@ -105,11 +118,11 @@ def refuse_impossible(index: pd.Index, log_mass: Array) -> None:
 
 
 def posteriors(
-    network: Model, table: TableLike, target: Label, engine: str, carry: bool = False
+    network: Model, table: TableLike, target: Label, engine: str, carry: bool = False, lenient: bool = False
 ) -> Iterator[tuple[Columns, pd.DataFrame]]:
     """Each chunk of the table, with the target's posterior for its rows. A column of the target itself is not used."""
     at = network.position(target)
-    for chunk, log_mass, answer in _scored(network, table, (at,), carry, engine):
+    for chunk, log_mass, answer in _scored(network, table, (at,), carry, engine, lenient):
         refuse_impossible(chunk.rows, log_mass)
         yield chunk, pd.DataFrame(answer.T, chunk.rows, network.state_index(at))
 

@@ -1,0 +1,1 @@
+"""Networks that are built to predict one variable."""
