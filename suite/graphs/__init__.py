@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from suite.graphs.networks.grid import GridModel
     from suite.graphs.networks.strategy import Strategy
     from suite.graphs.networks.structure import Structure, learn_structure
+    from suite.graphs.networks.validation import Validation, cross_validate
     from suite.graphs.results.assignment import Assignment
     from suite.graphs.results.crf import Accuracy
     from suite.graphs.results.information import Information
@@ -38,6 +39,7 @@ else:  # A plain query needs none of these.
         "Labelling": "results.labelling", "Estimate": "results.samples", "Samples": "results.samples",
         "Scores": "results.scores", "Uncertainty": "results.uncertainty",
         "fit_markov": "networks.fitted", "NetworkClassifier": "networks.classifier",
+        "Validation": "networks.validation", "cross_validate": "networks.validation",
     })  # fmt: skip
 
 __all__ = [
@@ -64,6 +66,8 @@ __all__ = [
     "Structure",
     "Trail",
     "Uncertainty",
+    "Validation",
+    "cross_validate",
     "examples",
     "fit",
     "fit_markov",

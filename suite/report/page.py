@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from suite.core.posterior import Posterior
 
 MOST_ROWS = 200
+LINE, PADDING = 125, 2  # The characters that fit across the page, and those that a cell's margins take.
 LIBRARIES = ("probsuite", "pymc", "arviz", "pgmpy", "numpy", "scipy", "pandas")
 _NUMERIC = re.compile(r"[-+<>]?[\d.,]+(e[-+]\d+)?%?( to .*)?|")
 
@@ -74,7 +76,32 @@ def _grid(table: pd.DataFrame, most_rows: int) -> dict[str, object]:
     head = table.head(most_rows).reset_index(drop=not any(table.index.names), allow_duplicates=True)
     rows = [[cell(value) for value in row] for row in head.astype(object).to_numpy().tolist()]
     numeric = [all(_NUMERIC.fullmatch(row[i]) for row in rows) for i in range(head.shape[1])]
-    return {"header": list(head.columns), "rows": rows, "numeric": numeric, "left_out": len(table) - len(head)}
+    # Text wraps at its spaces, and numbers don't.
+    widths = [
+        PADDING + max(len(x) for text in (str(name), *(row[at] for row in rows)) for x in ("", *text.split(" ")))
+        for at, name in enumerate(head.columns)
+    ]
+    bands = _bands(widths, max(1, head.shape[1] - table.shape[1]))
+    return {
+        "header": list(head.columns),
+        "rows": rows,
+        "numeric": numeric,
+        "bands": bands,
+        "left_out": len(table) - len(head),
+    }
+
+
+def _bands(widths: Sequence[int], keys: int) -> list[list[int]]:
+    """The columns in groups that each fit the page, and each begin with the ``keys`` that name a row."""
+    room, total = max(LINE - sum(widths[:keys]), LINE // 3), sum(widths[keys:])
+    even = min(room, total / max(1, math.ceil(total / room)) + max(widths, default=0))
+    bands, used = [list(range(min(keys, len(widths))))], 0
+    for at in range(keys, len(widths)):
+        if used and used + widths[at] > even:
+            bands, used = [*bands, list(range(keys))], 0
+        bands[-1].append(at)
+        used += widths[at]
+    return bands
 
 
 def posterior_section(posterior: Posterior, title: str = "Posterior draws") -> Section:

@@ -92,7 +92,7 @@ def bin_edges(values: Array, bins: int) -> Array:
 
 
 def fine_edges(values: Array, weights: Array, parts: int) -> Array:
-    """Round numbers that cut the values into about so many ``parts``, and at most twice as many.
+    """Round numbers that cut the values into about so many ``parts``, or a bin for each if they are few.
 
     A value that fills a part, as 0 often does, gets a bin of its own and leaves the other parts to the rest.
     """
@@ -103,9 +103,12 @@ def fine_edges(values: Array, weights: Array, parts: int) -> Array:
     mass = np.bincount(member, weights[seen])
     for _ in range(8):
         mass = np.minimum(mass, mass.sum() / parts)
-    shares, levels = np.cumsum(mass) / mass.sum(), np.arange(1, parts) / parts
+    # The outer parts are the widest, so they are cut again.
+    tails, shares = np.array([0.15, 0.5]), np.cumsum(mass) / mass.sum()
+    levels = np.array([*tails, *range(1, parts), *(parts - tails[::-1])]) / parts
+    slack = np.minimum(np.minimum(levels, 1 - levels), 1 / parts) / 4
     # An edge may move a quarter of a part either way, to reach a rounder number.
-    first, last = (np.searchsorted(shares, levels + x / parts).clip(max=len(distinct) - 2) for x in (-0.25, 0.25))
+    first, last = (np.searchsorted(shares, levels + x).clip(max=len(distinct) - 2) for x in (-slack, slack))
     if len(spikes := np.flatnonzero(mass >= 0.99 * mass.sum() / parts)):
         apart = np.searchsorted(spikes, first) == np.searchsorted(spikes, last + 1, "right")
         beside = np.clip([*(spikes - 1), *spikes], 0, len(distinct) - 2)

@@ -12,7 +12,7 @@ from suite.core.arrays import Array
 from suite.core.progress import progress
 
 SLOPE, CURVE, PAIR, MANY = range(4)  # Kinds of coefficient. Those of a kind share what they show about their size.
-FIRST_VARIANCES = np.array([0.25, 0.02, 0.05, 0.1])
+FIRST_VARIANCES = np.array([0.25, 0.005, 0.05, 0.1])
 LEAST_VARIANCE, MOST_VARIANCE = 1e-6, 25.0
 POOLING = 4.0  # The degrees of freedom with which a term's variance is drawn to that of its kind.
 ROUNDS, ROUND_STEPS, LAST_STEPS = 8, 6, 200

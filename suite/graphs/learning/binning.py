@@ -19,7 +19,6 @@ from suite.graphs.learning.records import Block, Records, merged_codes
 Cuts: TypeAlias = dict[int, Array]  # For each measurement, the positions among its fine edges of those that are kept.
 Edge: TypeAlias = tuple[int, int]
 Family: TypeAlias = tuple[int, ...]  # The parents, then the child.
-SWEEPS = 2
 MOST_CELLS = 4096  # Beside one bin. A larger table has too few rows in a cell to place an edge.
 CUT_PRICE = 1.0  # An edge's position is a parameter too.
 
@@ -36,13 +35,17 @@ class Binning:
         for variable in most:
             self._cut(variable, self._even(variable, self._few))
 
-    def fit(self, families: Iterable[Family]) -> Cuts:
+    def fit(self, families: Iterable[Family], doublings: int = 2) -> Cuts:
         """The best bins for these tables. A measurement that tells nothing keeps bins of equal counts."""
         beside: dict[int, list[Family]] = {variable: [] for variable in self._most}
         for family in families:
             for variable in beside.keys() & family if len(family) > 1 else ():
                 beside[variable].append(family)
-        for _ in range(SWEEPS):
+        paired = [x for x, own in beside.items() if any(len(beside.keys() & family) > 1 for family in own)]
+        for doubled in ((), *[paired] * doublings * bool(paired), ()):
+            # Two measurements whose bins line up gain nothing from finer ones, unless both get them at once.
+            for variable in doubled:
+                self._cut(variable, self._halved(variable))
             for variable, own in beside.items():
                 if own:
                     best = _best_cuts(self._gains(variable, own), self._most[variable])
@@ -56,7 +59,7 @@ class Binning:
             parents: dict[int, list[int]] = {}
             for parent, child in edges:
                 parents.setdefault(child, []).append(parent)
-            self.fit((*listed, child) for child, listed in parents.items())
+            self.fit([(*listed, child) for child, listed in parents.items()], 1)
             # Finer bins may show what a few hid, such as an effect in a tail or one that comes in cycles.
             for variable in set(self._most).difference(*edges):
                 self._cut(variable, self._even(variable, self._few if last else self._most[variable]))
@@ -66,6 +69,12 @@ class Binning:
     def _cut(self, variable: int, cuts: Array) -> None:
         self.cuts[variable], self.cards[variable] = cuts, len(cuts) + 1
         self.block.codes[variable] = merged_codes(self._fine.codes[variable], cuts, self._fine_cards[variable])
+
+    def _halved(self, variable: int) -> Array:
+        """With the widest bins cut in two, up to the most that it may have."""
+        bounds = np.array([-1, *self.cuts[variable], self._fine_cards[variable] - 1])
+        widest = np.argsort(-np.diff(bounds), kind="stable")[: self._most[variable] - self.cards[variable]]
+        return np.asarray(np.unique([*bounds, *((bounds[widest] + bounds[widest + 1]) // 2)])[1:-1])
 
     def _even(self, variable: int, bins: int) -> Array:
         codes, bins = self._fine.codes[variable], min(bins, self._most[variable])

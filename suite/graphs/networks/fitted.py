@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import pandas as pd
 
@@ -20,6 +20,7 @@ from suite.core.random import Seed, seed_of
 from suite.core.saving import State
 from suite.data import TableLike
 from suite.data.table.columns import Columns
+from suite.graphs.drawing import draw
 from suite.graphs.inference.exact import engines, rows
 from suite.graphs.intervals import queries
 from suite.graphs.intervals.sources import sources
@@ -31,12 +32,15 @@ from suite.graphs.model.fitted import Fitted
 from suite.graphs.networks.bayesian import BayesianNetwork
 from suite.graphs.networks.markov import MarkovNetwork
 from suite.graphs.results.scores import Scores, scored
+from suite.graphs.results.tables import fit_sections
 from suite.graphs.results.uncertainty import Uncertainty
 from suite.prob.factor import GivenStates
 from suite.report import Page, Section
 from suite.report.fit import plot_history
 
-SHOWN_TABLES = 12
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 DRAWS, ROW_DRAWS = 2000, 1000
 
 
@@ -290,15 +294,12 @@ class FittedNetwork(BayesianNetwork):
         notes = "".join(f" {check.message}" for check in self.checks if not check.passed or check.name == "empty cells")
         return f"{super()._headline()} It was fitted to {number(self.experience.rows)} rows.{notes}"
 
+    def plot(self) -> Figure:
+        """The graph. A learned edge with no arrowhead could point either way."""
+        return draw(self.model, undirected=list(self.experience.undetermined))
+
     def _page(self) -> Page:
-        page = super()._page()
-        tables = [
-            Section(
-                f"P({name}{' | ' * bool(self.parents[name])}{', '.join(map(str, self.parents[name]))})",
-                table=self.cpd(name).assign(**{"(rows)": self.counts(name).sum(axis=1)}),
-            )
-            for name in self.variables[:SHOWN_TABLES]
-        ]
+        page, tables = super()._page(), fit_sections(self.fitted)
         climb = (
             [Section("Convergence", figures={"EM's objective.": plot_history(self.history)})]
             if len(self.history) > 1

@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     from suite.graphs.results.scores import Scores
 
 
+LISTED_BINS = 12
+
+
 class Network(Result):
     """Discrete variables, and factors whose product is proportional to their joint. ``model`` is the plain data."""
 
@@ -596,7 +599,10 @@ class Network(Result):
         """One row per variable, with its states and its parents or neighbours."""
         model = self.model
         linked = model.parents.values() if model.directed else map(model.names, independence.neighbours(model))
-        texts = ([", ".join(map(str, names)) for names in column] for column in (model.states.values(), linked))
+        many = {x: [f"{len(y.edges) + 1} bins"] for x, y in model.bins.items() if len(y.edges) >= LISTED_BINS}
+        texts = (
+            [", ".join(map(str, names)) for names in column] for column in ((model.states | many).values(), linked)
+        )
         columns = ["variable", "states", "parents" if model.directed else "neighbours"]
         return pd.DataFrame(list(zip(model.variables, *texts, strict=True)), columns=columns)
 
