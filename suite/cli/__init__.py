@@ -18,6 +18,7 @@ COMMANDS = {
     "decide": "decisions",
     "cluster": "clusters",
     "fit": "learning",
+    "impute": "imputation",
     "solve": "control",
     "train": "control",
     "advise": "offline",

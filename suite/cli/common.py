@@ -69,13 +69,17 @@ def finish(
     """Write the report, then print ``data`` for programs, or the result and any further tables for people."""
     if report:
         result.report(report)
-    if as_json:
-        print(json.dumps(plain(data), indent=2, allow_nan=False))
-        return
-    text = "\n\n".join(
-        [repr(result), *(table.to_string(index=False, max_rows=40, float_format="{:.4g}".format) for table in tables)]
+    listed = (table.to_string(index=False, max_rows=40, float_format="{:.4g}".format) for table in tables)
+    say(
+        "" if as_json else "\n\n".join([repr(result), *listed, *([f"Report: {report}"] if report else [])]),
+        data,
+        as_json,
     )
-    text = _CONTROL_CHARACTERS.sub("?", text + (f"\n\nReport: {report}" if report else ""))
+
+
+def say(text: str, data: Mapping[str, object], as_json: bool) -> None:
+    """Print the ``text`` for people, or the ``data`` for programs."""
+    text = json.dumps(plain(data), indent=2, allow_nan=False) if as_json else _CONTROL_CHARACTERS.sub("?", text)
     print(text.encode(sys.stdout.encoding or "utf-8", "replace").decode(sys.stdout.encoding or "utf-8"))
 
 

@@ -3,17 +3,21 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 import suite
-from suite.cli.common import Encoding, Json, Missing, Report, Seed, Sheet, finish, pairs, protect
+from suite.cli.common import Encoding, Json, Missing, Report, Seed, Sheet, finish, number, pairs, protect
 from suite.cli.networks import NetworkEncoding, open_network
 from suite.core.errors import SuiteError, shown
 from suite.core.files import file_of
 
+if TYPE_CHECKING:
+    from suite.graphs import BayesianNetwork
+
 Edges = list[str] | None
+Exclude = Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeat it.")]
 
 
 def fit(
@@ -31,6 +35,14 @@ def fit(
         list[str] | None, Option(metavar="COLUMN=A,B", help="A column's states, in order. Repeat it.")
     ] = None,
     column: Annotated[list[str] | None, Option(help="Learn edges among these columns only. Repeat it.")] = None,
+    exclude: Exclude = None,
+    bins: Annotated[
+        list[str] | None, Option(metavar="N|COLUMN=A,B", help="A measurement's most bins, or one column's edges.")
+    ] = None,
+    kind: Annotated[str, Option(help="discrete, or gaussian for a linear network of measurements.")] = "discrete",
+    target: Annotated[str | None, Option(metavar="COLUMN", help="Build it to predict this, and test it.")] = None,
+    structure: Annotated[str | None, Option(help="With --target: tree-augmented, naive or learned.")] = None,
+    folds: Annotated[int | None, Option(metavar="N", help="With --target: the parts held out. Default: 5.")] = None,
     method: Annotated[str, Option(help="The search: hill-climb, pc, ges or chow-liu.")] = "hill-climb",
     require: Annotated[Edges, Option(metavar="PARENT:CHILD", help="An edge that the search must keep.")] = None,
     forbid: Annotated[Edges, Option(metavar="PARENT:CHILD", help="An edge that the search can't use.")] = None,
@@ -43,16 +55,40 @@ def fit(
     as_json: Json = False,
     report: Report = None,
 ) -> None:
-    """Learn a Bayesian network from a table, which may have empty cells."""
+    """Learn a Bayesian network from a table, which may have measurements and empty cells."""
     protect([table, network], out, report)
     rows = file_of(table, encoding, sheet)
-    searching = column or require or forbid or bootstrap or method != "hill-climb"
+    searching = column or exclude or require or forbid or bootstrap or method != "hill-climb"
     if bool(edge) + bool(network) + bool(searching) > 1 or (hidden and not (edge or network)):
         raise SuiteError("Give --edge, or --network, or the options of a search. --hidden needs one of the first two.")
     if prior == "expert" and not network:
         raise SuiteError("--prior expert takes its tables from --network.")
     listed = {name: [state.strip() for state in text.split(",")] for name, text in pairs(states, "--states").items()}
     reading: dict[str, Any] = {"weights": weights, "missing": missing or (), "states": listed, "rng": seed}
+    reading |= {"bins": _bins(bins)} if bins else {}
+    if target is None and (structure or folds is not None):
+        raise SuiteError("--structure and --folds go with --target.")
+    if target is not None:
+        others = (
+            edge,
+            network,
+            prior,
+            strength,
+            require,
+            forbid,
+            bootstrap,
+            method != "hill-climb",
+            kind != "discrete",
+        )
+        if any(others):
+            raise SuiteError("--target chooses the edges and tables itself. Steer it with --structure and --exclude.")
+        choices: dict[str, Any] = {"structure": structure or "tree-augmented", "folds": 5 if folds is None else folds}
+        found = suite.graphs.cross_validate(
+            rows, target, columns=column or None, exclude=exclude or (), **choices, **reading
+        )
+        _write(found.network, out)
+        parts = {"summary": found.summary(), "base_rates": found.base_rates, "calibration": found.calibration}
+        return finish(found, parts | {"checks": found.checks}, as_json, report)
     edges: Any = open_network(network, network_encoding) if network else _edges(edge)
     learned = (
         None
@@ -61,6 +97,7 @@ def fit(
             rows,
             method=method,
             columns=column or None,
+            exclude=exclude or (),
             required=_edges(require),
             forbidden=_edges(forbid),
             bootstrap=bootstrap,
@@ -70,22 +107,35 @@ def fit(
     options: dict[str, Any] = (
         reading | {"strength": strength} | ({"prior": edges if prior == "expert" else prior} if prior else {})
     )
+    if learned:
+        options.pop("bins", None)  # The structure's states have them.
     if hidden:
         known = edges.states if network else {}
         sizes = {name: _hidden(name, count, known) for name, count in pairs(hidden, "--hidden").items()}
         model = suite.em.fit_network(edges, rows, hidden=sizes, **options).model
     else:
         model = suite.graphs.fit(learned or edges, rows, **options)
-    if out:
-        (model.save if out.suffix.lower() == ".suite" else model.write)(out)
+    _write(model, out)
     if learned:
-        learned = replace(learned, checks=(*learned.checks, *(check for check in model.checks if not check.passed)))
+        learned = replace(learned, checks=tuple(dict.fromkeys([*learned.checks, *model.checks])), network=model)
     data = {
         "summary": model.summary(),
         "checks": list(dict.fromkeys([*(learned.checks if learned else ()), *model.checks])),
+        "bins": model.bins,
         "cpds": {name: model.cpd(name) for name in model.variables},
     }
-    finish(learned or model, data | ({"edges": learned.summary()} if learned else {}), as_json, report)
+    return finish(learned or model, data | ({"edges": learned.summary()} if learned else {}), as_json, report)
+
+
+def _write(model: "BayesianNetwork", out: Path | None) -> None:
+    if out:
+        (model.save if out.suffix.lower() == ".suite" else model.write)(out)
+
+
+def _bins(items: list[str]) -> int | dict[str, list[float]]:
+    if len(items) == 1 and items[0].strip().isdecimal():
+        return int(items[0])
+    return {name: [number(x, "--bins") for x in text.split(",")] for name, text in pairs(items, "--bins").items()}
 
 
 def _hidden(name: str, count: str, known: Mapping[Hashable, tuple[Hashable, ...]]) -> tuple[Hashable, ...] | int:

@@ -14,6 +14,7 @@ from suite.data import TableLike
 from suite.em.results import Fit, fit_fields
 from suite.graphs import BayesianNetwork, FittedNetwork
 from suite.graphs.learning import parameters
+from suite.graphs.learning.records import Binned
 from suite.prob.factor import ByLabel, GivenStates
 from suite.report import Page
 
@@ -49,6 +50,7 @@ def fit_network(
     prior: str | BayesianNetwork | None = "bdeu",
     strength: float | None = None,
     states: GivenStates | None = None,
+    bins: Binned = None,
     weights: str | None = None,
     missing: Names = (),
     start: BayesianNetwork | None = None,
@@ -68,6 +70,7 @@ def fit_network(
         prior: "bdeu", "uniform", a network to shrink towards, or None for maximum likelihood.
         strength: The prior's weight in rows. For BDeu it is 0.1 here, since smoothing pulls hidden states together.
         states: The states of some observed variables, with any that were never seen.
+        bins: The most bins of a measurement (10), or a dict that gives some columns their own most or their edges.
         weights: A column that says how many times each row counts.
         missing: One or more further spellings of an empty cell.
         start: A network whose tables EM starts from.
@@ -96,7 +99,7 @@ def fit_network(
     seed, strength = seed_of(rng), 0.1 if prior == "bdeu" and strength is None else strength
     table = file_of(table, encoding, sheet)
     climb = parameters.fit(
-        edges, table, prior, strength, states, weights, missing, max_iter, tol, seed, hidden, start, restarts
+        edges, table, prior, strength, states, weights, missing, max_iter, tol, seed, hidden, start, restarts, bins
     )
     checks = [check for check in climb.model.checks if check.name != "convergence"]
     fields = fit_fields(climb, climb.model.experience.rows, seed, checks)

@@ -49,8 +49,6 @@ def lattice(side=30):
 def test_scattered_holes_are_no_obstacle_in_a_network_too_wide_for_one_plan():
     net = lattice()
     rows = holed(net.sample(300, rng=0).to_frame(), 0.05)
-    with pytest.raises(TooLarge):
-        net.query("v899")
     found = net.predict_proba(rows, "v465")
     for at in (0, 7):
         assert found.iloc[at].tolist() == pytest.approx(net.query("v465", rows.iloc[at].drop("v465")).values)

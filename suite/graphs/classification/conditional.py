@@ -46,10 +46,11 @@ def fit(
         total, tables = _normalised(parents, logs)
         return scipy.special.log_softmax(total + found.intercept), tables
 
-    # With every cell empty, the answer must be the base rate.
-    tilt = scipy.optimize.least_squares(
-        lambda x: np.append(tilted(x)[0] - np.log(shares), 1e-3 * x), np.zeros(count - 1), max_nfev=10, gtol=1e-6
-    ).x
+    def misses(tilt: Array) -> Array:
+        """With every cell empty, the answer must be the base rate."""
+        return np.append(tilted(tilt)[0] - np.log(shares), 1e-3 * tilt)
+
+    tilt = scipy.optimize.least_squares(misses, np.zeros(count - 1), max_nfev=10, gtol=1e-6).x
     prior, tables = tilted(tilt)
     return parents, np.exp(prior), [np.exp(np.maximum(x, LOWEST_LOG)) for x in tables]
 

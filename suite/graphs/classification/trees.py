@@ -64,7 +64,7 @@ def forest(features: Sequence[Feature], worth: Array) -> dict[int, int]:
     allowed = np.triu((worth > 0) & (np.outer(cards, cards) <= MOST_CELLS), 1)
     tree = scipy.sparse.csgraph.minimum_spanning_tree(np.where(allowed, -worth, 0))
     _, component = scipy.sparse.csgraph.connected_components(tree, directed=False)
-    parents = {}
+    parents = dict[int, int]()
     for root in np.unique(component, return_index=True)[1]:
         order, above = scipy.sparse.csgraph.breadth_first_order(tree, root, directed=False)
         parents |= {int(x): int(above[x]) for x in order[1:]}

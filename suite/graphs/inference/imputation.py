@@ -29,8 +29,9 @@ def impute(
 ) -> list[pd.DataFrame]:
     """One table of the likeliest values, or one for each draw. ``quantiles`` has values from within each bin."""
     count = 1 if draws is None else whole(draws, "draws", 1, 10_000)
-    found, frame = read(table, wanted_by(network)), filling.as_frame(table)
-    if count * frame.size > MOST_CELLS and count > 1:
+    found = read(table, wanted_by(network))
+    original = filling.Original(table, list(found.labels))
+    if count * original.frame.size > MOST_CELLS and count > 1:
         raise TooLarge(f"{count:,} draws of this table would pass {MOST_CELLS:,} cells. Ask for fewer at a time.")
     present = {at: name for at, name in enumerate(network.variables) if label(name) in found.labels}
     if not present:
@@ -42,7 +43,9 @@ def impute(
     for at, name in present.items():
         codes[at] = coded(found, name, network.states[name], network.bins)
     # A measurement that is stored as text comes back as numbers, with or without gaps.
-    holed = [at for at, name in present.items() if codes[at].min() < 0 or _is_text(frame, name, network)]
+    columns = {at: original.columns[label(name)] for at, name in present.items() if label(name) in original.columns}
+    texts = {at for at, x in columns.items() if present[at] in network.bins and not pd.api.types.is_numeric_dtype(x)}
+    holed = [at for at in columns if codes[at].min() < 0 or at in texts]
     rows = np.flatnonzero((codes[holed] < 0).any(axis=0))
     # Each cell's state, plus how far through that state's bin its value lies.
     places = np.empty((count, len(holed), len(rows)))
@@ -56,11 +59,9 @@ def impute(
             refuse_impossible(index, log_mass)
             places[:, :, part] = drawn[:, :, holed].transpose(0, 2, 1) + stream.random(places[:, :, part].shape)
 
-    def filled(at: int, own: Array) -> Array | pd.Series | None:
-        name, after = present[at], codes[at].copy()
+    def filled(at: int, own: Array) -> Array | pd.Series:
+        name, column, after = present[at], columns[at], codes[at].copy()
         after[rows] = np.where(after[rows] < 0, own.astype(int), after[rows])
-        if (column := filling.column_of(frame, label(name))) is None:
-            return None
         if name not in network.bins or (found.labels[label(name)].codes >= 0).any():
             return filling.filled_labels(column, codes[at], after, network.states[name])
         within = quantiles.get(name, np.full((network.cards[at], 1), np.nan))
@@ -71,12 +72,18 @@ def impute(
         )
         return filling.filled_numbers(column, values)
 
-    columns = ({label(present[at]): filled(at, own) for at, own in zip(holed, x, strict=True)} for x in places)
-    return [filling.with_columns(frame, {x: y for x, y in some.items() if y is not None}) for some in columns]
+    return [
+        original.replaced({label(present[at]): filled(at, own) for at, own in zip(holed, x, strict=True)})
+        for x in places
+    ]
 
 
-def _is_text(frame: pd.DataFrame, name: Label, network: Model) -> bool:
-    return name in network.bins and not pd.api.types.is_numeric_dtype(filling.column_of(frame, label(name)))
+def empty_cells(network: Model, table: TableLike) -> dict[Label, int]:
+    """How many empty cells each variable's column has, where it has any."""
+    found = read(table, wanted_by(network))
+    present = (name for name in network.variables if label(name) in found.labels)
+    counts = {name: int((coded(found, name, network.states[name], network.bins) < 0).sum()) for name in present}
+    return {name: count for name, count in counts.items() if count}
 
 
 def _slices(rows: int, entries: int) -> Iterator[slice]:

@@ -125,7 +125,7 @@ def _best_cuts(gains: Array, most: int) -> Array:
     starts = [len(gains) - 1]
     for earlier in reversed(came_from[: int(np.argmax([x[-1] for x in best]))]):
         starts.append(earlier[starts[-1]])
-    return np.array(starts[:0:-1], int) - 1
+    return np.array([start - 1 for start in starts[:0:-1]], int)
 
 
 def with_bins_for(records: Records, families: Iterable[Sequence[Label]]) -> Records:

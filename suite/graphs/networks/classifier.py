@@ -81,7 +81,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         self.bins, self.missing, self.rng = bins, missing, rng
 
     def __sklearn_tags__(self) -> Tags:
-        tags: Tags = super().__sklearn_tags__()
+        tags: Tags = super().__sklearn_tags__()  # type: ignore[no-untyped-call]
         tags.input_tags.allow_nan = True
         return tags
 

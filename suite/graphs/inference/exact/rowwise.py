@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 
 import numpy as np
 
@@ -19,9 +20,10 @@ from suite.graphs.inference.exact.cases import Cases
 from suite.graphs.inference.exact.rowwise_kernel import Layout, Wishes
 from suite.graphs.model.network import Model, logarithm
 
-FIRST_ROOM, MOST_ROOM = 2**16, 2**26  # Entries for one row's steps.
+FIRST_ROOM, TRIED_ROOM, MOST_ROOM = 2**16, 2**18, 2**26  # Entries for one row's steps.
 SLICE_WORK = 2 * 10**7  # About a tenth of a second, so that Ctrl-C is prompt.
 CHEAP_PLAN = 5000  # Operations a row, up to which one plan is always used.
+MANY_TABLES, LITTLE_WORK = 150, 10**9  # Planning for so many tables takes longer than so many operations.
 SLOWER, TRIED_ROWS = 20, 32  # A step here takes as long as so many of a plan's, which runs many rows side by side.
 
 
@@ -64,9 +66,14 @@ class Rowwise:
     def work(self, codes: Array) -> float:
         """The cost of a row, in a plan's operations, judged from a few of these."""
         some = codes[:, :: math.ceil(codes.shape[1] / TRIED_ROWS)]
-        return SLOWER * self._run(some)[1] / some.shape[1]
+        try:
+            return SLOWER * self._run(some, most=TRIED_ROOM)[1] / len(some.T)
+        except TooLarge:
+            return math.inf
 
-    def _run(self, codes: Array, tables: Sequence[Array] | None = None, **asked: Array) -> tuple[Array, int]:
+    def _run(
+        self, codes: Array, tables: Sequence[Array] | None = None, most: int = MOST_ROOM, **asked: Array
+    ) -> tuple[Array, int]:
         none, rows = np.empty(0), np.ascontiguousarray(codes.T, np.int32)
         nothing = (np.empty(0, np.int64), np.empty((0, 0)), np.empty((0, 0, 0)), np.empty((0, 0, 0), np.int32))
         wishes = Wishes(np.empty(len(rows)), none, none, *nothing)._replace(**asked)
@@ -76,10 +83,10 @@ class Rowwise:
         while row < len(rows):
             row, work, cramped = run(self._layout, memory, rows, row, SLICE_WORK, wishes)
             total += work
-            if cramped and (room := 4 * (len(memory) - len(logs))) > MOST_ROOM:
+            if cramped and (room := 4 * (len(memory) - len(logs))) > most:
                 raise TooLarge(
                     f"Exact inference on a row with {(rows[row] < 0).sum():,} unobserved variables needs tables of "
-                    f"over {MOST_ROOM:,} entries. Use a sparser network, with max_parents= or fewer bins."
+                    f"over {most:,} entries. Use a sparser network, with max_parents= or fewer bins."
                 )
             if cramped:
                 memory, run = np.append(logs, np.empty(room)), rowwise_kernel.run
@@ -88,13 +95,12 @@ class Rowwise:
 
 def cheaper(plan: Callable[[], Cases], network: Model, factors: Sequence[int], codes: Array) -> Cases | Rowwise:
     """One ``plan`` for all these rows, or a plan for each."""
+    apart = cache(lambda: Rowwise(network, factors))
+    work = cache(lambda: apart().work(codes) if codes.shape[1] else math.inf)
+    if len(factors) > MANY_TABLES and work() * codes.shape[1] < LITTLE_WORK:
+        return apart()
     try:
         cases = plan()
     except TooLarge:
-        return Rowwise(network, factors)
-    if cases.program.operations <= CHEAP_PLAN or not codes.shape[1]:
-        return cases
-    try:
-        return apart if (apart := Rowwise(network, factors)).work(codes) < cases.program.operations else cases
-    except TooLarge:
-        return cases
+        return apart()
+    return apart() if cases.program.operations > CHEAP_PLAN and work() < cases.program.operations else cases
