@@ -108,6 +108,8 @@ def query(
     )
     listed = {"steps": network.elimination(variables, evidence).summary()} if steps else {}
     data = {"summary": result.summary(), "evidence": result.evidence, **listed}
+    if isinstance(result, suite.graphs.Explanation):
+        data |= {"findings": result.findings, "checks": result.checks}
     return finish(result, data, as_json, report, list(listed.values()))
 
 

@@ -22,7 +22,7 @@ from suite.graphs.inference.exact.marginals import marginals
 from suite.graphs.model.evidence import Evidence, Observed
 from suite.graphs.model.network import Edge, Model, model_of
 from suite.graphs.results.elimination import Elimination, listed
-from suite.graphs.results.queries import Explanation, Marginals
+from suite.graphs.results.queries import Explanation, Marginals, explain
 from suite.prob import Distribution, Factor
 from suite.prob.factor import ByLabel
 from suite.report import Page, Result, Section
@@ -134,7 +134,7 @@ class Network(Result):
         return queries.query(Observed.of(self.model, evidence), self.model.targets(variables), order, engine)
 
     def explain(self, variables: Names, evidence: Evidence = None, *, engine: str = "auto") -> Explanation:
-        """Answer a query as a result with a report.
+        """Answer a query, and say how much each finding moved the answer.
 
         Args:
             variables: A name, or a list of names for their joint.
@@ -142,7 +142,7 @@ class Network(Result):
             engine: 'pgmpy' or 'compiled'. 'auto' is pgmpy wherever that is sound.
 
         Returns:
-            The posterior beside its prior, with the network drawn.
+            The posterior beside its prior, the table of ``findings``, and a report.
 
         Raises:
             SuiteError: If a variable or a state is unknown.
@@ -150,8 +150,7 @@ class Network(Result):
             TooLarge: If the network is too densely connected for an exact answer.
             NotApplicable: If pgmpy is asked for where it could be wrong.
         """
-        posterior, prior = (self.query(variables, given, engine=engine) for given in (evidence, None))
-        return Explanation(Observed.of(self.model, evidence), posterior, prior)
+        return explain(Observed.of(self.model, evidence), self.model.targets(variables), engine)
 
     def elimination(
         self, variables: Names, evidence: Evidence = None, *, order: queries.Order = "auto", prune: bool = True

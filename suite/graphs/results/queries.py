@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
+import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.checks import Check
-from suite.core.errors import TooLarge, counted
-from suite.core.names import Label, Names
+from suite.core.errors import NotApplicable, SuiteError, TooLarge, counted, listing, shown
+from suite.core.names import Label, Names, match, several
 from suite.graphs.drawing import draw
+from suite.graphs.inference.exact.findings import weigh_findings
 from suite.graphs.inference.exact.marginals import marginals
+from suite.graphs.inference.exact.queries import query
 from suite.graphs.model.evidence import Observed
+from suite.graphs.model.network import Scope
+from suite.graphs.results.findings import Explained, Findings
 from suite.prob import Distribution
 from suite.report import Page, Result, Section
 
@@ -26,7 +32,6 @@ if TYPE_CHECKING:
 class Exact(Result):
     """What exact answers share."""
 
-    checks: ClassVar[tuple[Check, ...]] = ()
     _observed: Observed
 
     @property
@@ -40,6 +45,7 @@ class Marginals(Exact, Mapping[Label, Distribution]):
     """A mapping from each variable to its posterior ``Distribution``."""
 
     kind: ClassVar[str] = "graphs.Marginals"
+    checks: ClassVar[tuple[Check, ...]] = ()
     _values: Sequence[Array]
 
     def __getitem__(self, variable: Label) -> Distribution:
@@ -84,22 +90,52 @@ class Marginals(Exact, Mapping[Label, Distribution]):
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Explanation(Exact):
-    """A query's answer beside what was believed before.
+class Explanation(Explained, Exact):
+    """A query's answer beside what was believed before, and each finding's part in its likeliest state.
 
     Attributes:
         posterior: The distribution given the evidence.
-        prior: The distribution with no evidence.
+        prior: The distribution with no evidence, or None if the network is too dense to answer without it.
     """
 
     kind: ClassVar[str] = "graphs.Explanation"
     posterior: Distribution
-    prior: Distribution
+    prior: Distribution | None
+
+    def findings_for(self, state: Names) -> pd.DataFrame:
+        """The table of ``findings`` for another state than the likeliest.
+
+        Args:
+            state: A state of the variable, or one for each variable of a joint query.
+
+        Returns:
+            One row per finding, with the largest contribution first.
+
+        Raises:
+            SuiteError: If there is no such state.
+        """
+        states = self.posterior.states
+        given = several(state, next(iter(states.values())) if len(states) == 1 else ())
+        if len(given) != len(states):
+            raise SuiteError(f"Give one state for each of {listing(states)}, not {shown(state)}.")
+        pairs = zip(given, states.items(), strict=True)
+        codes = [listed.index(match(x, listed, "state", f"of {shown(name)}")) for x, (name, listed) in pairs]
+        return self._weighed(int(np.ravel_multi_index(codes, self.posterior.values.shape))).summary()
+
+    def _weighed(self, state: int | None = None) -> Findings:
+        network, values = self._observed.network, self.posterior.values
+        state = int(values.argmax()) if state is None else state
+        keep = tuple(map(network.position, self.posterior.variables))
+        named = network.named(dict(zip(keep, map(int, np.unravel_index(state, values.shape)), strict=True)))
+        quantity = f"P({', '.join(f'{name} = {value}' for name, value in named.items())})"
+        prior = np.nan if self.prior is None else self.prior.values.flat[state]
+        return Findings(quantity, self.evidence, prior, values.flat[state], weigh_findings(self._observed, keep, state))
 
     def summary(self) -> pd.DataFrame:
         """One row per state, with its probability after and before the evidence."""
         table = self.posterior.summary()
-        table.insert(table.shape[1], "prior", self.prior.values.ravel(), allow_duplicates=True)
+        prior = np.nan if self.prior is None else self.prior.values.ravel()
+        table.insert(table.shape[1], "prior", prior, allow_duplicates=True)
         return table
 
     def plot(self) -> Figure:
@@ -119,7 +155,19 @@ class Explanation(Exact):
         text = "The prior is the probability before any evidence."
         sections = [
             Section("Probabilities", text, self.summary(), {"The posterior.": self.posterior.plot()}),
+            *self._findings.sections(),
             Section("The network", figures={"Each variable's posterior, with the evidence marked.": self.plot()}),
         ]
         title = f"Query: {', '.join(map(str, self.posterior.variables))}"
-        return Page(title, self._headline(), sections, method=self._observed.method())
+        return Page(title, self._headline(), sections, self.checks, self._observed.method())
+
+
+def explain(observed: Observed, keep: Scope, engine: str) -> Explanation:
+    """Whatever can be asked can be explained, though evidence may be all that keeps the question within reach."""
+    posterior, nothing = query(observed, keep, engine=engine), Observed.of(observed.network)
+    if not observed.variables:
+        return Explanation(observed, posterior, posterior)
+    for way in dict.fromkeys([engine, "compiled"]):
+        with suppress(TooLarge, NotApplicable):
+            return Explanation(observed, posterior, query(nothing, keep, engine=way))
+    return Explanation(observed, posterior, None)
