@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 import suite
+from suite.cli import gaussian
 from suite.cli.common import Encoding, Json, Report, Seed, Sheet, finish, pairs, protect
 from suite.core.errors import SuiteError
 from suite.core.files import file_of
 
 if TYPE_CHECKING:
-    from suite.graphs import BayesianNetwork, DecisionNetwork, FittedNetwork, MarkovNetwork
+    from suite.graphs import BayesianNetwork, DecisionNetwork, FittedNetwork, GaussianNetwork, MarkovNetwork
 
 NetworkFile = Annotated[
     Path, Argument(help="A BIF, XMLBIF, NET, XDSL or UAI file, gzipped or not, or a saved .suite file.")
@@ -25,19 +26,25 @@ Draws = Annotated[int, Option(metavar="N", help="How many draws of a fitted netw
 Engine = Annotated[str, Option(help="Who answers exact questions: compiled, pgmpy, or auto (pgmpy where it is sound).")]
 
 
-def open_model(file: Path, encoding: str | None) -> "BayesianNetwork | MarkovNetwork | DecisionNetwork":
+def open_model(
+    file: Path, encoding: str | None
+) -> "BayesianNetwork | MarkovNetwork | DecisionNetwork | GaussianNetwork":
     """A network of any kind, from a file in any format."""
     graphs = suite.graphs
     if file.suffix.lower() != ".suite":
         return graphs.read(file, encoding=encoding)
     if isinstance(found := suite.load(file), graphs.BayesianNetwork | graphs.MarkovNetwork | graphs.DecisionNetwork):
         return found
+    if isinstance(found, graphs.GaussianNetwork):
+        return found
     raise SuiteError(f"{file} holds a {type(found).__name__}, not a network.")
 
 
-def open_network(file: Path, encoding: str | None) -> "BayesianNetwork | MarkovNetwork":
-    """A Bayesian or a Markov network."""
-    if not isinstance(found := open_model(file, encoding), suite.graphs.BayesianNetwork | suite.graphs.MarkovNetwork):
+def open_network(file: Path, encoding: str | None) -> "BayesianNetwork | MarkovNetwork | GaussianNetwork":
+    """A Bayesian, a Markov or a Gaussian network."""
+    if isinstance(found := open_model(file, encoding), suite.graphs.BayesianNetwork | suite.graphs.MarkovNetwork):
+        return found
+    if isinstance(found, suite.graphs.DecisionNetwork):
         raise SuiteError(f"{file} holds a decision network, and this command needs a plain one. Use suite decide.")
     return found
 
@@ -77,6 +84,10 @@ def query(
     """Ask a network for probabilities or the most probable states, given evidence."""
     protect([file, evidence_file], report)
     network = open_network(file, encoding)
+    if not isinstance(network, suite.graphs.BayesianNetwork | suite.graphs.MarkovNetwork):
+        discrete = {"--map": most_probable, "--samples": samples is not None, "--method": method != "auto"}
+        gaussian.refuse(discrete | {"--steps": steps, "--evidence-file": evidence_file, "--intervals": intervals})
+        return gaussian.query(network, variables or [], pairs(given, "--given"), level, engine, as_json, report)
     evidence = (suite.graphs.read_evidence(evidence_file, network) if evidence_file else {}) | pairs(given, "--given")
     if most_probable + (samples is not None) + steps + intervals > 1:
         raise SuiteError("Choose one of --map, --samples, --steps and --intervals.")
@@ -134,6 +145,9 @@ def predict(
     """Score every row of a table with a network."""
     protect([file, table], out, report)
     network, rows = open_network(file, network_encoding), file_of(table, encoding, sheet)
+    if not isinstance(network, suite.graphs.BayesianNetwork | suite.graphs.MarkovNetwork):
+        gaussian.refuse({"--intervals": intervals, "--engine": engine != "compiled"})
+        return gaussian.predict(network, rows, target, out, level, as_json, report)
     score, chances = network.score, network.predict_proba
     if intervals:
         fitted = _fitted(network, file)
@@ -145,4 +159,4 @@ def predict(
         found = chances(rows, target, engine=engine)
         ends = {"low": found["low"], "high": found["high"]} if intervals else {}
         data |= {"predictions": found["mean"] if intervals else found, **ends}
-    finish(scores, data, as_json, report, [scores.head.reset_index()])
+    return finish(scores, data, as_json, report, [scores.head.reset_index()])

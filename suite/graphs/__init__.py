@@ -19,12 +19,15 @@ if TYPE_CHECKING:
     from suite.graphs.networks.crf import CRF
     from suite.graphs.networks.decision import DecisionNetwork
     from suite.graphs.networks.fitted import FittedNetwork, fit, fit_markov
+    from suite.graphs.networks.gaussian import GaussianNetwork
     from suite.graphs.networks.grid import GridModel
     from suite.graphs.networks.strategy import Strategy
     from suite.graphs.networks.structure import Structure, learn_structure
     from suite.graphs.networks.validation import Validation, cross_validate
     from suite.graphs.results.assignment import Assignment
     from suite.graphs.results.crf import Accuracy
+    from suite.graphs.results.gaussian import GaussianDistribution, GaussianExplanation, GaussianSamples
+    from suite.graphs.results.gaussian_scores import GaussianScores
     from suite.graphs.results.information import Information
     from suite.graphs.results.labelling import Labelling
     from suite.graphs.results.samples import Estimate, Samples
@@ -34,6 +37,9 @@ else:  # A plain query needs none of these.
     __getattr__ = on_use(__name__, {
         "examples": "", "ChainCRF": "networks.chain_crf", "CRF": "networks.crf", "DecisionNetwork": "networks.decision",
         "FittedNetwork": "networks.fitted", "fit": "networks.fitted", "GridModel": "networks.grid",
+        "GaussianNetwork": "networks.gaussian", "GaussianDistribution": "results.gaussian",
+        "GaussianExplanation": "results.gaussian", "GaussianSamples": "results.gaussian",
+        "GaussianScores": "results.gaussian_scores",
         "Strategy": "networks.strategy", "Structure": "networks.structure", "learn_structure": "networks.structure",
         "Assignment": "results.assignment", "Accuracy": "results.crf", "Information": "results.information",
         "Labelling": "results.labelling", "Estimate": "results.samples", "Samples": "results.samples",
@@ -54,6 +60,11 @@ __all__ = [
     "Explanation",
     "Factor",
     "FittedNetwork",
+    "GaussianDistribution",
+    "GaussianExplanation",
+    "GaussianNetwork",
+    "GaussianSamples",
+    "GaussianScores",
     "GridModel",
     "Information",
     "Labelling",

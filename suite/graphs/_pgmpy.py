@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
 import numpy as np
 import opt_einsum
+import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
@@ -16,19 +17,21 @@ from suite.core.quiet import quiet, quiet_import
 from suite.graphs.model.building import bayesian, markov
 from suite.graphs.model.network import Model, Scope, Table
 from suite.prob import Factor
-from suite.prob.factor import MAX_VARIABLES, States
+from suite.prob.factor import MAX_VARIABLES, ByLabel, States
 
 with quiet_import():
     from pgmpy import config
     from pgmpy.base import DAG, PDAG
     from pgmpy.causal_discovery import GES, PC, ExpertKnowledge, HillClimbSearch
     from pgmpy.estimators import TreeSearch
+    from pgmpy.factors.continuous import LinearGaussianCPD
     from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
     from pgmpy.inference import VariableElimination
-    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork
+    from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork, LinearGaussianBayesianNetwork
     from pgmpy.structure_score import BaseStructureScore
 
 __all__ = ["DAG", "GES", "PC", "PDAG", "BaseStructureScore", "ExpertKnowledge", "HillClimbSearch", "TreeSearch"]
+__all__ += ["LinearGaussianBayesianNetwork"]
 
 # pgmpy keeps states only in factors, so a variable in none gets a factor of ones. This graph attribute lists them.
 PADDED = "padded_variables"
@@ -88,7 +91,8 @@ def from_pgmpy(model: object) -> Model:
     if isinstance(model, DiscreteMarkovNetwork):
         return _markov(model)
     raise SuiteError(
-        f"from_pgmpy takes a DiscreteBayesianNetwork or a DiscreteMarkovNetwork, not a {type(model).__name__}."
+        "from_pgmpy takes a DiscreteBayesianNetwork, a DiscreteMarkovNetwork or a LinearGaussianBayesianNetwork, not a "
+        f"{type(model).__name__}."
     )
 
 
@@ -117,13 +121,17 @@ def _bayesian(model: DiscreteBayesianNetwork) -> Model:
     parents, tables = {}, {}
     for variable in model:
         parents[variable] = cpds[variable].variables[1:]
-        if set(parents[variable]) != set(model.predecessors(variable)):
-            raise SuiteError(
-                f"{shown(variable)} has the parents [{listing(model.predecessors(variable))}] in the graph, but "
-                f"[{listing(parents[variable])}] in its CPD."
-            )
+        _require_parents(model, variable, parents[variable])
         tables[variable] = cpds[variable].aligned({name: states[name] for name in (*parents[variable], variable)})
     return bayesian(states, parents, tables, str(model.name or ""))
+
+
+def _require_parents(model: DAG, variable: Label, parents: Sequence[Label]) -> None:
+    if set(parents) != set(model.predecessors(variable)):
+        raise SuiteError(
+            f"{shown(variable)} has the parents [{listing(model.predecessors(variable))}] in the graph, but "
+            f"[{listing(parents)}] in its CPD."
+        )
 
 
 def _markov(model: DiscreteMarkovNetwork) -> Model:
@@ -159,3 +167,42 @@ def _names(factor: Factor) -> dict[Label, list[Label]]:
 def _ones(variables: Iterable[Label], states: States) -> Factor:
     scope = {variable: states[variable] for variable in variables}
     return Factor.unchecked(scope, np.ones([len(listed) for listed in scope.values()]))
+
+
+def gaussian(equations: ByLabel[tuple[Array, float, Sequence[Label]]], name: str = "") -> LinearGaussianBayesianNetwork:
+    """From each variable's coefficients, sd and parents."""
+    with quiet():
+        model = LinearGaussianBayesianNetwork()
+        model.name = name
+        for variable in equations:
+            model.add_node(variable)
+        model.add_edges_from([(parent, child) for child, (*_, parents) in equations.items() for parent in parents])
+        for variable, (beta, sd, parents) in equations.items():  # The class isn't abstract when it runs.
+            model.add_cpds(LinearGaussianCPD(variable, beta, sd, list(parents)))  # type: ignore[abstract]
+    return model
+
+
+def gaussian_conditional(
+    model: LinearGaussianBayesianNetwork, asked: Sequence[int], seen: Mapping[int, float]
+) -> tuple[Array, Array]:
+    """The mean and the covariance of unobserved variables."""
+    with quiet():
+        names, means, covariance = model.predict_probability(pd.DataFrame([seen], dtype=float))
+    places = [list[Label](names).index(at) for at in asked]
+    return means[0, places], ((covariance + covariance.T) / 2)[np.ix_(places, places)]
+
+
+def gaussian_cpds(model: LinearGaussianBayesianNetwork) -> dict[Label, object]:
+    """The equations, as ``GaussianNetwork`` takes them."""
+    cpds, equations = {cpd.variable: cpd for cpd in model.cpds}, dict[Label, object]()
+    if absent := [variable for variable in model if variable not in cpds]:
+        raise SuiteError(f"The pgmpy model has no CPD for {listing(absent)}.")
+    for variable in model:
+        _require_parents(model, variable, (cpd := cpds[variable]).evidence)
+        if len(beta := np.ravel(cpd.beta)) != 1 + len(cpd.evidence):
+            raise SuiteError(
+                f"The CPD of {shown(variable)} needs an intercept and a slope for each parent, not {beta}."
+            )
+        slopes = dict(zip(cpd.evidence, beta[1:], strict=True))
+        equations[variable] = {"intercept": beta[0], "slopes": slopes, "sd": cpd.std}
+    return equations

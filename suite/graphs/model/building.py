@@ -55,6 +55,14 @@ def uniform(states: States, parents: Parents) -> Model:
     return bayesian(states, parents, {name: np.full(x, 1 / x[-1]) for name, x in shapes.items()})
 
 
+def outline(parents: Parents) -> Model:
+    """A graph with no states and no tables, to draw or to reason about."""
+    topological(parents)
+    position = {name: at for at, name in enumerate(parents)}
+    scopes = tuple(tuple(position[name] for name in (*listed, child)) for child, listed in parents.items())
+    return Model(dict.fromkeys(parents, ()), scopes, (), True)
+
+
 def markov(factors: ByLabel[object] | Iterable[object], states: GivenStates | None = None, name: str = "") -> Model:
     """From factors in any of the forms that ``MarkovNetwork`` takes."""
     known, made = checked_states(states or {}), []

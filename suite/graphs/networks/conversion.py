@@ -12,6 +12,7 @@ from suite.graphs.networks.markov import MarkovNetwork
 
 if TYPE_CHECKING:
     from suite.graphs.networks.decision import DecisionNetwork
+    from suite.graphs.networks.gaussian import GaussianNetwork
 
 
 def read(path: FilePath, *, encoding: str | None = None) -> BayesianNetwork | MarkovNetwork | DecisionNetwork:
@@ -41,11 +42,11 @@ def read(path: FilePath, *, encoding: str | None = None) -> BayesianNetwork | Ma
     return DecisionNetwork._of(model)
 
 
-def from_pgmpy(model: object) -> BayesianNetwork | MarkovNetwork:
+def from_pgmpy(model: object) -> BayesianNetwork | MarkovNetwork | GaussianNetwork:
     """Take a model from pgmpy, with its names and states as they are.
 
     Args:
-        model: A ``DiscreteBayesianNetwork`` or a ``DiscreteMarkovNetwork``.
+        model: A ``DiscreteBayesianNetwork``, a ``DiscreteMarkovNetwork`` or a ``LinearGaussianBayesianNetwork``.
 
     Returns:
         A network with the same variables, edges and tables.
@@ -60,6 +61,10 @@ def from_pgmpy(model: object) -> BayesianNetwork | MarkovNetwork:
     """
     from suite.graphs import _pgmpy
 
+    if isinstance(model, _pgmpy.LinearGaussianBayesianNetwork):
+        from suite.graphs.networks.gaussian import GaussianNetwork
+
+        return GaussianNetwork(_pgmpy.gaussian_cpds(model), name=str(model.name or ""))
     return _public(_pgmpy.from_pgmpy(model))
 
 

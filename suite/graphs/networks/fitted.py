@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Literal, overload
 
 import pandas as pd
 
@@ -12,9 +12,9 @@ from suite.core.arguments import fraction
 from suite.core.arrays import Array
 from suite.core.display import number
 from suite.core.em import MAX_ITER, TOL
-from suite.core.errors import NotApplicable
+from suite.core.errors import NotApplicable, SuiteError
 from suite.core.files import FilePath, Sheet, file_of
-from suite.core.names import Label, Names
+from suite.core.names import Label, Names, option
 from suite.core.posterior import Posterior
 from suite.core.random import Seed, seed_of
 from suite.core.saving import State
@@ -30,6 +30,7 @@ from suite.graphs.model.building import bayesian
 from suite.graphs.model.evidence import Evidence, Observed
 from suite.graphs.model.fitted import Fitted
 from suite.graphs.networks.bayesian import BayesianNetwork
+from suite.graphs.networks.gaussian import GaussianNetwork, fit_gaussian
 from suite.graphs.networks.markov import MarkovNetwork
 from suite.graphs.results.scores import Scores, scored
 from suite.graphs.results.tables import fit_sections
@@ -324,10 +325,42 @@ class FittedNetwork(BayesianNetwork):
         return cls(Fitted(replace(model, missing=state["experience"].missing), **state))
 
 
+@overload
 def fit(
     edges: object,
     table: TableLike,
     *,
+    kind: Literal["discrete"] = ...,
+    prior: str | BayesianNetwork | None = ...,
+    strength: float | None = ...,
+    states: GivenStates | None = ...,
+    weights: Weights = ...,
+    missing: Names = ...,
+    max_iter: int = ...,
+    tol: float = ...,
+    rng: Seed = ...,
+    encoding: str | None = ...,
+    sheet: Sheet = ...,
+) -> FittedNetwork: ...
+@overload
+def fit(
+    edges: object,
+    table: TableLike,
+    *,
+    kind: Literal["gaussian"],
+    weights: Weights = ...,
+    missing: Names = ...,
+    max_iter: int = ...,
+    tol: float = ...,
+    rng: Seed = ...,
+    encoding: str | None = ...,
+    sheet: Sheet = ...,
+) -> GaussianNetwork: ...
+def fit(
+    edges: object,
+    table: TableLike,
+    *,
+    kind: str = "discrete",
     prior: str | BayesianNetwork | None = "uniform",
     strength: float | None = None,
     states: GivenStates | None = None,
@@ -339,13 +372,15 @@ def fit(
     rng: Seed = 0,
     encoding: str | None = None,
     sheet: Sheet = None,
-) -> FittedNetwork:
-    """Learn a Bayesian network's CPDs: by counting, or by EM where cells are empty.
+) -> FittedNetwork | GaussianNetwork:
+    """Learn a Bayesian network's CPDs: by counting or least squares, or by EM where cells are empty.
 
     Args:
         edges: (parent, child) pairs, a dict of each child's parents, or a network or structure whose edges and states
             to use. With none, every column is a variable.
         table: A column for each variable.
+        kind: 'discrete', or 'gaussian' for measurements that are linear in their parents. That takes no ``prior``,
+            ``strength`` or ``states``.
         prior: 'uniform', 'bdeu', an expert's network, or None for maximum likelihood.
         strength: The pseudo-counts in each cell for 'uniform' (1), each table for 'bdeu' (1), or each row for an
             expert's network (10).
@@ -360,10 +395,11 @@ def fit(
         sheet: A workbook's sheet.
 
     Returns:
-        The network, which keeps its counts.
+        The network, which keeps its counts or its moments.
 
     Raises:
-        SuiteError: If the table can't be read or lacks a column, or the edges make a cycle.
+        SuiteError: If the table can't be read or lacks a column, or the edges make a cycle. For the Gaussian kind,
+            also if a column is constant or has too few cells, or parents are collinear.
         TooLarge: If a CPD would pass 2^27 entries, or EM needs inference that is too dense.
 
     Examples:
@@ -374,6 +410,10 @@ def fit(
         [0.75, 0.25]
     """
     table = file_of(table, encoding, sheet)
+    if option(kind, ("discrete", "gaussian"), "kind") == "gaussian":
+        if prior not in ("uniform", "none", None) or strength is not None or states:
+            raise SuiteError("prior, strength and states are for kind='discrete'. Leave them out.")
+        return fit_gaussian(edges, table, weights, missing, max_iter, tol)
     return FittedNetwork(
         parameters.fit(
             edges, table, prior, strength, states, weights, missing, max_iter, tol, seed_of(rng), bins=bins

@@ -132,9 +132,14 @@ def scored(
     else:
         refuse_overwrite(table, out)
         write_table(parts(), out)
+    checks = (columns_check(network, target, columns),)
+    return Scores(target, predicted, expected, heads[0], checks, histogram, states, network.described(), intervals)
+
+
+def columns_check(network: Model, target: Label, columns: list[str]) -> Check:
+    """Which of a table's columns were used as evidence."""
     known = set(map(label, network.variables)) - {label(target)}
     ignored = [name for name in columns if name not in known]
     message = f"{counted(len(columns) - len(ignored), 'column')} used as evidence."
     misspelt = set(ignored) - {label(target)} and known.difference(columns)  # Possibly: a spare on each side.
-    check = Check("columns", not misspelt, message + (f" Not used: {listing(ignored)}." if ignored else ""))
-    return Scores(target, predicted, expected, heads[0], (check,), histogram, states, network.described(), intervals)
+    return Check("columns", not misspelt, message + (f" Not used: {listing(ignored)}." if ignored else ""))

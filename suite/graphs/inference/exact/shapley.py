@@ -83,7 +83,7 @@ def _estimated(answers: Answers, without: Array, alone: Array, orders: int) -> S
     doubt = error**2 + (ROUNDING * values) ** 2
     if doubt.any():  # What the estimates leave over goes to the least certain of them.
         values += (posterior - prior - values.sum()) * doubt / doubt.sum()
-    return Shares(without, alone, _tidied(values, ends), _tidied(error, ends), orders)
+    return Shares(without, alone, _tidied(values, ends), _tidied(error, ends), 0 if np.isnan(paths).any() else orders)
 
 
 def _tidied(values: Array, answers: Array) -> Array:
