@@ -16,6 +16,7 @@ from suite import NotApplicable, SuiteError, TooLarge, graphs
 from suite.core.quiet import quiet
 from suite.graphs.gaussian import fitting, information
 from suite.graphs.gaussian.reading import read_measurements
+from suite.graphs.inference.exact import shapley
 from tests.commands import data, run
 from tests.graphs.enumeration import SEEDS
 from tests.graphs.linear import CONFOUNDED, conditional, coverage, cpds_of, fitted, joint, random_cpds, simulated
@@ -131,7 +132,7 @@ def test_em_finds_the_top_of_the_likelihood_and_its_curvature():
 
 @pytest.mark.parametrize("empty", [0, 0.3])
 def test_intervals_cover_the_truth(empty):
-    """The benchmark has more trials. Treating filled cells as seen would cover about 80%."""
+    """The benchmark has more trials."""
     effect, terms = coverage(trials := 60, 100, empty)
     assert (
         effect > 0.95 - 3 * (0.95 * 0.05 / trials) ** 0.5 and abs(terms - 0.95) < 3 * (0.95 * 0.05 / trials / 6) ** 0.5
@@ -247,6 +248,24 @@ def test_findings_share_the_move_of_the_mean():
         assert table.loc[one].tolist() == pytest.approx([evidence[one], mean(other), mean(one), gain])
 
 
+def test_many_findings_get_estimates_near_the_exact_contributions(monkeypatch):
+    network = graphs.GaussianNetwork(cpds := random_cpds(3, 10))
+    evidence = simulated(cpds, 1, 0).iloc[0].drop("v2")
+    exact = network.explain("v2", evidence, engine="compiled").findings.set_index("variable").sort_index()
+    monkeypatch.setattr(shapley, "MOST_EXACT", 4)
+    table = network.explain("v2", evidence, engine="compiled").findings.set_index("variable").sort_index()
+    assert table[["without", "alone"]].to_numpy() == pytest.approx(exact[["without", "alone"]].to_numpy())
+    assert table["contribution"].sum() == pytest.approx(exact["contribution"].sum())
+    assert (abs(table["contribution"] - exact["contribution"]) <= 4 * table["error"] + 1e-9).all()
+
+
+def test_em_settles_on_a_computed_column():
+    rows = ROWS.assign(level=ROWS["age"] + ROWS["dose"]).mask(HOLES.isna())
+    network = graphs.fit({"level": ["age", "dose"]}, rows, kind="gaussian")
+    assert list(failed(network)) == ["exact columns"]
+    assert network.cpd("level")["estimate"].tolist() == pytest.approx([0, 1, 1, 0], abs=1e-3)
+
+
 def test_reading_every_column_leaves_out_what_is_no_measurement():
     days = pd.date_range("2024-01-01", periods=300)
     rows = ROWS.assign(id=range(300), day=days, ward=["a", "b", "c"] * 100, one=1.5, none=np.nan, w=2)
@@ -276,7 +295,10 @@ def test_checks_say_what_is_not_linear_gaussian(change, name):
 
 def test_real_tables(shared):
     sachs = pd.read_csv(shared / "data/tables/sachs_continuous.tsv.gz", sep="\t")
-    assert "logarithms" in failed(graphs.fit([("raf", "mek")], sachs, kind="gaussian"))["normal noise"]
+    network = graphs.fit([("raf", "mek")], sachs, kind="gaussian")
+    for result in (network, network.marginals({"raf": 50}), network.sample(5), network.score(sachs, "mek")):
+        assert "logarithms" in failed(result)["normal noise"]
+    assert "'raf'" in failed(network.marginals({"raf": 1e6}))["range"]
     penguins = graphs.fit([], shared / "data/tables/penguins.csv", kind="gaussian")
     assert "'species' (labels)" in failed(penguins)["columns"] and penguins.estimation.rows == 344
     assert penguins.cpd("body_mass_g")["estimate"].tolist() == pytest.approx([4201.754, 801.9545])

@@ -22,31 +22,33 @@ from suite.data.parsing.numbers import TRUTHS
 from suite.graphs.gaussian.gaps import Normal
 from suite.graphs.gaussian.model import Equations
 from suite.graphs.inference.exact import engines
-from suite.graphs.inference.exact.shapley import Shares, shares
 from suite.graphs.model.evidence import Evidence
 from suite.prob.factor import refuse_large
 
 MOST_FOR_PGMPY = 100  # Variables.
 LEAST_FOR_PGMPY = 1e-5  # Of a variable's variance, the share that all the others leave.
 FARTHEST = 6  # In sds.
-MOST_WORK = 10**10  # Multiplications, in weighing the findings.
 
 
 @dataclass(frozen=True, eq=False)
 class Conditions(Stored):
-    """The values that were ``seen``, and those that were ``forced``, by the variables' positions."""
+    """The values that were ``seen``, and those that were ``forced``, by the variables' positions.
+
+    ``cautions`` are the fit's failed checks, which bear on every answer.
+    """
 
     kind: ClassVar[str] = "graphs.Conditions"
     network: Equations
     seen: Mapping[int, float]
     forced: Mapping[int, float]
+    cautions: tuple[Check, ...] = ()
 
     @classmethod
-    def of(cls, network: Equations, evidence: Evidence = None, do: Evidence = None) -> Conditions:
+    def of(cls, network: Equations, evidence: Evidence, do: Evidence, cautions: tuple[Check, ...]) -> Conditions:
         seen, forced = _values(network, evidence, "The evidence"), _values(network, do, "do")
         if both := sorted(seen.keys() & forced.keys()):
             raise SuiteError(f"{listing(network.graph.names(both))} can't be in both the evidence and do.")
-        return cls(network, seen, forced)
+        return cls(network, seen, forced, cautions)
 
     @cached_property
     def model(self) -> Equations:
@@ -67,7 +69,7 @@ class Conditions(Stored):
             f"The value of {listing(network.graph.names(far))} is over {FARTHEST} sds from its mean, so the answer "
             "trusts the straight lines far beyond the usual values. Check the units."
         )
-        return (Check("range", False, message),) if far else ()
+        return (Check("range", False, message), *self.cautions) if far else self.cautions
 
     def named(self, values: Mapping[int, float]) -> dict[Label, float]:
         return {self.network.graph.variables[at]: value for at, value in values.items()}
@@ -168,25 +170,3 @@ def sample(conditions: Conditions, n: int, rng: np.random.Generator) -> Array:
         values += model.means[:, None]
     values[list(fixed)] = np.array([*fixed.values()])[:, None]
     return values
-
-
-def weigh_findings(conditions: Conditions, target: int) -> Shares:
-    """Each finding's part in one variable's mean. The interventions hold throughout."""
-    model, seen = conditions.model, list(conditions.seen)
-    loadings = np.delete(model.loadings, list(conditions.forced), axis=1)
-    sizes = np.linalg.norm(loadings[seen], axis=1)
-    scores = (np.array([*conditions.seen.values()]) - model.means[seen]) / sizes
-    standard = loadings[seen] / sizes[:, None]
-    correlations, links = standard @ standard.T, standard @ loadings[target]
-
-    def means(flags: Array) -> Array:
-        found, counts = np.full(len(flags), model.means[target]), flags.sum(axis=1)
-        for count in np.unique(counts[counts > 0]).tolist():
-            rows = np.flatnonzero(counts == count)
-            for part in np.array_split(rows, min(len(rows), 1 + len(rows) * count**2 // 2**20)):
-                given = np.nonzero(flags[part])[1].reshape(-1, count)
-                slopes = np.linalg.solve(correlations[given[:, :, None], given[:, None]], links[given][..., None])
-                found[part] += (slopes[..., 0] * scores[given]).sum(axis=1)
-        return found
-
-    return shares(means, len(seen), MOST_WORK // (1 + len(seen) ** 3 // 3))

@@ -52,7 +52,9 @@ def regressions(moments: Moments, shape: Equations) -> list[Regression]:
     return found
 
 
-def likeliest(moments: Moments, shape: Equations) -> Equations:
-    """The equations of this shape with the highest likelihood."""
+def likeliest(spreads: Array, moments: Moments, shape: Equations) -> Equations:
+    """The equations of this shape with the highest likelihood, where the variables have these sds of their own."""
     coefficients, squares, _ = zip(*regressions(moments, shape), strict=True)
-    return replace(shape, coefficients=list(coefficients), sds=np.sqrt(np.array(squares) / moments.weight))
+    # This floor is above the regression's, which moves with the moments and would keep EM from settling.
+    sds = np.maximum(np.sqrt(np.array(squares) / moments.weight), 2 * LEAST_NOISE * spreads)
+    return replace(shape, coefficients=list(coefficients), sds=sds)

@@ -21,12 +21,17 @@ MOST_ROWS, FEWEST_ROWS = 20_000, 20  # The first is for each part.
 NAMES = ("normal noise", "straight lines", "even spread")
 
 
+def exact(model: Equations, spreads: Array) -> Array:
+    """Which variables their parents all but fix."""
+    return np.asarray(model.sds < 10 * LEAST_NOISE * spreads)
+
+
 def shape_checks(model: Equations, parts: Parts[Rows], spreads: Array) -> list[Check]:
     """From the rows in which a variable and its parents are all filled. ``spreads`` are the variables' own sds."""
     powers, signed, *products = parts.total(_sums, model, spreads)
-    chance, exact = FALSE_ALARMS / len(spreads), model.sds < 10 * LEAST_NOISE * spreads
+    chance, fixed = FALSE_ALARMS / len(spreads), exact(model, spreads)
     skewed, heavy, clumped, curved, uneven = (list[int]() for _ in range(5))
-    for at in np.flatnonzero(~exact & (powers[:, 0] >= FEWEST_ROWS)).tolist():
+    for at in np.flatnonzero(~fixed & (powers[:, 0] >= FEWEST_ROWS)).tolist():
         rows, (mean, second, third, fourth) = powers[at, 0], powers[at, 1:] / powers[at, 0]
         variance, limit = max(second - mean**2, LEAST_NOISE**2), -scipy.special.ndtri(chance / 2) / rows**0.5
         skew = (third - 3 * mean * second + 2 * mean**3) / variance**1.5
@@ -52,9 +57,9 @@ def shape_checks(model: Equations, parts: Parts[Rows], spreads: Array) -> list[C
     checks = [Check(NAMES[kind], False, " ".join(x for own, x in found if own == kind)) for kind in dict(found)]
     if not checks and (powers[:, 0] >= FEWEST_ROWS).all():
         checks = [Check("shape", True, "The residuals show no strong skew, heavy tails, curve or change of spread.")]
-    if exact.any():
+    if fixed.any():
         message = (
-            f"The parents all but fix {listing(model.graph.names(np.flatnonzero(exact)), 12)}. The noise is held to at "
+            f"The parents all but fix {listing(model.graph.names(np.flatnonzero(fixed)), 12)}. The noise is held to at "
             f"least {LEAST_NOISE:g} of the column's sd, so likelihoods mean little. Leave out any computed column."
         )
         checks.append(Check("exact columns", False, message))

@@ -83,8 +83,7 @@ def _predicted(chunk: Columns, normal: Normal, columns: Sequence[str], target: i
 
 def log_likelihoods(model: Equations, table: TableLike) -> pd.Series:
     parts, present = _read(model, table, False)
-    found: list[pd.Series] = parts.gather(_weighed, _marginal(model, present), _columns(model, present))
-    return pd.concat(found)
+    return pd.Series(pd.concat(parts.gather(_weighed, _marginal(model, present), _columns(model, present))))
 
 
 def _weighed(chunk: Columns, normal: Normal, columns: Sequence[str]) -> pd.Series:

@@ -28,7 +28,13 @@ from suite.graphs.gaussian.queries import Conditions
 from suite.graphs.learning.records import Weights
 from suite.graphs.model.evidence import Evidence
 from suite.graphs.model.network import Edge
-from suite.graphs.results.gaussian import GaussianDistribution, GaussianExplanation, GaussianSamples, interval
+from suite.graphs.results.gaussian import (
+    GaussianDistribution,
+    GaussianExplanation,
+    GaussianSamples,
+    cautioned,
+    interval,
+)
 from suite.graphs.results.gaussian_scores import GaussianScores, scored
 from suite.prob.factor import ByLabel
 from suite.report import Page, Result, Section
@@ -128,6 +134,10 @@ class GaussianNetwork(Result):
     def _posterior(self) -> CoefficientPosterior | None:
         return self.estimation.posterior if self.estimation else None
 
+    @property
+    def _cautions(self) -> tuple[Check, ...]:
+        return tuple(check for check in self.checks if not check.passed and check.name != "columns")
+
     def _fitted(self, what: str) -> Estimation:
         if self.estimation is None:
             raise NotApplicable(
@@ -185,7 +195,7 @@ class GaussianNetwork(Result):
             NotApplicable: If pgmpy is asked for where it would round the answer away.
             TooLarge: If pgmpy is asked for with over 100 variables.
         """
-        conditions = Conditions.of(self.model, evidence, do)
+        conditions = Conditions.of(self.model, evidence, do, self._cautions)
         return GaussianDistribution._of(conditions, self.model.graph.targets(variables), engine)
 
     def marginals(
@@ -206,7 +216,9 @@ class GaussianNetwork(Result):
             NotApplicable: If pgmpy is asked for where it would round the answer away.
             TooLarge: If pgmpy is asked for with over 100 variables.
         """
-        return GaussianDistribution._of(Conditions.of(self.model, evidence, do), range(len(self.variables)), engine)
+        return GaussianDistribution._of(
+            Conditions.of(self.model, evidence, do, self._cautions), range(len(self.variables)), engine
+        )
 
     def explain(
         self, variables: Names, evidence: Evidence = None, *, do: Evidence = None, engine: str = "auto"
@@ -245,7 +257,7 @@ class GaussianNetwork(Result):
             SuiteError: If a variable is unknown or in both ``evidence`` and ``do``, or a value isn't a number.
             TooLarge: If the draws would pass 2^27 cells.
         """
-        conditions = Conditions.of(self.model, evidence, do)
+        conditions = Conditions.of(self.model, evidence, do, self._cautions)
         return GaussianSamples(conditions, queries.sample(conditions, whole(n, "n", 1), generator(rng)))
 
     def effect(
@@ -350,7 +362,8 @@ class GaussianNetwork(Result):
         Raises:
             SuiteError: If the table can't be read, has no variable's column, or holds a cell that isn't a number.
         """
-        return scored(self.model, file_of(table, encoding, sheet), self.model.graph.position(target), out, level)
+        at = self.model.graph.position(target)
+        return scored(self.model, file_of(table, encoding, sheet), at, out, level, self._cautions)
 
     @overload
     def impute(
@@ -513,17 +526,20 @@ class GaussianNetwork(Result):
         return _pgmpy.gaussian(dict(zip(model.parents, terms, strict=True)), self.name)
 
     def plot(self) -> Figure:
-        """The graph, with slopes on up to 40 edges. An edge with no arrowhead could point either way."""
-        slopes = [number(float(f"{x:.3g}")) for terms in self.model.coefficients for x in terms[1:]]
-        labels = dict(zip(self.edges, slopes, strict=True)) if len(slopes) <= MOST_LABELLED else None
+        """The graph, with each slope's sign on up to 40 edges. An edge with no arrowhead could point either way."""
+        signs = ["+" if x > 0 else "−" if x else "0" for terms in self.model.coefficients for x in terms[1:]]
+        labels = dict(zip(self.edges, signs, strict=True)) if len(signs) <= MOST_LABELLED else None
         return draw(self.model.graph, edge_labels=labels, undirected=self.undetermined)
 
-    def _headline(self) -> str:
+    def _described(self) -> str:
         fitted = f" It was fitted to {number(self.estimation.rows)} rows." if self.estimation else ""
-        return self.model.described() + fitted + failures(self.checks)
+        return self.model.described() + fitted
+
+    def _headline(self) -> str:
+        return self._described() + failures(self.checks, "\n")
 
     def _page(self) -> Page:
-        caption = "The network." + " A label is the edge's slope." * (0 < len(self.edges) <= MOST_LABELLED)
+        caption = "The network." + " A label is the sign of the edge's slope." * (0 < len(self.edges) <= MOST_LABELLED)
         caption += " An edge with no arrowhead could point either way." * bool(self.undetermined)
         text = "Each variable is its intercept, plus each slope times that parent, plus normal noise with this sd."
         sections = [
@@ -536,7 +552,9 @@ class GaussianNetwork(Result):
             method = {"Fit": "EM" if len(history) else "Least squares", "Prior": "Flat in the coefficients and log sd"}
             if len(history):
                 sections.append(Section("Convergence", figures={"EM's objective.": plot_history(history)}))
-        return Page(self.name or "Gaussian network", self._headline(), sections, self.checks, method)
+        return Page(
+            self.name or "Gaussian network", self._described() + cautioned(self.checks), sections, self.checks, method
+        )
 
     def _state(self) -> State:
         return {name: getattr(self, name) for name in ("model", "estimation", "checks", "undetermined")}

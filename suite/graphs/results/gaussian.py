@@ -14,13 +14,14 @@ import scipy
 
 from suite.core.arguments import tails
 from suite.core.arrays import Array
-from suite.core.checks import Check, failures
+from suite.core.checks import Check
 from suite.core.display import number
 from suite.core.errors import counted
 from suite.core.figures import GREY, canvas, colour, short
 from suite.core.names import Label
 from suite.graphs.drawing import draw
-from suite.graphs.gaussian.queries import Conditions, conditional, weigh_findings
+from suite.graphs.gaussian.findings import weigh_findings
+from suite.graphs.gaussian.queries import Conditions, conditional
 from suite.graphs.results.findings import Explained, Findings
 from suite.report import Page, Result, Section
 
@@ -35,6 +36,12 @@ def interval(mean: Array, sd: Array, level: float) -> dict[str, Array]:
     """The columns that describe normal distributions."""
     reach = scipy.special.ndtri(tails(level)[1]) * sd
     return {"mean": mean, "sd": sd, "low": mean - reach, "high": mean + reach}
+
+
+def cautioned(checks: Sequence[Check]) -> str:
+    """A sentence to follow a headline, if any check failed."""
+    names = [check.name for check in checks if not check.passed]
+    return f" Read the failed checks before relying on this: {', '.join(names)}." * bool(names)
 
 
 def _index(conditions: Conditions, variables: Sequence[int]) -> pd.Index:
@@ -95,7 +102,7 @@ class GaussianDistribution(Result):
 
     @property
     def checks(self) -> tuple[Check, ...]:
-        """A failed check, if a given value is far outside its variable's usual range."""
+        """The fit's failed checks, and one more if a given value is far outside its variable's usual range."""
         return self._conditions.checks
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
@@ -148,7 +155,7 @@ class GaussianDistribution(Result):
         else:
             mean, _, low, high = map(number, self.summary().iloc[0])
             answer = f"{self.variables[0]} has a mean of {mean}, and is between {low} and {high} with probability 95%."
-        return self._conditions.described("Given {}: ") + answer + failures(self.checks)
+        return self._conditions.described("Given {}: ") + answer + cautioned(self.checks)
 
     def _page(self) -> Page:
         densities = {"Each variable's density. The dotted line is that with nothing given.": self.plot()}
@@ -183,8 +190,8 @@ class GaussianExplanation(Explained, Result):
 
     @property
     def checks(self) -> tuple[Check, ...]:
-        """Whether a given value is far outside its usual range, or the contributions were too costly."""
-        return (*self.posterior.checks, *self._findings.checks)
+        """The posterior's checks."""
+        return self.posterior.checks
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """The answer as a table.
@@ -230,7 +237,7 @@ class GaussianSamples(Result):
 
     @property
     def checks(self) -> tuple[Check, ...]:
-        """A failed check, if a given value is far outside its variable's usual range."""
+        """The fit's failed checks, and one more if a given value is far outside its variable's usual range."""
         return self._conditions.checks
 
     def to_frame(self) -> pd.DataFrame:
@@ -269,7 +276,7 @@ class GaussianSamples(Result):
     def _headline(self) -> str:
         given = self._conditions.described(", given {}")
         return (
-            f"{counted(len(self), 'draw')} of {counted(len(self._values), 'variable')}{given}.{failures(self.checks)}"
+            f"{counted(len(self), 'draw')} of {counted(len(self._values), 'variable')}{given}.{cautioned(self.checks)}"
         )
 
     def _page(self) -> Page:

@@ -22,7 +22,7 @@ from suite.data.sources.parquet import refuse_overwrite
 from suite.data.writing import extended, write_table
 from suite.graphs.gaussian.model import Equations
 from suite.graphs.gaussian.rows import predictions
-from suite.graphs.results.gaussian import interval
+from suite.graphs.results.gaussian import cautioned, interval
 from suite.graphs.results.scores import SHOWN_ROWS, columns_check
 from suite.report import Page, Result, Section
 
@@ -46,7 +46,7 @@ class GaussianScores(Result):
         coverage: The share of them in which the value is within its interval.
         level: The probability within an interval.
         head: The predictions of the first 20 rows.
-        checks: Which columns were used, and which were ignored.
+        checks: Which columns were used, and which were ignored, and then the fit's failed checks.
     """
 
     kind: ClassVar[str] = "graphs.GaussianScores"
@@ -87,7 +87,7 @@ class GaussianScores(Result):
             f", and {self.coverage:.1%} are within their {100 * self.level:g}% intervals."
         )
         scored = f"Scored {counted(self.rows, 'row')}. The mean prediction of {self.target} is {number(self.mean)}."
-        return f"{scored}{judged * bool(self.known)} {self.checks[0].message}"
+        return f"{scored}{judged * bool(self.known)} {self.checks[0].message}{cautioned(self.checks[1:])}"
 
     def _page(self) -> Page:
         figures = {f"The predictions, of up to {MOST_POINTS:,} evenly spaced rows.": self.plot()}
@@ -99,7 +99,9 @@ class GaussianScores(Result):
         return Page(f"Predictions of {self.target}", self._headline(), sections, self.checks, how)
 
 
-def scored(model: Equations, table: TableLike, at: int, out: FilePath | None, level: float) -> GaussianScores:
+def scored(
+    model: Equations, table: TableLike, at: int, out: FilePath | None, level: float, cautions: tuple[Check, ...]
+) -> GaussianScores:
     """Total the predictions of one variable, and write the table with them to ``out``."""
     target, level = model.graph.variables[at], fraction(level, "level")
     heads, titles, points, totals = list[pd.DataFrame](), list[str](), list[Array](), np.zeros(5)
@@ -125,10 +127,8 @@ def scored(model: Equations, table: TableLike, at: int, out: FilePath | None, le
         write_table(parts(), out)
     rows, total, known, squares, covered = totals.tolist()
     rmse, coverage = ((squares / known) ** 0.5, covered / known) if known else (np.nan, np.nan)
-    shown, checks = (
-        np.hstack(points)[:, :: 1 + int(rows) // MOST_POINTS].copy(),
-        (columns_check(model.graph, target, titles),),
-    )
+    shown = np.hstack(points)[:, :: 1 + int(rows) // MOST_POINTS].copy()
+    checks = (columns_check(model.graph, target, titles), *cautions)
     return GaussianScores(
         target, int(rows), total / rows, int(known), rmse, coverage, level, heads[0], checks, shown, model.described()
     )

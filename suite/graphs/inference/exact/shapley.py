@@ -46,7 +46,10 @@ def shares(answers: Answers, count: int, affordable: int) -> Shares:
     without, alone = answers(~single), answers(single)
     if (orders := min(MOST_ORDERS, affordable // count - 2) // 2 * 2) < FEWEST_ORDERS:
         return Shares(without, alone, unknown, unknown)
-    return _estimated(answers, without, alone, orders)
+    places, steps = shuffled(count, orders), np.arange(count + 1)[:, None]
+    batches = np.array_split(places, min(orders, 1 + orders * count**2 // 2**24))
+    paths = np.concatenate([answers((x[:, None] < steps).reshape(-1, count)) for x in batches])
+    return estimated(places, paths.reshape(orders, -1), without, alone)
 
 
 def _exact(answers: Answers, count: int) -> Shares:
@@ -61,19 +64,20 @@ def _exact(answers: Answers, count: int) -> Shares:
     return Shares(found[subsets[-1] ^ bits], found[bits], _tidied(values, found), 0 * values)
 
 
-def _estimated(answers: Answers, without: Array, alone: Array, orders: int) -> Shares:
-    """What a finding adds in the first and the last place is known, so the orders stand only for the places between.
+def shuffled(count: int, orders: int) -> Array:
+    """Each finding's place in each order. The second half reverses the first, and all are the same on every call."""
+    places = generator(0).permuted(np.tile(np.arange(count), (orders // 2, 1)), axis=1)
+    return np.vstack([places, count - 1 - places])
 
+
+def estimated(places: Array, paths: Array, without: Array, alone: Array) -> Shares:
+    """``paths`` has the answers along each of the ``shuffled`` orders, from the prior to the posterior.
+
+    What a finding adds in the first and the last place is known, so the orders stand only for the places between.
     That way, each of any number of findings that say the same thing gets its share.
     """
-    count = len(alone)
-    prior, posterior = ends = answers(np.array([[False] * count, [True] * count]))
-    places = generator(0).permuted(np.tile(np.arange(count), (orders // 2, 1)), axis=1)  # The same on every call.
-    places = np.vstack([places, count - 1 - places])
-    batches = np.array_split(places, min(orders, 1 + orders * count**2 // 2**24))
-    steps = np.arange(1, count)[:, None]
-    paths = np.concatenate([answers((x[:, None] < steps).reshape(-1, count)) for x in batches]).reshape(orders, -1)
-    gains = np.take_along_axis(np.diff(paths, prepend=prior, append=posterior), places, axis=1)
+    (orders, count), (prior, posterior) = places.shape, paths[0, [0, -1]]
+    gains = np.take_along_axis(np.diff(paths), places, axis=1)
     between, outer = (places > 0) & (places < count - 1), (alone - prior + posterior - without) / 2
     seen, share = between.sum(axis=0), (count - 2) / count
     inner = np.where(seen, (gains * between).sum(axis=0) / np.maximum(seen, 1), outer)
@@ -83,7 +87,7 @@ def _estimated(answers: Answers, without: Array, alone: Array, orders: int) -> S
     doubt = error**2 + (ROUNDING * values) ** 2
     if doubt.any():  # What the estimates leave over goes to the least certain of them.
         values += (posterior - prior - values.sum()) * doubt / doubt.sum()
-    return Shares(without, alone, _tidied(values, ends), _tidied(error, ends), 0 if np.isnan(paths).any() else orders)
+    return Shares(without, alone, _tidied(values, paths), _tidied(error, paths), 0 if np.isnan(paths).any() else orders)
 
 
 def _tidied(values: Array, answers: Array) -> Array:
