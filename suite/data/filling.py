@@ -42,6 +42,8 @@ class Original:
 
 def filled_numbers(column: pd.Series, values: Array) -> Array | pd.Series:
     """These numbers in the column's own type, if that is numeric and can hold them."""
+    if pd.api.types.is_numeric_dtype(column) and np.array_equal(column.to_numpy(float, na_value=np.nan), values):
+        return column.reset_index(drop=True)
     if pd.api.types.is_float_dtype(column) or (pd.api.types.is_integer_dtype(column) and not (values % 1).any()):
         return pd.Series(values).astype(column.dtype)
     return values

@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from suite.core.arguments import whole
 from suite.core.arrays import Array
@@ -18,11 +17,10 @@ from suite.core.parts import Parts
 from suite.data import TableLike, Wanted
 from suite.data.encoding import kinds
 from suite.data.parsing.numbers import values_of
-from suite.data.sources.frames import in_pandas
 from suite.data.table.columns import Columns
 from suite.data.table.reading import read_parts
 from suite.graphs.gaussian.model import MAX_VARIABLES
-from suite.graphs.learning.records import NO_WEIGHT, Weights
+from suite.graphs.learning.records import NO_WEIGHT, Weights, with_weights
 
 BATCH_CELLS = 2**22
 LABELS = (
@@ -65,17 +63,19 @@ class Measurements:
 
 
 def read_measurements(
-    table: TableLike, variables: Sequence[Label] | None = None, weights: Weights = None, missing: Names = ()
+    table: TableLike,
+    variables: Sequence[Label] | None = None,
+    weights: Weights = None,
+    missing: Names = (),
+    exclude: Names = (),
 ) -> Measurements:
     """Read these variables or, with None, every column of numbers that varies. A check names the others."""
-    if weights is not None and not isinstance(weights, str):
-        table = in_pandas(table)
-        if not isinstance(table, pd.DataFrame) or np.shape(weights) != (len(table),):
-            raise SuiteError("weights is the name of a column, or a number for each row of a DataFrame.")
-        table, weights = table.assign(**{"(weights)": np.asarray(weights)}), "(weights)"
+    table, weights = with_weights(table, weights)
     marks, weighted, checks = tuple(dict.fromkeys(several(missing))), as_list(weights), list[Check]()
     if variables is None:
-        variables, checks = _measured(table, weighted, marks)
+        variables, checks = _measured(
+            table, Wanted((), weighted, missing=marks, skipped=[*map(label, several(exclude))])
+        )
     columns = list(map(label, variables))
     if len(set(columns)) < whole(len(columns), "The number of variables", 1, MAX_VARIABLES):
         raise SuiteError(f"The variables need different names, not [{listing(variables)}].")
@@ -100,8 +100,8 @@ def stacked(part: Columns, columns: Sequence[str]) -> Array:
     return np.array([part.numbers[name] for name in columns], dtype=float)
 
 
-def _measured(table: TableLike, weighted: Sequence[str], marks: Sequence[Label]) -> tuple[list[Label], list[Check]]:
-    wanted = Wanted((), weighted, missing=marks, others=True, glance=True)
+def _measured(table: TableLike, wanted: Wanted) -> tuple[list[Label], list[Check]]:
+    wanted = replace(wanted, others=True, glance=True)
     found: list[kinds.Profile] = read_parts(table, wanted).total(kinds.profiles)
     reasons = {column.name: _left_out(column) for column in found}
     notes = [f"{shown(x.name)} ({reasons[x.name]})" for x in found if reasons[x.name] and not x.incidental]

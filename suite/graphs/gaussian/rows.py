@@ -15,8 +15,8 @@ from suite.core.names import label
 from suite.core.parts import Parts
 from suite.core.progress import progress, tracked
 from suite.data import TableLike, Wanted
+from suite.data.filling import Original, filled_numbers
 from suite.data.sources.frames import collected
-from suite.data.sources.source import FRAME
 from suite.data.table.columns import Columns
 from suite.graphs.gaussian.coefficients import drawn_model
 from suite.graphs.gaussian.gaps import Normal, grouped, log_volumes
@@ -99,15 +99,11 @@ def imputed(
     model: Equations, posterior: CoefficientPosterior | None, table: TableLike, draws: int, rng: np.random.Generator
 ) -> list[pd.DataFrame]:
     """So many tables of joint draws, each under its own draw of the equations. With 0, one of conditional means."""
-    table = collected(table)
-    parts, present = _read(model, table, not isinstance(table, pd.DataFrame))
+    parts, present = _read(model, table := collected(table), False)
     chunks, columns = parts.gather(replace), _columns(model, present)
     values = np.hstack([stacked(chunk, columns) for chunk in chunks])
     refuse_large([values.size if draws > 1 else 0, draws], "Imputing", "Ask for fewer draws at a time.")
-    if stored := not isinstance(table, pd.DataFrame):
-        table = pd.concat([chunk.carried.to_pandas().set_axis(chunk.rows) for chunk in chunks])
-    assert isinstance(table, pd.DataFrame)
-    places = _wanted(model).positions(list(map(label, table.columns)), FRAME)
+    original = Original(table, columns)
     empty, tables = np.isnan(values), []
     groups = grouped(empty)
     for _ in tracked(range(max(draws, 1)), "Imputing"):
@@ -116,10 +112,6 @@ def imputed(
         for (cells, rows), roots in normal.fill(filled, groups):
             if draws:
                 filled[cells[:, :, None], rows[:, None]] += roots @ rng.standard_normal((*cells.shape, rows.shape[1]))
-        tables.append(frame := table.copy())
-        for name, row, holes in zip(
-            columns, np.where(empty, filled + normal.mean[:, None], values), empty, strict=True
-        ):
-            if name in places and (stored or holes.any()):
-                frame.isetitem(places[name], row)
+        found = dict(zip(columns, np.where(empty, filled + normal.mean[:, None], values), strict=True))
+        tables.append(original.replaced({name: filled_numbers(x, found[name]) for name, x in original.columns.items()}))
     return tables

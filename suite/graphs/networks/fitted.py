@@ -334,6 +334,7 @@ def fit(
     prior: str | BayesianNetwork | None = ...,
     strength: float | None = ...,
     states: GivenStates | None = ...,
+    bins: Binned = ...,
     weights: Weights = ...,
     missing: Names = ...,
     max_iter: int = ...,
@@ -411,8 +412,8 @@ def fit(
     """
     table = file_of(table, encoding, sheet)
     if option(kind, ("discrete", "gaussian"), "kind") == "gaussian":
-        if prior not in ("uniform", "none", None) or strength is not None or states:
-            raise SuiteError("prior, strength and states are for kind='discrete'. Leave them out.")
+        if prior not in ("uniform", "none", None) or strength is not None or states or bins:
+            raise SuiteError("prior, strength, states and bins are for kind='discrete'. Leave them out.")
         return fit_gaussian(edges, table, weights, missing, max_iter, tol)
     return FittedNetwork(
         parameters.fit(
