@@ -47,16 +47,12 @@ class Flat(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class LogModel:
-    """An assignment's score is ``constant`` plus its entry in each table. ``name`` describes a variable.
-
-    ``guess`` tries for an assignment that no zero rules out, where the model has a way to.
-    """
+    """An assignment's score is ``constant`` plus its entry in each table. ``name`` describes a variable."""
 
     cards: Array
     groups: Sequence[Group]
     constant: float
     name: Callable[[int], Label]
-    guess: Callable[[np.random.Generator], Array | None] = lambda _: None
 
     @classmethod
     def of(cls, observed: Observed) -> LogModel:

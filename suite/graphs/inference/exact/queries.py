@@ -34,7 +34,8 @@ def weigh(observed: Observed, keep: Scope, order: Order = "auto", engine: str = 
         not (isinstance(order, str) and order == "auto"),
     )
     refuse_large([network.cards[at] for at in keep], "The joint query", "Ask for fewer variables, or for marginals.")
-    conditioned = observed.conditioned(keep)
+    conditioned = observed.conditioned([at for at in keep if at not in observed.hard])
+    conditioned += [Table((at,), observed.likelihood(at)) for at in keep if at in observed.hard]
     tables = [table for table in conditioned if table.scope]
     scale = sum([math.log(values) if values else -math.inf for scope, values in conditioned if not scope])
     if engine != "compiled" and not (obstacle := engines.obstacle(observed, tables, keep, ordered)):
@@ -44,7 +45,7 @@ def weigh(observed: Observed, keep: Scope, order: Order = "auto", engine: str = 
     elif engine == "pgmpy" and obstacle:
         raise obstacle
     else:
-        plan = planned(network, tables, keep, order) if ordered else _quickly_planned(network, tables, keep)
+        plan = planned(network, tables, keep, order) if ordered else _quickly_planned(observed, tables, keep)
         weights, shift = _compiled(observed, plan, tables, keep)
         scale += shift
     if not (total := float(weights.sum())) or scale == -math.inf:
@@ -101,18 +102,26 @@ def planned(network: Model, tables: Sequence[Table], keep: Scope, order: Order =
     return plan
 
 
-def _quickly_planned(network: Model, tables: Sequence[Table], keep: Scope) -> Plan:
+def _quickly_planned(observed: Observed, tables: Sequence[Table], keep: Scope) -> Plan:
     """One order for the whole network serves every question for which it is cheaper than a search."""
+    network, scopes = observed.network, [table.scope for table in tables]
     if "ranks" not in network.cache:
-        scopes = [*network.scopes, *((at,) for at in network.alone)]
-        whole = ordering.greedy(network.cards, scopes, "min-fill") if len(network.cards) <= MOST_RANKED else None
+        every = [*network.scopes, *((at,) for at in network.alone)]
+        whole = ordering.greedy(network.cards, every, "min-fill") if len(network.cards) <= MOST_RANKED else None
         network.cache["ranks"] = {} if not whole or whole.excess else {at: x for x, at in enumerate(whole.variables)}
     if ranks := network.cache["ranks"]:
-        scopes = [table.scope for table in tables]
         plan = Plan(network.cards, scopes, sorted(set[int]().union(*scopes).difference(keep), key=ranks.__getitem__))
         if sum(plan.sizes) <= SEARCH_ENTRIES * len(tables):
             return plan
-    return planned(network, tables, keep)
+    order = ordering.best_order(network.cards, scopes, keep)
+    # Greedy orders are erratic: that of a part can be worse than that of the whole, which marginals would use.
+    if network.directed and (order.excess or order.cost > SEARCH_ENTRIES * ordering.RETRIES * len(network.scopes)):
+        if network.cache.get("unpruned order", (None,))[0] != (fixed := frozenset(observed.hard)):
+            every = [table.scope for table in observed.conditioned(prune=False)]
+            network.cache["unpruned order"] = fixed, ordering.best_order(network.cards, every)
+        if not (whole := network.cache["unpruned order"][1]).excess:
+            order = ordering.cheapest(order, ordering.adapted(network.cards, scopes, whole.variables, keep))
+    return Plan(network.cards, scopes, order.affordable())
 
 
 def as_directed(network: Model) -> Model:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -11,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.errors import ImpossibleEvidence, SuiteError, counted, listing
+from suite.core.errors import ImpossibleEvidence, SuiteError, TooLarge, counted, listing
 from suite.core.names import Label, label
 from suite.core.progress import progress
 from suite.data import TableLike
@@ -75,8 +76,12 @@ def _scored(
     with progress("Scoring", len(table) if isinstance(table, pd.DataFrame) else None) as advance:
         for chunk, observed, codes in encoded(network, table, keep, carry, lenient):
             log_mass, answer = np.empty(len(chunk)), np.empty((*(network.cards[at] for at in keep), len(chunk)))
+            slices = None
             if engine == "compiled":
-                for part, mass, (posterior,) in _compiled(network, observed, codes, keep):
+                with suppress(TooLarge):  # A single query searches harder for a narrow order.
+                    slices = _compiled(network, observed, codes, keep)
+            if slices:
+                for part, mass, (posterior,) in slices:
                     log_mass[part], answer[..., part] = mass, posterior
                     advance(part.stop - part.start)
             else:

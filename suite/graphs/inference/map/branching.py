@@ -7,19 +7,16 @@ variable adds its bucket's tables to the bound and takes away the messages that 
 import math
 import time
 from dataclasses import replace
-from itertools import groupby
 
 import numpy as np
 
 from suite.core.arrays import Array
 from suite.core.compiled import kernel
 from suite.core.progress import progress
-from suite.graphs.inference.exact import ordering
-from suite.graphs.inference.exact.elimination import combined
+from suite.graphs.inference.exact import minibuckets, ordering
 from suite.graphs.inference.exact.plan import Plan
 from suite.graphs.inference.map.candidate import Candidate
 from suite.graphs.model.logs import LogModel, strides_of
-from suite.graphs.model.network import Table
 
 BOUND_ENTRIES = 2 * 10**7  # For all the mini-buckets together.
 SLICE_NODES = 200_000
@@ -27,12 +24,12 @@ SLICE_NODES = 200_000
 
 def solve(model: LogModel, incumbent: Candidate, deadline: float) -> Candidate:
     cards, scopes = model.cards, [scope for scope, _ in model.pairs]
-    order = ordering.greedy(cards.tolist(), scopes, "min-fill").variables
-    order += sorted({variable for scope in scopes for variable in scope} - set(order))
+    order = minibuckets.completed(ordering.greedy(cards.tolist(), scopes, "min-fill"), scopes)
     found = replace(incumbent, method="branch-and-bound", timed_out=True)
-    if (planned := _mini_buckets(model, order, deadline)) is None:
+    plan = Plan(cards.tolist(), scopes, order, BOUND_ENTRIES / len(order))
+    if incumbent.bound == -math.inf or not (buckets := minibuckets.eliminate(plan, model.pairs, True, deadline)):
         return found
-    root, added, removed = planned
+    root, added, removed = model.constant + buckets.bound, buckets.used, buckets.sent
     order.reverse()
     terms, members, first, logs, size = [], list[tuple[int, int]](), [0], [], 0
     for variable in order:
@@ -43,7 +40,7 @@ def solve(model: LogModel, incumbent: Candidate, deadline: float) -> Candidate:
                 logs.append(table.ravel())
                 size += table.size
         first.append(len(terms))
-    plan = (
+    arrays = (
         np.array(order),
         cards.astype(np.int64),
         np.array(first),
@@ -53,10 +50,10 @@ def solve(model: LogModel, incumbent: Candidate, deadline: float) -> Candidate:
     )
     states, best, record = np.zeros(len(cards), np.int64), incumbent.states.copy(), np.array([incumbent.score])
     waiting, depth = np.full((len(order), cards.max()), -np.inf), 0
-    _expand(*plan, states, 0, root, waiting)
+    _expand(*arrays, states, 0, root, waiting)
     with progress("Searching") as advance:
         while depth >= 0 and time.monotonic() < deadline:
-            depth = _descend(*plan, states, depth, waiting, best, record)
+            depth = _descend(*arrays, states, depth, waiting, best, record)
             advance(SLICE_NODES)
     score = model.score(best)
     return (
@@ -64,28 +61,6 @@ def solve(model: LogModel, incumbent: Candidate, deadline: float) -> Candidate:
         if depth >= 0
         else Candidate(best, score, score, found.method)
     )
-
-
-def _mini_buckets(
-    model: LogModel, order: list[int], deadline: float
-) -> tuple[float, dict[int, list[Table]], dict[int, list[Table]]] | None:
-    """The bound at the root, and each variable's tables and messages. None if time runs out."""
-    tables, used, sent = list(model.pairs), dict[int, list[Table]](), dict[int, list[Table]]()
-    plan = Plan(model.cards.tolist(), [scope for scope, _ in tables], order, BOUND_ENTRIES / len(order))
-    for variable, group in groupby(plan.buckets, lambda bucket: bucket.variable):
-        if time.monotonic() > deadline:
-            return None
-        parts = [([tables[at] for at in inputs], rest) for _, inputs, rest, _ in group]
-        sums = [combined(inputs, (*rest, variable)) for inputs, rest in parts]
-        # Moving score between the parts until they agree on the variable changes no total, and tightens the bound.
-        tops = np.array([total.reshape(-1, total.shape[-1]).max(axis=0) for total in sums])
-        moved = (
-            total + tops.mean(axis=0) - np.where(top > -np.inf, top, 0) for total, top in zip(sums, tops, strict=True)
-        )
-        used[variable] = [table for inputs, _ in parts for table in inputs]
-        sent[variable] = [Table(rest, np.asarray(x.max(axis=-1))) for (_, rest), x in zip(parts, moved, strict=True)]
-        tables += sent[variable]
-    return model.constant + sum(float(tables[at].values) for at in plan.left), used, sent
 
 
 @kernel

@@ -6,9 +6,9 @@ import time
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.core.errors import TooLarge
 from suite.core.progress import progress
 from suite.graphs.inference.map.candidate import Candidate
+from suite.graphs.inference.sweeps.starts import possible_start
 from suite.graphs.inference.sweeps.walker import Walker
 from suite.graphs.model.logs import LogModel
 
@@ -20,16 +20,15 @@ GREEDY = np.array([math.inf])
 def solve(
     model: LogModel, method: str, deadline: float, rng: np.random.Generator, start: Array | None = None
 ) -> Candidate:
+    start = _best_alone(model) if start is None else start
     try:
-        walker = Walker(model, block=False)
-    except TooLarge:
-        # Among this many zeros, changing a variable at a time may never reach a possible assignment.
-        walker = Walker(model.softened(), block=False)
-        starts = [states for states in (start, model.guess(rng)) if states is not None]
-        start = max(starts, key=model.score, default=None)
-    if not walker.scatter(rng):
-        return Candidate(walker.state, -math.inf, -math.inf, method)
-    walker.move_to(_best_alone(model) if start is None else start)
+        possible = possible_start(model, rng, deadline, start)
+    except TimeoutError:
+        return Candidate(start, -math.inf, model.ceiling(), method, timed_out=True)
+    if possible is None:
+        return Candidate(start, -math.inf, -math.inf, method)
+    walker = Walker(model, block=False, deadline=deadline)
+    walker.move_to(possible)
     sweeps = min(max(OPERATIONS // walker.operations, FEWEST_SWEEPS), MOST_SWEEPS)
     if method == "gibbs":
         finished = _follow(walker, np.ones(sweeps), deadline, rng)
@@ -43,7 +42,9 @@ def solve(
     else:
         finished = _climb(walker, deadline, rng)
         for _ in range(min(OPERATIONS // (20 * walker.operations), MOST_RESTARTS)):
-            finished = finished and walker.scatter(rng) and _climb(walker, deadline, rng)
+            if finished:
+                walker.scatter(rng)
+                finished = _climb(walker, deadline, rng)
     return Candidate(walker.best, model.score(walker.best), model.ceiling(), method, not finished)
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 import time
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -18,7 +16,6 @@ from suite.graphs.inference.exact import elimination, ordering
 from suite.graphs.inference.exact.plan import Plan
 from suite.graphs.inference.map import branching, cuts, integer, local
 from suite.graphs.inference.map.candidate import Candidate
-from suite.graphs.inference.sampling.ancestral import likely_case
 from suite.graphs.model.evidence import Observed
 from suite.graphs.model.logs import LogModel
 from suite.graphs.model.network import Scope
@@ -34,8 +31,7 @@ AUTO_PROGRAM_ENTRIES = 300_000
 
 def mpe(observed: Observed, method: str, time_limit: float, rng: Seed) -> tuple[dict[int, int], Candidate]:
     """The states of the unobserved variables, and how good they are."""
-    model = replace(LogModel.of(observed), guess=partial(likely_case, observed))
-    found = search(model, method, time_limit, rng, observed.impossible())
+    found = search(LogModel.of(observed), method, time_limit, rng, observed.impossible())
     return {at: state for at, state in enumerate(found.states.tolist()) if at not in observed.hard}, found
 
 
@@ -60,12 +56,13 @@ def search(model: LogModel, method: str, time_limit: float, rng: Seed, impossibl
     if model.ceiling() == -math.inf:
         raise impossible
     found = _automatic(model, deadline, random) if method == "auto" else _run(model, method, deadline, random)
-    if found.bound == -math.inf:
-        raise impossible
     if found.score == -math.inf:
+        if found.bound == -math.inf:
+            raise impossible
         advice = "Allow more time." if found.timed_out else "Use method='auto' or 'ilp'."
         raise SuiteError(
-            f"The method {found.method!r} found no possible assignment, so the evidence may be impossible. {advice}"
+            f"The method {found.method!r} neither found an assignment that fits the evidence nor proved that there is "
+            f"none. {advice}"
         )
     return found
 
@@ -96,6 +93,8 @@ def _automatic(model: LogModel, deadline: float, rng: np.random.Generator) -> Ca
     if model.entries > AUTO_PROGRAM_ENTRIES:
         return local.solve(model, "annealing", deadline, rng)
     annealed = local.solve(model, "annealing", _share(deadline, 0.2), rng)
+    if annealed.bound == -math.inf:
+        return annealed
     found = integer.solve(model, True, deadline)
     return found if found.optimal or found.score >= annealed.score else annealed.improved(found)
 

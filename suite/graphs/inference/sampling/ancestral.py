@@ -14,6 +14,7 @@ from suite.core.progress import progress
 from suite.core.random import generator
 from suite.graphs.inference.exact import queries
 from suite.graphs.inference.sampling.draws import Draws, empty_codes
+from suite.graphs.inference.sampling.evidence import too_rare
 from suite.graphs.model.building import bayesian
 from suite.graphs.model.evidence import Observed
 from suite.graphs.model.network import Model, Scope, Table, topological
@@ -22,11 +23,10 @@ from suite.graphs.model.notation import parse_cpds
 SLICE_CELLS = 2**21
 TRIAL_CELLS = 3 * 10**7  # After this much work, the acceptance rate is judged.
 REJECTION_CELLS = 10**9
-ADVICE = "Use method='gibbs', or an exact query."
 
 
 @kernel
-def _draw(cumulative: Array, rows: Array, rng: np.random.Generator, out: Array) -> None:
+def draw_rows(cumulative: Array, rows: Array, rng: np.random.Generator, out: Array) -> None:
     for i in range(len(out)):
         uniform, chosen = rng.random(), 0
         for k in range(cumulative.shape[1] - 1):
@@ -57,12 +57,12 @@ def _slices(network: Model, n: int, fixed: Mapping[int, int], rng: np.random.Gen
                     codes[variable] = fixed[variable]
                 else:
                     rows = _entries(network, network.scopes[variable][:-1], codes)
-                    _draw(cumulative[variable], rows, rng, codes[variable])
+                    draw_rows(cumulative[variable], rows, rng, codes[variable])
             yield codes
             advance(codes.shape[1])
 
 
-def _log_product(network: Model, pairs: Iterable[Table], codes: Array) -> Array:
+def log_product(network: Model, pairs: Iterable[Table], codes: Array) -> Array:
     total = np.zeros(codes.shape[1])
     with np.errstate(divide="ignore"):
         for scope, table in pairs:
@@ -98,10 +98,7 @@ def rejection(observed: Observed, n: int, seed: int) -> Draws:
         if accepted >= n:
             break
         if tried >= most or (tried * len(network.cards) > TRIAL_CELLS and accepted * most < n * tried):
-            raise SuiteError(
-                f"The evidence is {'very rare' if accepted else 'impossible or very rare'}: {accepted:,} of "
-                f"{tried:,} draws matched {observed.described()}. Use method='likelihood-weighting' or 'gibbs'."
-            )
+            raise too_rare(observed, f"{accepted:,} of {tried:,} draws matched {observed.described()}", bool(accepted))
     rate = accepted / tried
     scale = queries.log_partition(observed.network) + sum(math.log(x.max()) for x in observed.soft.values())
     estimate = math.log(rate) + scale, math.sqrt((1 - rate) / accepted)
@@ -113,7 +110,7 @@ def likelihood_weighting(observed: Observed, n: int, seed: int) -> Draws:
     network = _directed(observed.network)
     pairs = [*(network.scoped[at] for at in observed.hard), *observed.likelihoods]
     parts = list(_slices(network, n, observed.hard, generator(seed)))
-    log_weights = np.concatenate([_log_product(network, pairs, codes) for codes in parts])
+    log_weights = np.concatenate([log_product(network, pairs, codes) for codes in parts])
     tops = [table.given(observed.hard).values.max() for table in pairs]
     if not all(tops):
         raise observed.impossible()
@@ -123,25 +120,12 @@ def likelihood_weighting(observed: Observed, n: int, seed: int) -> Draws:
     )
 
 
-def likely_case(observed: Observed, rng: np.random.Generator) -> Array | None:
-    """A possible assignment for a search to start from, if some draws find one. Observed variables are in state 0."""
-    if not (network := observed.network).directed:
-        return None
-    for codes in _slices(network, max(TRIAL_CELLS // len(network.cards), 1), observed.hard, rng):
-        scores = _log_product(network, observed.conditioned(prune=False), codes)
-        if scores.max() > -math.inf:
-            best = codes[:, scores.argmax()].astype(np.int64)
-            best[list(observed.hard)] = 0
-            return best
-    return None
-
-
 def importance(observed: Observed, n: int, proposal: object, seed: int) -> Draws:
     network, proposed = observed.network, _completed(observed, proposal)
     target = [*network.scoped, *observed.likelihoods]
     drawn = [table for at, table in enumerate(proposed.scoped) if at not in observed.hard]
     parts = list(_slices(proposed, n, observed.hard, generator(seed)))
-    log_weights = [_log_product(network, target, codes) - _log_product(network, drawn, codes) for codes in parts]
+    log_weights = [log_product(network, target, codes) - log_product(network, drawn, codes) for codes in parts]
     return _weighted(observed, "importance", seed, parts, np.concatenate(log_weights), math.inf)
 
 
@@ -149,9 +133,7 @@ def _weighted(
     observed: Observed, method: str, seed: int, parts: list[Array], log_weights: Array, ceiling: float
 ) -> Draws:
     if log_weights.max() == -math.inf:
-        raise SuiteError(
-            f"The evidence is impossible or very rare: all {len(log_weights):,} draws have a weight of 0. {ADVICE}"
-        )
+        raise too_rare(observed, f"all {len(log_weights):,} draws have a weight of 0")
     return Draws(observed, method, seed, np.hstack(parts), len(log_weights), log_weights, log_ceiling=ceiling)
 
 

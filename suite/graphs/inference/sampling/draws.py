@@ -24,6 +24,10 @@ FEWEST_EFFECTIVE_SWEEPS = 50
 CHEAP_CHECK = 10**7
 MOST_DIAGNOSED = 2 * 10**7
 REMEDY = "Draw more, or use another method."
+UNREACHED = (
+    "Zeros tie more variables together than can be redrawn at once, so there may be possible cases that no chain can "
+    "reach. The chains start far apart, and an estimate is refused if they disagree."
+)
 
 
 def empty_codes(network: Model, n: int) -> Array:
@@ -55,6 +59,7 @@ class Draws(Stored):
     log_ceiling: float = math.inf  # No weight can be larger.
     mass: tuple[float, float] | None = None
     note: str = ""
+    reaches_all: bool = True  # Whether a chain is known to be able to reach every possible assignment.
 
     @cached_property
     def checks(self) -> tuple[Check, ...]:
@@ -64,7 +69,8 @@ class Draws(Stored):
         if self.chain_scores is not None:
             problem = _trouble(*self._score_mixing)
             message = problem or f"The chains' scores agree: R-hat is {self._score_mixing[0]:.3f}."
-            return (Check("chains", not problem, message, invalidates=bool(problem)),)
+            chains = Check("chains", not problem, message, invalidates=bool(problem))
+            return (chains,) if self.reaches_all else (chains, Check("reach", False, UNREACHED))
         return ()
 
     @cached_property

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from suite.core.arguments import whole
-from suite.core.errors import SuiteError, TooLarge
+from suite.core.errors import SuiteError
 from suite.core.names import option
 from suite.core.random import Seed, seed_of
 from suite.graphs.inference.sampling import ancestral, gibbs
@@ -30,10 +30,6 @@ def sample(
         return ancestral.forward(observed, n, seed)
     if method == "rejection":
         return ancestral.rejection(observed, n, seed)
-    if method != "likelihood-weighting":
-        try:
-            return gibbs.sample(observed, n, chains, burn_in, block, seed)
-        except TooLarge:
-            if method == "gibbs" or not network.directed:
-                raise
-    return ancestral.likelihood_weighting(observed, n, seed)
+    if method == "likelihood-weighting":
+        return ancestral.likelihood_weighting(observed, n, seed)
+    return gibbs.sample(observed, n, chains, burn_in, block, seed, weighted=method == "auto")

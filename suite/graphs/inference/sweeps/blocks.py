@@ -7,6 +7,7 @@ can reach them all.
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -15,10 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.core.errors import TooLarge, listing
 from suite.graphs.inference.exact import ordering
 from suite.graphs.inference.exact.plan import Plan
-from suite.graphs.model.logs import LogModel, offsets, strides_of
+from suite.graphs.model.logs import MOST_SEPARATE_FACTORS, LogModel, offsets, strides_of
 
 LARGEST_COST = 2_000_000  # Entries, for a block that zeros require or that is solved only once.
 OPTIONAL_COST = 5_000  # Entries, for a block that only helps the chain to mix.
@@ -50,11 +50,15 @@ class Layout(NamedTuple):
     messages: Array
 
 
-def find_blocks(model: LogModel, optional: bool) -> list[Block]:
-    """A whole component where that is affordable. Elsewhere, what zeros tie, grown along the strongest factors."""
+def find_blocks(model: LogModel, optional: bool, deadline: float = math.inf) -> tuple[list[Block], bool]:
+    """A whole component where that is affordable. Elsewhere, what zeros tie, grown along the strongest factors.
+
+    Also returns whether every tie lies inside a block.
+    """
     optional = optional and model.factor_count <= MOST_OPTIONAL_FACTORS
-    if not optional and not any(scopes.shape[1] > 1 and logs.min() == -np.inf for scopes, logs in model.groups):
-        return []
+    zeros = any(scopes.shape[1] > 1 and logs.min() == -np.inf for scopes, logs in model.groups)
+    if not (optional or zeros) or model.factor_count > MOST_SEPARATE_FACTORS:
+        return [], not zeros
     scopes, flat, cards = [scope for scope, _ in model.pairs], model.flat, model.cards.tolist()
     owner: dict[int, Block] = {}
 
@@ -69,21 +73,21 @@ def find_blocks(model: LogModel, optional: bool) -> list[Block]:
 
     for part in _components(scopes) if optional else ():
         planned(part, LARGEST_COST)
-    for part in _components(scope for scope, logs in model.pairs if scope[0] not in owner and _ties(logs)):
-        if not planned(part, LARGEST_COST):
-            raise TooLarge(
-                f"Zeros tie {len(part):,} variables together ({listing(map(model.name, sorted(part)), 4)}), too "
-                "densely to redraw as one block, so Gibbs sampling could get stuck. Use "
-                "method='likelihood-weighting' or 'importance'."
-            )
-    strengths, tried = np.concatenate([np.empty(0), *model.spreads()]), set()
-    for factor in np.argsort(-strengths)[: min((strengths > WEAK).sum(), MOST_MERGES) * optional]:
+    ties = [at for at, (scope, logs) in enumerate(model.pairs) if scope[0] not in owner and _ties(logs)]
+    for part in _components(scopes[at] for at in ties):
+        planned(part, LARGEST_COST)
+    loose = [at for at in ties if scopes[at][0] not in owner]
+    strengths, tried = np.concatenate([np.empty(0), *model.spreads()]) * optional, set()
+    strengths[loose] = np.inf if model.factor_count <= MOST_OPTIONAL_FACTORS else 0
+    for factor in np.argsort(-strengths)[: min((strengths > WEAK).sum(), MOST_MERGES)]:
+        if time.monotonic() > deadline:
+            break
         parts = [owner[v].variables if v in owner else [v] for v in scopes[factor]]
         merged = frozenset().union(*parts)
         if max(map(len, parts)) < len(merged) <= MOST_MERGED and merged not in tried:
             tried.add(merged)
             planned(set(merged), OPTIONAL_COST)
-    return list({id(block): block for block in owner.values()}.values())
+    return list({id(block): block for block in owner.values()}.values()), not loose
 
 
 def _components(scopes: Iterable[Sequence[int]]) -> list[set[int]]:

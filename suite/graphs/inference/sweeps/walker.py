@@ -19,12 +19,13 @@ class Walker:
     """One chain's ``state``, and the ``best`` assignment that it has passed through.
 
     With ``block``, coupled variables are redrawn together as far as that is affordable. Variables that a zero ties
-    together always are, and the model is refused if they can't be.
+    together always are, and the chain ``reaches_all`` possible assignments if they all fit. It must first be moved to
+    a possible assignment, and then never leaves them.
     """
 
-    def __init__(self, model: LogModel, block: bool) -> None:
+    def __init__(self, model: LogModel, block: bool, deadline: float = math.inf) -> None:
         self._flat, self._constant = model.flat, model.constant
-        self.blocks = find_blocks(model, block)
+        self.blocks, self.reaches_all = find_blocks(model, block, deadline)
         self._layout = layout(model, self.blocks)
         singles, flat = self._layout.singles, self._flat
         self.independent = all(block.closed for block in self.blocks) and not any(
@@ -62,6 +63,6 @@ class Walker:
         for start in range(0, sweeps, self.slice_sweeps):
             yield self.sweep(np.ones(min(self.slice_sweeps, sweeps - start)), rng, record)
 
-    def scatter(self, rng: np.random.Generator) -> bool:
-        """Move to an assignment drawn evenly from the possible ones, and say whether there is any."""
-        return bool(self.sweep(np.zeros(1), rng)[0][0] > -math.inf)
+    def scatter(self, rng: np.random.Generator) -> None:
+        """Forget the weights for a sweep. A chain that reaches all possible assignments lands evenly among them."""
+        self.sweep(np.zeros(1), rng)
