@@ -22,7 +22,9 @@ def pedigree(width, generations, alleles=3, seed=0, typed=1.0):
         for k in range(width)
     }
     states = {name: [f"{a}/{b}" for a, b in genotypes] for name in names}
-    network = graphs.BayesianNetwork.from_arrays(states, parents, {x: mendel if x in parents else founder for x in names})
+    network = graphs.BayesianNetwork.from_arrays(
+        states, parents, {x: mendel if x in parents else founder for x in names}
+    )
     return network, leaf_evidence(network, seed, typed)
 
 

@@ -95,16 +95,9 @@ def test_a_file_cut_anywhere_is_refused_with_a_line_near_the_cut(tmp_path, endin
         assert end < 6 or "cut short" in str(refused.value), text[:end]
 
 
-@pytest.mark.parametrize(
-    ("ending", "old", "new"),
-    [
-        ("xdsl", "</nodes>", '</nodes><extensions><genie app="aGrUM 3.3.1"/></extensions>'),
-        ("uai", "1 0\n1 1\n3 0 1 2", "1 0   # A\n1 1   # B\n3 0 1 2   # C"),
-    ],
-)
-def test_a_file_marked_as_pyagrums_is_refused_since_its_rows_are_in_another_order(tmp_path, ending, old, new):
-    with pytest.raises(SuiteError, match="Line 7: .* from pyAgrum as .bifxml"):
-        load(tmp_path, ending, SAMPLES[ending].replace(old, new))
+def test_uai_with_only_some_of_pyagrums_marks_is_refused_since_its_order_is_unknown(tmp_path):
+    with pytest.raises(SuiteError, match="Line 14: .* from pyAgrum as .bifxml"):
+        load(tmp_path, "uai", SAMPLES["uai"].replace("1 0\n1 1\n3 0 1 2", "1 0   # A\n1 1   # B\n3 0 1 2   # C"))
 
 
 def test_a_cut_or_misnamed_archive(tmp_path):
@@ -218,7 +211,7 @@ def test_a_refused_write_leaves_the_older_file(tmp_path, ending):
     with pytest.raises(SuiteError, match="Write a Markov network as .uai"):
         graphs.MarkovNetwork({"A": [1, 2]}).write(path)
     with pytest.raises(SuiteError, match="can't hold"):
-        graphs.BayesianNetwork({"A": {"two\nlines": 0.5, "b": 0.5}}).write(path)
+        graphs.BayesianNetwork({"A": {"a\0b": 0.5, "b": 0.5}}).write(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["older"]
 
 

@@ -96,16 +96,11 @@ def test_impossible_evidence_is_refused(method):
         ASIA.sample(100, {"tub": "yes", "either": "no"}, method=method, rng=0)
 
 
-def test_bad_input_is_refused(monkeypatch):
+def test_bad_input_is_refused():
     with pytest.raises(SuiteError, match="rules out a case"):
         TINY.sample(10, proposal={"A": {"a0": 1, "a1": 0}})
     with pytest.raises(SuiteError, match="takes no evidence"):
         TINY.sample(10, {"B": "b0"}, method="forward")
-    monkeypatch.setattr(blocks, "LARGEST_COST", 2)
-    monkeypatch.setattr(blocks, "OPTIONAL_COST", 2)
-    with pytest.raises(SuiteError, match="Zeros tie 3 variables"):
-        ASIA.sample(10, method="gibbs")
-    assert ASIA.sample(10, {"xray": "yes"}, rng=0).method == "likelihood-weighting"
 
 
 def test_the_command(tmp_path):

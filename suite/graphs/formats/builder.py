@@ -22,17 +22,7 @@ def unsupported(line: int, construct: str, name: str) -> SuiteError:
     return refusal(
         line,
         f"{shown(name)} is {construct}, which is not supported. Discrete chance nodes are read from every format, and "
-        "decisions and utilities from XDSL and XMLBIF.",
-    )
-
-
-def from_agrum(line: int, sign: str) -> SuiteError:
-    """Its XDSL and UAI files hold valid rows in the wrong order, so nothing else would catch them."""
-    return refusal(
-        line,
-        "This file seems to come from pyAgrum, which lists the rows of a table with several parents in another order "
-        f"than the format does. Save it from pyAgrum as .bifxml. If the last parent does change fastest, delete "
-        f"{sign}.",
+        "decisions and utilities from XDSL, XMLBIF and NET.",
     )
 
 
@@ -113,12 +103,11 @@ class Builder:
         self._utilities[name, *parents] = np.reshape(values, shape)
 
     def model(self, name: str, last_line: int) -> Model | Diagram:
-        """A decision network if there are decisions or utilities, and otherwise a Bayesian one."""
+        """A decision network if there are decisions. With none, utilities change nothing, and are left out."""
         network = self.network(name, last_line)
-        if bool(self._decisions) != bool(self._utilities):
-            node, kind = next(iter(self._decisions or self._utilities))[0], "decision" if self._decisions else "utility"
-            lacking = "utility" if self._decisions else "decision"
-            raise refusal(self._lines[node], f"{shown(node)} is a {kind} node, but the file has no {lacking} node.")
+        if self._decisions and not self._utilities:
+            node = next(iter(self._decisions))[0]
+            raise refusal(self._lines[node], f"{shown(node)} is a decision node, but the file has no utility node.")
         return diagram(network, self._decisions, self._utilities) if self._decisions else network
 
     def case(self, child: Label, row: int) -> str:
@@ -152,6 +141,17 @@ class Builder:
                 raise refusal(
                     line, f"The probabilities of {self.case(child, row)} sum to {sums[row]:.6g}, not 1.{advice}"
                 )
+
+
+def first_fastest(values: Sequence[float] | Array, shape: tuple[int, ...], axes: int) -> Array:
+    """The table of this shape, from values in which the first so many axes come in reverse."""
+    order = (*reversed(range(axes)), *range(axes, len(shape)))
+    return np.reshape(values, [shape[axis] for axis in order]).transpose(order)
+
+
+def are_distributions(table: Array) -> bool:
+    with np.errstate(over="ignore"):
+        return not not_one(table.sum(axis=-1)).any()
 
 
 def require_count(values: Sized, count: int, what: str, line: int) -> None:

@@ -14,6 +14,7 @@ from suite.core.errors import SuiteError, listing, shown
 from suite.graphs.formats.scanning import MAX_DEPTH, numbers, refusal
 
 MAX_ELEMENTS = 2_000_000
+_REMARKS = frozenset(["comment", "description", "documentation", "label", "note", "position", "property"])
 _CUT_SHORT = (3, 5, 6)  # Expat's codes for a text that ends inside an element, a tag or a character.
 
 
@@ -49,10 +50,18 @@ class Element:
         """The text of a child that may be absent."""
         return self.one(tag).text if self.all(tag) else ""
 
-    def allow(self, tags: Collection[str]) -> None:
-        """Refuse any other child, since skipping it might change the model."""
+    def holds(self, tags: Collection[str]) -> bool:
+        """Whether this element or any inside it has one of the tags."""
+        return self.tag in tags or any(child.holds(tags) for child in self.children)
+
+    def allow(self, tags: Collection[str], meaningful: Collection[str] | None = None) -> None:
+        """Refuse any other child, since skipping it might change the model, unless it is a remark.
+
+        Where the ``meaningful`` tags are known, any child that holds none of them is a remark.
+        """
         for child in self.children:
-            if child.tag not in tags:
+            remark = bool(tags) and child.tag in _REMARKS if meaningful is None else not child.holds(meaningful)
+            if child.tag not in tags and not remark:
                 raise refusal(
                     child.line,
                     f"The element {shown(child.tag)} is not supported in <{self.tag}>, which holds "
@@ -97,8 +106,8 @@ class _Builder:
         return self._open[0].children[0]
 
 
-def document(raw: bytes, tag: str) -> tuple[Element, int]:
-    """The root element, which must have this tag, and the number of the last line."""
+def document(raw: bytes, *tags: str) -> tuple[Element, int]:
+    """The root element, which must have one of these tags, and the number of the last line."""
     builder = _Builder()
     try:
         builder.parser.feed(raw)
@@ -112,7 +121,7 @@ def document(raw: bytes, tag: str) -> tuple[Element, int]:
         raise
     except (LookupError, ValueError) as error:
         raise refusal(1, f"The declared encoding can't be read ({error}). Save the file as UTF-8.") from None
-    if root.tag != tag:
+    if root.tag not in tags:
         raise refusal(
             root.line,
             f"The root element is {shown(root.tag)}. XMLBIF (.xmlbif) has <BIF>, and GeNIe's XDSL (.xdsl) has <smile>.",

@@ -2,11 +2,12 @@
 
 import math
 import re
-import sys
+from collections.abc import Collection
 
 from suite.core.errors import SuiteError, shown
 
 MAX_DEPTH = 64
+ROUNDING = 1e-5  # A last probability that was worked out as 1 minus the rounded others can be this far below 0.
 _NOT_NUMERIC = re.compile(r"[^0-9eE.+\-\s]")
 _WORD = re.compile(r"\S+")
 
@@ -16,26 +17,38 @@ def refusal(line: int, message: object) -> SuiteError:
 
 
 def numbers(text: str, line: int, signed: bool = False) -> list[float]:
-    """The finite numbers in a text that starts on this line. Unless ``signed``, none is negative."""
-    if (values := _valid(text, signed)) is not None:
-        return values
-    bad = next(word for word in _WORD.finditer(text) if _valid(word[0], signed) is None)
+    """The finite numbers in a text that starts on this line. Unless ``signed``, a rounding error below 0 is 0."""
+    values = _finite(text)
+    least = -math.inf if signed else -ROUNDING * max(values or [1])
+    if values is not None and (lowest := min(values, default=0)) >= least:
+        return values if signed or lowest >= 0 else [max(value, 0.0) for value in values]
+    bad = next(word for word in _WORD.finditer(text) if (one := _finite(word[0])) is None or one[0] < least)
     raise refusal(
         line + text.count("\n", 0, bad.start()),
         f"Expected a finite number{'' if signed else ' of at least 0'}, such as 0.25, not {shown(bad[0])}.",
     )
 
 
-def _valid(text: str, signed: bool) -> list[float] | None:
+def _finite(text: str) -> list[float] | None:
     try:
         values = list(map(float, text.split()))
     except ValueError:
         return None
-    least = -sys.float_info.max if signed else 0
     # float() alone would also take 'nan' and '1_0'.
-    return (
-        None if _NOT_NUMERIC.search(text) or (values and (min(values) < least or max(values) == math.inf)) else values
-    )
+    return None if _NOT_NUMERIC.search(text) or math.inf in values or -math.inf in values else values
+
+
+def split_names(text: str, known: Collection[str]) -> list[str]:
+    """Names with spaces between them. Some writers leave spaces in a name too, so a word may be part of a known one."""
+    words = text.split()
+    if all(word in known for word in words):
+        return words
+    names, longest = [], max((len(name.split()) for name in known), default=1)
+    while words:
+        size = next((size for size in range(min(longest, len(words)), 1, -1) if " ".join(words[:size]) in known), 1)
+        names.append(" ".join(words[:size]))
+        del words[:size]
+    return names
 
 
 def without_comments(text: str, pattern: re.Pattern[str]) -> str:

@@ -12,18 +12,19 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.names import Label
 from suite.graphs.formats import spelling
-from suite.graphs.formats.builder import MAX_STATES, Builder, from_agrum
+from suite.graphs.formats.builder import MAX_STATES, Builder, are_distributions, first_fastest
 from suite.graphs.formats.scanning import numbers, refusal
 from suite.graphs.model.building import markov
 from suite.graphs.model.evidence import Observed
 from suite.graphs.model.network import Model
 from suite.prob.factor import MAX_ENTRIES, MAX_VARIABLES
 
-_AGRUM_SCOPE = re.compile(r"^\d++(?: \d++)++   # ", re.MULTILINE)
-_ADVICE = (
-    " If the tables are meant as factors, change BAYES to MARKOV. "
-    "If pgmpy wrote the file, its entries are out of order: write XMLBIF from pgmpy."
-)
+# pyAgrum follows each scope of a Bayesian network with a name, and each size of a factor with its variables.
+_AGRUM_SCOPE = re.compile(r"^[ \t]*+\d++(?:[ \t]++\d++)++   # ", re.MULTILINE)
+_AGRUM_ROW = re.compile(r"^  (?:[-+.\de]++ )++$", re.MULTILINE)
+_AGRUM_FACTOR = re.compile(r"^[ \t]*+\d++[ \t]++# \{(\d{1,9}(?:, \d{1,9})*+)\}", re.MULTILINE)
+_AGRUM_MARKOV = re.compile(r"# nbr (?:Nodes|Factors)")
+_ADVICE = " If the tables are meant as factors, change BAYES to MARKOV."
 
 
 class _Words:
@@ -98,18 +99,69 @@ def parse(text: str) -> Model:
         scopes.append(
             (scope, builder.link(scope[-1], scope[:-1], words.line) if directed else builder.reserve(scope, words.line))
         )
-    if directed and len(_AGRUM_SCOPE.findall(text)) == count and any(len(scope) > 2 for scope, _ in scopes):
-        raise from_agrum(words.line, "the comments")
-    factors = []
+    row_lines, tables = [], []
     for scope, shape in scopes:
-        line_of = words.row_lines(math.prod(shape[-1:]))
-        factors.append((scope, table := words.table(shape, f"the table over {scope}")))
-        if directed:
-            builder.fill(scope[-1], table.ravel(), line_of)
+        row_lines.append(words.row_lines(math.prod(shape[-1:])))
+        tables.append(words.table(shape, f"the table over {scope}"))
     words.finish()
-    if directed:
-        return builder.network("", words.line, _ADVICE)
-    return markov(factors, builder.states)
+    if not directed:
+        return markov(_factors(text, [scope for scope, _ in scopes], tables, words.line), builder.states)
+    meant = _cpds(text, words, [len(states) for states in builder.states.values()], tables)
+    for (scope, _), table, line_of in zip(scopes, meant, row_lines, strict=True):
+        builder.fill(scope[-1], table.ravel(), line_of)
+    return builder.network("", words.line, _ADVICE)
+
+
+def _factors(text: str, scopes: list[list[int]], tables: list[Array], line: int) -> list[tuple[list[int], Array]]:
+    """pyAgrum lists a scope in any order. A comment has the true one, whose first variable changes fastest."""
+    orders = [list(map(int, found.split(","))) for found in _AGRUM_FACTOR.findall(text)]
+    if not orders and not _AGRUM_MARKOV.search(text):
+        return list(zip(scopes, tables, strict=True))
+    if list(map(sorted, orders)) != list(map(sorted, scopes)):
+        raise refusal(
+            line,
+            "This file seems to come from pyAgrum, which gives the order of each table in a comment such as "
+            "'6 # {0, 1}', but those comments don't match the tables. If the last variable of each scope changes "
+            "fastest, delete all the comments.",
+        )
+    return [
+        (order, first_fastest(table.ravel(), tuple(table.shape[scope.index(at)] for at in order), len(order)))
+        for order, scope, table in zip(orders, scopes, tables, strict=True)
+    ]
+
+
+def _cpds(text: str, words: _Words, cards: list[int], tables: list[Array]) -> list[Array]:
+    """The format has the last variable of a scope changing fastest. Two writers have other orders.
+
+    pyAgrum has the child fastest and then the first parent, and leaves comments. pgmpy has the first parent fastest
+    and the child slowest. It leaves no mark but its layout: variables sorted by size, and each table on one line.
+    """
+    if len(_AGRUM_SCOPE.findall(text)) == len(tables) and any(table.ndim > 2 for table in tables):
+        if len(_AGRUM_ROW.findall(text)) != sum(table.size // table.shape[-1] for table in tables):
+            raise refusal(
+                words.line,
+                "This file has pyAgrum's comments but not its layout, and pyAgrum orders a table's rows differently. "
+                "Save it from pyAgrum as .bifxml. If the last parent does change fastest, delete the comments.",
+            )
+        return [first_fastest(table.ravel(), table.shape, table.ndim - 1) for table in tables]
+    heading = [1, 1, len(cards), 1, *(table.ndim + 1 for table in tables)]
+    body = [length for table in tables for length in (1, table.size)]
+    if "#" in text or list(filter(None, words.lengths)) != heading + body or cards != sorted(cards, key=str):
+        return tables
+    pgmpy = [first_fastest(table.ravel(), table.shape, table.ndim) for table in tables]
+    if not all(map(are_distributions, pgmpy)):
+        return tables
+    if not all(map(are_distributions, tables)):
+        return pgmpy
+    exact_layout = [*heading, 0, *body]
+    if words.lengths[: len(exact_layout)] == exact_layout and not all(map(np.array_equal, tables, pgmpy)):
+        raise refusal(
+            words.line,
+            "This file is laid out as pgmpy writes UAI, and its rows sum to 1 both in pgmpy's order and in the "
+            "format's, so which is meant can't be told. From pgmpy, write XMLBIF. If the last variable of each scope "
+            "changes fastest, add a comment such as '# standard' to the file.",
+        )
+    return tables
 
 
 def lines(network: Model) -> Iterator[str]:

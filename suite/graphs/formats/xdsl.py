@@ -10,19 +10,19 @@ from suite.core.arguments import not_one
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown, unknown
 from suite.core.names import Label
-from suite.graphs.formats import spelling
-from suite.graphs.formats.builder import Builder, from_agrum, require_count, unsupported
+from suite.graphs.formats import mau, spelling
+from suite.graphs.formats.builder import Builder, first_fastest, require_count, unsupported
 from suite.graphs.formats.elements import Element, Node, document
 from suite.graphs.formats.nodes import Entry, entries
-from suite.graphs.formats.scanning import refusal
+from suite.graphs.formats.scanning import refusal, split_names
 from suite.graphs.model.building import Parents
 from suite.graphs.model.influence import Diagram
 from suite.graphs.model.network import Model, topological
 
 # Ids must be identifiers, and parents must come first. These user properties keep what that would lose.
-_TRUE_NAME, _TRUE_STATE, _TRUE_ORDER = "suite_name", "suite_state_", "suite_order"
+_TRUE_NAME, _TRUE_STATE, _TRUE_ORDER = spelling.TRUE_NAME, "suite_state_", "suite_order"
 _CHANCE = {"cpt": ["probabilities"], "deterministic": ["resultingstates"], "noisymax": ["strengths", "parameters"]}
-_VALUES = {"utility": ["utilities"], "mau": ["weights"]}
+_VALUES = {"utility": ["utilities"], "mau": ["weights", "expression"], "maux": ["expression"]}
 _PARTS: dict[str, list[str]] = _CHANCE | _VALUES | {"decision": []}
 
 
@@ -35,39 +35,25 @@ def parse(raw: bytes) -> Model | Diagram:
             raise unsupported(node.line, f"{'an' if node.kind[0] in 'aeio' else 'a'} {node.kind} node", node.name)
         if node.kind not in _VALUES:
             builder.declare(node.name, node.states, node.line)
-    for genie in (genie for extensions in root.all("extensions") for genie in extensions.all("genie")):
-        if "agrum" in genie.attributes.get("app", "").lower() and any(len(node.parents) > 1 for node in found):
-            raise from_agrum(genie.line, "the attribute 'app'")
+    apps = [
+        genie.attributes.get("app", "") for extensions in root.all("extensions") for genie in extensions.all("genie")
+    ]
+    agrum = any("agrum" in app.lower() for app in apps)
     for node in found:
         assert node.definition
-        node.definition.allow(["state", "parents", "property", *_PARTS[node.kind]])
+        node.definition.allow(["state", "parents", "property", "intervals", "pointvalues", *_PARTS[node.kind]])
         if node.kind == "decision":
             builder.decision(node.name, node.parents, node.line)
         elif node.kind in _CHANCE:
             shape = builder.link(node.name, node.parents, node.line)
-            builder.fill(node.name, _table(node, node.definition, shape))
-    _add_utilities(builder, [node for node in found if node.kind in _VALUES])
+            values = _table(node, node.definition, shape)
+            if agrum and node.kind == "cpt":  # Its first parent changes fastest, where GeNIe has the last.
+                require_count(values, math.prod(shape), f"The table of {shown(node.name)}", node.line)
+                values = first_fastest(values, shape, len(node.parents)).ravel()
+            builder.fill(node.name, values)
+    if any(node.kind == "decision" for node in found):
+        mau.add_utilities(builder, [node for node in found if node.kind in _VALUES])
     return builder.model(_properties(*root.all("properties")).get(_TRUE_NAME, root.attributes.get("id", "")), last_line)
-
-
-def _add_utilities(builder: Builder, found: list[Node]) -> None:
-    """A MAU node is a weighted sum of utilities. Its weights are multiplied into their tables."""
-    named: dict[Label, Node] = {node.name: node for node in found}
-    parts = {node.name: node.parents if node.kind == "mau" else [] for node in found}
-    for name, listed in parts.items():
-        if stray := [part for part in listed if part not in parts]:
-            raise refusal(named[name].line, f"The MAU node {shown(name)} can add only utilities, not {listing(stray)}.")
-    weights = dict.fromkeys(parts, 1.0) | {part: 0.0 for listed in parts.values() for part in listed}
-    for node in (named[name] for name in reversed(topological(parts)) if named[name].kind == "mau"):
-        assert node.definition
-        own = node.definition.one("weights").numbers(signed=True)
-        require_count(own, len(node.parents), f"<weights> of {shown(node.name)}", node.line)
-        for part, weight in zip(node.parents, own, strict=True):
-            weights[part] += weights[node.name] * weight
-    for node in found:
-        if node.kind == "utility" and node.definition:
-            values = [weights[node.name] * x for x in node.definition.one("utilities").numbers(signed=True)]
-            builder.utility(node.name, node.parents, values, node.line)
 
 
 def nodes(root: Element) -> list[Node]:
@@ -81,7 +67,7 @@ def nodes(root: Element) -> list[Node]:
     found = []
     for key in order if sorted(order) == sorted(elements) else elements:
         element = elements[key]
-        properties, parents = _properties(element), element.text_of("parents").split()
+        properties, parents = _properties(element), split_names(element.text_of("parents"), names)
         for parent in parents:
             if parent not in names:
                 raise refusal(element.one("parents").line, unknown("parent", parent, names, f"of {shown(key)}"))
@@ -177,7 +163,7 @@ def lines(network: Model | Diagram) -> Iterator[str]:
     yield "  <nodes>"
     for variable in order:
         yield from _node(variable, listed[variable], ids)
-    yield f'  </nodes>\n  <extensions>\n    <genie version="1.0" app="suite" name="{escape(title)}">'
+    yield f'  </nodes>\n  <extensions>\n    <genie version="1.0" app="suite" name="{_escaped(title)}">'
     depths: dict[Label, int] = {}
     widths: dict[int, int] = {}
     for variable in order:
@@ -185,7 +171,7 @@ def lines(network: Model | Diagram) -> Iterator[str]:
         depth = depths[variable] = 1 + max((depths[parent] for parent in network.parents[variable]), default=-1)
         widths[depth] = widths.get(depth, -1) + 1
         x, y = 20 + 140 * widths[depth], 20 + 100 * depth
-        yield f'      <node id="{ids[variable]}">\n        <name>{escape(spelling.text(variable))}</name>'
+        yield f'      <node id="{ids[variable]}">\n        <name>{_escaped(variable)}</name>'
         yield '        <interior color="e5f6f7" />\n        <outline color="000080" />'
         yield '        <font color="000000" name="Arial" size="8" />'
         yield f"        <position>{x} {y} {x + 110} {y + 50}</position>\n      </node>"
@@ -218,4 +204,8 @@ def _node(variable: Label, entry: Entry, ids: dict[Label, str]) -> Iterator[str]
 
 
 def _property(key: str, name: Label) -> str:
-    return f'      <property id="{key}">{escape(spelling.text(name))}</property>'
+    return f'      <property id="{key}">{_escaped(name)}</property>'
+
+
+def _escaped(name: Label) -> str:
+    return escape(spelling.text(name)).replace("\r", "&#13;")  # XML would read it as a line feed.

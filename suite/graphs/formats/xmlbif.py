@@ -1,9 +1,10 @@
 """XMLBIF 0.3."""
 
+import re
 from collections.abc import Iterator
 from html import escape
 
-from suite.core.errors import SuiteError, shown, unknown
+from suite.core.errors import shown, unknown
 from suite.core.names import Label
 from suite.graphs.formats import spelling
 from suite.graphs.formats.builder import Builder, unsupported
@@ -13,13 +14,20 @@ from suite.graphs.formats.scanning import refusal
 from suite.graphs.model.influence import Diagram
 from suite.graphs.model.network import Model
 
+# Any element without these can't change the distribution. AIspace's <OBS>, for one, records a finding.
+_MEANINGFUL = frozenset(
+    ["network", "variable", "outcome", "value", "type", "definition", "probability", "for", "given", "table", "dynamic"]
+)
+_LEGAL = re.compile(r"(?!\s)[^\t\n\r]+(?<!\s)")  # Readers trim an element's text.
+
 
 def parse(raw: bytes) -> Model | Diagram:
-    root, last_line = document(raw, "bif")
-    if (version := root.attributes.get("version", "0.3")) != "0.3":
+    root, last_line = document(raw, "bif", "network")
+    if root.tag == "bif" and (version := root.attributes.get("version", "0.3")) != "0.3":
         raise refusal(root.line, f"XMLBIF version {shown(version)} is not supported, only 0.3.")
-    root.allow(["network"])
-    network, builder = root.one("network"), Builder()
+    if root.tag == "bif":
+        root.allow(["network"], _MEANINGFUL)
+    network, builder = root.one("network") if root.tag == "bif" else root, Builder()
     found = nodes(network)
     for node in found:
         if node.kind not in ("nature", "chance", "decision", "utility"):
@@ -37,12 +45,12 @@ def parse(raw: bytes) -> Model | Diagram:
         elif node.definition:
             builder.link(node.name, node.parents, node.definition.line)
             builder.fill(node.name, node.definition.one("table").numbers())
-    return builder.model(network.text_of("name"), last_line)
+    return builder.model(spelling.true_name(network.text_of("name"), _kept(network)), last_line)
 
 
 def nodes(network: Element) -> list[Node]:
     """Every variable, of whatever kind, joined to its definition."""
-    network.allow(["name", "property", "variable", "definition", "probability"])
+    network.allow(["name", "property", "variable", "definition", "probability"], _MEANINGFUL)
     variables = [(variable.one("name").text, variable) for variable in network.all("variable")]
     definitions: dict[str, Element | None] = {name: None for name, _ in variables}
     for element in network.all("definition", "probability"):
@@ -52,38 +60,45 @@ def nodes(network: Element) -> list[Node]:
         if first := definitions[name]:
             raise refusal(element.line, f"Variable {shown(name)} has two tables. The first is on line {first.line}.")
         definitions[name] = element
-    found = []
+    found, names = [], {name: spelling.true_name(name, _kept(variable)) for name, variable in variables}
     for name, variable in variables:
-        variable.allow(["name", "outcome", "property"])
+        variable.allow(["name", "outcome", "property"], _MEANINGFUL)
         kind, definition = variable.attributes.get("type", "nature").lower(), definitions[name]
-        parents = [given.text for given in definition.all("given")] if definition else []
-        found.append(
-            Node(name, kind, [state.text for state in variable.all("outcome")], parents, variable.line, definition)
-        )
+        parents = [names.get(given.text, given.text) for given in definition.all("given")] if definition else []
+        states = spelling.true_states([state.text for state in variable.all("outcome")], _kept(variable))
+        found.append(Node(names[name], kind, states, parents, variable.line, definition))
     return found
+
+
+def _kept(owner: Element) -> dict[str, str]:
+    pairs = ("".join(item.pieces).partition("=") for item in owner.all("property"))
+    return {key.strip(): value.strip() for key, _, value in pairs}
 
 
 def lines(network: Model | Diagram) -> Iterator[str]:
     yield '<?xml version="1.0" encoding="UTF-8"?>\n<BIF VERSION="0.3">\n<NETWORK>'
-    yield _tagged("NAME", network.name or "unknown")
-    listed = entries(network)
+    listed, title = entries(network), network.name or "unknown"
+    ids, key = spelling.identifiers(listed, legal=_LEGAL), spelling.identifiers([title], legal=_LEGAL)[title]
+    yield from (_tagged("NAME", key), *_properties(title, key, {}))
     for variable, entry in listed.items():
+        states = spelling.identifiers(entry.states or [0], legal=_LEGAL)  # pyAgrum wants one for a utility.
         yield f'<VARIABLE TYPE="{"nature" if entry.kind == "chance" else entry.kind}">'
-        yield _tagged("NAME", variable)
-        yield from (_tagged("OUTCOME", state) for state in entry.states or [0])  # pyAgrum wants one for a utility.
-        yield "</VARIABLE>"
+        yield _tagged("NAME", ids[variable])
+        yield from (_tagged("OUTCOME", state) for state in states.values())
+        yield from (*_properties(variable, ids[variable], states), "</VARIABLE>")
     for variable, entry in listed.items():
         yield "<DEFINITION>"
-        yield _tagged("FOR", variable)
-        yield from (_tagged("GIVEN", parent) for parent in entry.parents)
+        yield _tagged("FOR", ids[variable])
+        yield from (_tagged("GIVEN", ids[parent]) for parent in entry.parents)
         if entry.table is not None:
             yield f"  <TABLE>{' '.join(spelling.rows(entry.table))}</TABLE>"
         yield "</DEFINITION>"
     yield "</NETWORK>\n</BIF>"
 
 
-def _tagged(tag: str, name: Label) -> str:
-    text = spelling.text(name)
-    if text != text.strip():
-        raise SuiteError(f"XMLBIF can't hold the outer spaces of {shown(name)}. Rename it, or write .xdsl.")
+def _tagged(tag: str, text: str) -> str:
     return f"  <{tag}>{escape(text, quote=False)}</{tag}>"
+
+
+def _properties(name: Label, identifier: str, states: dict[Label, str]) -> Iterator[str]:
+    return (_tagged("PROPERTY", " = ".join(item)) for item in spelling.properties(name, identifier, states).items())

@@ -41,8 +41,9 @@ def best_order(
     best = greedy(cards, scopes, "min-fill", keep, late)
     if not best.excess and best.cost < CHEAP:
         return best
-    if len(keep) == 1 and not late and not (whole := best_order(cards, scopes)).excess:
-        return cheapest(best, adapted(cards, scopes, whole.variables, keep))
+    if len(keep) == 1 and not late:
+        whole = best_order(cards, scopes)
+        return cheapest(best, whole if whole.excess else adapted(cards, scopes, whole.variables, keep))
     swept = _followed(cards, scopes, [at for at in _front(neighbours(scopes)) if at not in keep])
     if not late and not swept.excess:
         best = cheapest(best, swept)
@@ -57,7 +58,9 @@ def cheapest(*orders: Order) -> Order:
     return min(orders, key=lambda order: (math.prod(order.excess), order.cost))
 
 
-def adapted(cards: Sequence[int], scopes: Sequence[Sequence[int]], order: Sequence[int], keep: Collection[int]) -> Order:
+def adapted(
+    cards: Sequence[int], scopes: Sequence[Sequence[int]], order: Sequence[int], keep: Collection[int]
+) -> Order:
     """An order for these scopes or for more, turned so as to end at the variable to ``keep``. No table gets wider.
 
     An order fills the graph in until it is chordal. A maximum cardinality search of such a graph, from any variable,

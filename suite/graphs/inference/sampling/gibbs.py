@@ -43,5 +43,5 @@ def sample(observed: Observed, n: int, chains: int, burn_in: int, block: bool, s
         return Draws(observed, "gibbs", seed, codes[:, :n], n, note=note)
     blocked = sum(len(block.variables) for block in walker.blocks)
     note = f"{chains} chains, each after {burn_in:,} sweeps of burn-in; {blocked:,} variables are redrawn in blocks."
-    scores = scores.reshape(chains, length)
-    return Draws(observed, "gibbs", seed, codes, n, chain_scores=scores, note=note, reaches_all=walker.reaches_all)
+    by_chain = scores.reshape(chains, length)
+    return Draws(observed, "gibbs", seed, codes, n, chain_scores=by_chain, note=note, reaches_all=walker.reaches_all)

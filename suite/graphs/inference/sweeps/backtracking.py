@@ -193,8 +193,10 @@ def _next_variable(search: Search) -> int:
 
 
 @kernel
-def run(flat: Flat, constraints: Constraints, search: Search, greedy: bool, rng: np.random.Generator, steps: int) -> int:
-    """Go on for about so many steps. A ``greedy`` search tries the best-scoring state first, and any other a random one."""
+def run(
+    flat: Flat, constraints: Constraints, search: Search, greedy: bool, rng: np.random.Generator, steps: int
+) -> int:
+    """Go on for about so many steps. If ``greedy``, try the best-scoring state first, and otherwise a random one."""
     counters, slots, live = search.counters, constraints.slots, search.live
     tops, scores, places = np.empty(len(live)), np.empty(len(live)), np.empty(len(search.left), np.int64)
     while steps > 0:
