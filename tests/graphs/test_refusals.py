@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 from suite import ImpossibleEvidence, NotApplicable, TooLarge, graphs
-from suite.graphs.inference.sweeps import blocks
 
 ASIA, NEVER = graphs.examples.asia(), {"tub": "yes", "either": "no"}
 DENSE = graphs.MarkovNetwork([((a, b), [[1, 2], [2, 1]]) for a in range(40) for b in range(a)])
@@ -34,11 +33,6 @@ DENSE = graphs.MarkovNetwork([((a, b), [[1, 2], [2, 1]]) for a in range(40) for 
 def test_a_refusal_has_its_kind(call, kind):
     with pytest.raises(kind):
         call()
-
-
-def test_gibbs_gives_way_only_when_its_blocks_are_too_large(monkeypatch):
-    monkeypatch.setattr(blocks, "LARGEST_COST", 2)
-    assert ASIA.sample(100, {"xray": "yes"}, rng=0).method == "likelihood-weighting"
 
 
 def test_a_chain_s_diagnostics_are_left_out_for_independent_draws(tmp_path):

@@ -23,7 +23,7 @@ _COMMENTS = re.compile(
 _TITLE = rf'\s*+({_STRING}|[^{{}};"\n]*+)\s*+\{{'
 # pgmpy quotes nothing, not even a bin such as (0, 5] or a name such as 'length (mm)'.
 _INTERVAL = r"[(\[][-+.\w]++, ?[-+.\w]++[)\]]"
-_IN_BRACKETS = rf'\(((?:{_INTERVAL}|[^(){{}};"\[]++|\[|\([^(){{}};"]*+\)|{_STRING})*+)\)'
+_IN_BRACKETS = rf'\(((?:[^(){{}};"\[]++|{_INTERVAL}|\[|\([^(){{}};"]*+\)|{_STRING})*+)\)'
 _BLOCK = token(rf"network\b{_TITLE}|variable\b{_TITLE}|probability\s*+{_IN_BRACKETS}\s*+\{{")
 _PROPERTY = rf"property\b(?:{_STRING}|[^;])*+;"
 _PROPERTIES = token(rf"(?:{_PROPERTY}\s*+)*+")
@@ -32,7 +32,7 @@ _CLOSE = token(r"\}(?:\s*+;)?")
 _TYPE = token(rf'type\s++discrete\s*+\[\s*+([0-9]{{1,9}})\s*+\]\s*+\{{((?:[^{{}};"]++|{_STRING})*+)\}}\s*+;?')
 _OTHER_TYPE = token(r"type\s++(continuous|decision|utility)\b")
 _NESTED = r"[-+.,\deE\s]*+[(\[{][-+.,\deE\s()\[\]{}]*+"
-_ENTRY = token(rf"(?:{_IN_BRACKETS}|(table|default)\b)({_NESTED}|[^;(){{}}]*+);|{_PROPERTY}")
+_ENTRY = token(rf"(?:{_IN_BRACKETS}|(table|default)\b)([^;(){{}}]*+|{_NESTED});|{_PROPERTY}")
 _INNERMOST = re.compile(r"\(([^()]*+)\)")
 _ROUND, _BLANK = str.maketrans("[]{},", "()() "), str.maketrans("()[]{},", " " * 7)
 _NAME = re.compile(r'"([^"\n]*+)"|([^\s,|"]++)')

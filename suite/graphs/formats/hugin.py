@@ -22,7 +22,8 @@ _NAME = r'[^\s{}()|;="]++'
 _NET = token(r"net\s*+\{")
 _CLASS = token(rf"class\s++({_NAME})\s*+\{{")
 _BLOCK = token(
-    rf"((?:(?:discrete|continuous)\s++)?(?:node|decision|utility|function))\s++({_NAME}(?: {_NAME}| ?\([^(){{}};]*+\))*+)\s*+\{{"
+    rf"((?:(?:discrete|continuous)\s++)?(?:node|decision|utility|function))"
+    rf"\s++({_NAME}(?: {_NAME}| ?\([^(){{}};]*+\))*+)\s*+\{{"
     r"|potential\s*+\(((?:[^(){};]++|\([^(){};]*+\))*+)\)\s*+\{"
 )
 _OTHER = token(rf"(instance|temporal|class)\s++(?:node\s++)?({_NAME})")

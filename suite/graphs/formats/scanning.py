@@ -19,9 +19,11 @@ def refusal(line: int, message: object) -> SuiteError:
 def numbers(text: str, line: int, signed: bool = False) -> list[float]:
     """The finite numbers in a text that starts on this line. Unless ``signed``, a rounding error below 0 is 0."""
     values = _finite(text)
+    if values is not None and (signed or min(values, default=0) >= 0):
+        return values
     least = -math.inf if signed else -ROUNDING * max(values or [1])
-    if values is not None and (lowest := min(values, default=0)) >= least:
-        return values if signed or lowest >= 0 else [max(value, 0.0) for value in values]
+    if values and min(values) >= least:
+        return [max(value, 0.0) for value in values]
     bad = next(word for word in _WORD.finditer(text) if (one := _finite(word[0])) is None or one[0] < least)
     raise refusal(
         line + text.count("\n", 0, bad.start()),

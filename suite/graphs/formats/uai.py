@@ -21,7 +21,7 @@ from suite.prob.factor import MAX_ENTRIES, MAX_VARIABLES
 
 # pyAgrum follows each scope of a Bayesian network with a name, and each size of a factor with its variables.
 _AGRUM_SCOPE = re.compile(r"^[ \t]*+\d++(?:[ \t]++\d++)++   # ", re.MULTILINE)
-_AGRUM_ROW = re.compile(r"^  (?:[-+.\de]++ )++$", re.MULTILINE)
+_AGRUM_ROW = re.compile(r"^  [-+.\de][-+.\de \t]*+$", re.MULTILINE)
 _AGRUM_FACTOR = re.compile(r"^[ \t]*+\d++[ \t]++# \{(\d{1,9}(?:, \d{1,9})*+)\}", re.MULTILINE)
 _AGRUM_MARKOV = re.compile(r"# nbr (?:Nodes|Factors)")
 _ADVICE = " If the tables are meant as factors, change BAYES to MARKOV."
