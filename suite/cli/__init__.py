@@ -15,6 +15,7 @@ COMMANDS = {
     "plan": "planning",
     "query": "networks",
     "predict": "networks",
+    "effect": "effects",
     "decide": "decisions",
     "cluster": "clusters",
     "fit": "learning",

@@ -64,6 +64,9 @@ def query(
         list[str] | None, Argument(help="One variable, or several for their joint. None gives all marginals.")
     ] = None,
     given: Given = None,
+    do: Annotated[
+        list[str] | None, Option(metavar="VARIABLE=STATE", help="Set a variable by intervention. Repeat it.")
+    ] = None,
     evidence_file: Annotated[Path | None, Option(metavar="FILE.evid", help="A UAI evidence file.")] = None,
     steps: Annotated[bool, Option("--steps", help="Show the elimination's steps and their cost too.")] = False,
     most_probable: Annotated[
@@ -89,6 +92,7 @@ def query(
         gaussian.refuse(discrete | {"--steps": steps, "--evidence-file": evidence_file, "--intervals": intervals})
         return gaussian.query(network, variables or [], pairs(given, "--given"), level, engine, as_json, report)
     evidence = (suite.graphs.read_evidence(evidence_file, network) if evidence_file else {}) | pairs(given, "--given")
+    setting = pairs(do, "--do")
     if most_probable + (samples is not None) + steps + intervals > 1:
         raise SuiteError("Choose one of --map, --samples, --steps and --intervals.")
     if method != "auto" and samples is None and (variables or not most_probable):
@@ -96,26 +100,28 @@ def query(
     if engine != "compiled" and (most_probable or samples is not None or intervals):
         raise SuiteError("--engine is for exact probabilities, and doesn't go with --map, --samples or --intervals.")
     if intervals:
-        doubt = _fitted(network, file).uncertainty(variables, evidence, level=level, draws=draws, rng=seed)
+        doubt = _fitted(network, file).uncertainty(variables, evidence, do=setting, level=level, draws=draws, rng=seed)
         parts = {"summary": doubt.summary(), "evidence": doubt.evidence, "sources": doubt.sources}
         sources = [doubt.sources.head(5)] if len(doubt.sources) else []
-        return finish(doubt, parts | {"checks": doubt.checks}, as_json, report, sources)
+        return finish(doubt, parts | _set(doubt._observed) | {"checks": doubt.checks}, as_json, report, sources)
     if most_probable:
         best = (
-            network.marginal_map(variables, evidence)
+            network.marginal_map(variables, evidence, do=setting)
             if variables
-            else network.mpe(evidence, method=method, time_limit=time_limit, rng=seed)
+            else network.mpe(evidence, do=setting, method=method, time_limit=time_limit, rng=seed)
         )
         fields = ("assignment", "log_score", "bound", "optimal", "method", "timed_out")
         return finish(best, {name: getattr(best, name) for name in fields}, as_json, report)
     if samples is not None:
-        drawn = network.sample(samples, evidence, method=method, rng=seed)
+        drawn = network.sample(samples, evidence, do=setting, method=method, rng=seed)
         answer = drawn.estimate(variables) if variables else drawn
         table = answer.summary()
         found = {"summary": table, "method": drawn.method, "checks": drawn.checks}
         return finish(answer, found, as_json, report, [] if variables else [table])
     result = (
-        network.explain(variables, evidence, engine=engine) if variables else network.marginals(evidence, engine=engine)
+        network.explain(variables, evidence, do=setting, engine=engine)
+        if variables
+        else network.marginals(evidence, do=setting, engine=engine)
     )
     listed = {"steps": network.elimination(variables, evidence).summary()} if steps else {}
     data = {"summary": result.summary(), "evidence": result.evidence, **listed}

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from suite.graphs.results.crf import Accuracy
     from suite.graphs.results.gaussian import GaussianDistribution, GaussianExplanation, GaussianSamples
     from suite.graphs.results.gaussian_scores import GaussianScores
+    from suite.graphs.results.effect import Effect
     from suite.graphs.results.information import Information
     from suite.graphs.results.labelling import Labelling
     from suite.graphs.results.samples import Estimate, Samples
@@ -45,7 +46,7 @@ else:  # A plain query needs none of these.
         "Labelling": "results.labelling", "Estimate": "results.samples", "Samples": "results.samples",
         "Scores": "results.scores", "Uncertainty": "results.uncertainty",
         "fit_markov": "networks.fitted", "NetworkClassifier": "networks.classifier",
-        "Validation": "networks.validation", "cross_validate": "networks.validation",
+        "Validation": "networks.validation", "cross_validate": "networks.validation", "Effect": "results.effect",
     })  # fmt: skip
 
 __all__ = [
@@ -55,6 +56,7 @@ __all__ = [
     "BayesianNetwork",
     "ChainCRF",
     "DecisionNetwork",
+    "Effect",
     "Elimination",
     "Estimate",
     "Explanation",

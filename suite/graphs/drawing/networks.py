@@ -10,7 +10,7 @@ import numpy as np
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.names import Names
 from suite.graphs.drawing.layout import Edge, arrange
-from suite.graphs.drawing.pen import FOCUS, OBSERVED, PLAIN, ROOM, SOFT, Box, printable, sheet
+from suite.graphs.drawing.pen import FOCUS, OBSERVED, PLAIN, ROOM, SET, SOFT, Box, printable, sheet
 from suite.graphs.model.evidence import Evidence, Observed
 from suite.graphs.model.network import Model, model_of
 from suite.prob import Distribution
@@ -51,7 +51,7 @@ def draw(
     """
     network = model_of(network)
     given, focused = Observed.of(network, evidence), network.positions(focus)
-    observed, edges = {**given.hard, **dict.fromkeys(given.soft, -1)}, network.links
+    observed, edges = {**network.do, **given.hard, **dict.fromkeys(given.soft, -1)}, network.links
     graph = linked(len(network.cards), edges)
     labels = {_edge(network, graph, pair): printable(text, 24) for pair, text in (edge_labels or {}).items()}
     headless = {_edge(network, graph, pair) for pair in undirected}
@@ -73,7 +73,7 @@ def draw(
     links = [(slot[a], slot[b]) for a, b in edges]
     layout = arrange([box.height(width) for box in boxes], width, links, ROOM, 34 if labels else 20)
     notes = _notes(len(graph), kept, focused, list(observed))
-    styles = [style for style in (OBSERVED, SOFT, FOCUS) if any(box.style is style for box in boxes)]
+    styles = [style for style in (SET, OBSERVED, SOFT, FOCUS) if any(box.style is style for box in boxes)]
     with sheet(layout, notes, styles) as (figure, pen):
         for edge, route in zip(edges, layout.routes, strict=True):
             pen.edge(route, network.directed and frozenset(edge) not in headless)
@@ -102,6 +102,7 @@ def _box(network: Model, at: int, posterior: object, finding: int | None, focuse
     variable = network.variables[at]
     states = network.states[variable]
     style = (FOCUS if focused else PLAIN) if finding is None else SOFT if finding < 0 else OBSERVED
+    style = SET if at in network.do else style
     rows: list[tuple[str, float | None]] = []
     if finding is not None and finding >= 0:
         rows = [(f"= {printable(states[finding])}", None)]

@@ -40,6 +40,7 @@ class Style:
 PLAIN = Style("", "#9aa3af", "#e8ecf1", INK, "#b4cfee")
 FOCUS = Style("in focus", COLOURS[0], COLOURS[0], "white", "#9cc0ea")
 OBSERVED = Style("observed", "#b4530f", "#b4530f", "white", "#f8cfa9")
+SET = Style("intervened on", COLOURS[2], COLOURS[2], "white", "#b5e0cf")
 SOFT = Style("soft evidence", "#b4530f", "#fdebd9", INK, "#f8cfa9", dashed=True)
 
 

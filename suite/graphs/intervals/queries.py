@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -30,8 +30,16 @@ BLOCK_ENTRIES = 2**23
 
 
 def query(fitted: Fitted, keep: Scope, observed: Observed, draws: int, rng: Seed) -> Drawn:
-    """The posterior over ``keep`` under each draw, from one plan in which the draws are the rows."""
-    cases = Cases(fitted.model, observed.variables, set(observed.hard).difference(keep), keep, drawn=True)
+    """The posterior over ``keep`` under each draw."""
+    factors, answer = answering(keep, observed)
+    return draw(fitted, factors, [*keep, *observed.variables, *observed.network.do], answer, draws, generator(rng))
+
+
+def answering(keep: Scope, observed: Observed) -> tuple[list[int], Callable[[Logs, int], Array]]:
+    """The CPDs to draw, and a function that answers under them, from one plan in which the draws are the rows."""
+    network = observed.network
+    cases = Cases(network, observed.variables, set(observed.hard).difference(keep), keep, drawn=True)
+    fixed = {at: logarithm(network.tables[at])[:, None] for at in network.do if at in cases.factors}
     likelihoods = [logarithm(observed.likelihood(variable))[:, None] for variable in cases.observed]
 
     def answer(logs: Logs, count: int) -> Array:
@@ -41,6 +49,7 @@ def query(fitted: Fitted, keep: Scope, observed: Observed, draws: int, rng: Seed
             for start in range(0, count, cases.program.slice_rows):
                 size = min(cases.program.slice_rows, count - start)
                 tables = {at: table[..., start : start + size] for at, table in logs.items()}
+                tables |= {at: table.repeat(size, axis=1) for at, table in fixed.items()}
                 mass, (part,) = cases.run([x.repeat(size, axis=1) for x in likelihoods], size, tables, logs=True)
                 if np.isneginf(mass).any():
                     raise observed.impossible()
@@ -48,7 +57,7 @@ def query(fitted: Fitted, keep: Scope, observed: Observed, draws: int, rng: Seed
                 advance(size)
         return found
 
-    return draw(fitted, cases.factors, [*keep, *observed.variables], answer, draws, generator(rng))
+    return [at for at in cases.factors if at not in fixed], answer
 
 
 def as_posterior(network: Model, keep: Scope, drawn: Drawn) -> Posterior:

@@ -61,6 +61,7 @@ def fit(
         restarts = 1 if first or not unseen or hasattr(prior, "model") else HIDDEN_RESTARTS
     nothing = Experience(pseudo, [np.zeros(x.shape) for x in pseudo], None, 0.0, 0.0, tuple(unseen))
     nothing = replace(nothing, undetermined=tuple(getattr(edges, "undetermined", ())))
+    nothing = replace(nothing, learned=hasattr(edges, "undetermined"))
     return _learn(shape, nothing, records, first, restarts, max_iter, tol, seed)
 
 
@@ -179,7 +180,7 @@ def _learn(
     quantiles = records.quantiles()
     for name, earlier_values in before.quantiles.items():
         quantiles[name] = np.where(np.isnan(earlier_values), quantiles.get(name, np.nan), earlier_values)
-    experience = replace(experience, quantiles=quantiles, undetermined=before.undetermined)
+    experience = replace(experience, quantiles=quantiles, undetermined=before.undetermined, learned=before.learned)
     if empty:
         checks.insert(0, Check("convergence", climb.converged, climb.message))
     model = bayesian(shape.states, shape.parents, dict(zip(shape.variables, climb.model, strict=True)))
@@ -189,6 +190,6 @@ def _learn(
         expected,
         np.array(climb.history),
         tuple(checks),
-        None if records.blocks.remote else _kept(records.rows),
+        None if records.blocks.remote else _kept(records.rows or (records.label_rows() if before.learned else None)),
     )
     return Climb(fitted, None, climb.log_likelihood, climb.history, climb.converged, climb.message, rivals=climb.rivals)

@@ -185,6 +185,10 @@ class Records:
         blocks = self.blocks.apply(Block.merged, cuts, cards) if self.blocks.remote else local
         return replace(self, states=states, blocks=blocks, most={}, rows=rows)
 
+    def label_rows(self) -> Rows:
+        """The rows of a table that has no measurement."""
+        return Rows(*Block.joined(self.blocks.gather(Block.distinct) if self.blocks.remote else self.blocks.items), {})
+
     def quantiles(self) -> dict[Label, Array]:
         """For each measurement, evenly spread values of each of its bins. A bin with no values has NaN."""
         if not self.rows:

@@ -33,6 +33,7 @@ class Experience(Stored):
     missing: tuple[Label, ...] = ()
     quantiles: Mapping[Label, Array] = field(default_factory=dict)
     undetermined: tuple[Edge, ...] = ()
+    learned: bool = False  # Whether a search chose the edges.
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,8 @@ class Rows:
 class Fitted:
     """A model, with the ``expected`` counts behind its CPDs and the objective after each iteration.
 
-    A model with bins keeps its ``rows`` in memory, where they fit. They are people's own data, so they are never saved.
+    A model with bins or learned edges keeps its ``rows`` in memory, where they fit. They are people's own data, so they
+    are never saved.
     """
 
     model: Model

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 from itertools import combinations
@@ -51,7 +51,8 @@ class Model(Stored):
     """Discrete variables, and tables whose product is proportional to their joint distribution.
 
     A scope names variables by their positions. In a ``directed`` model, table i is the CPD of variable i, which is on
-    its last axis. ``missing`` has further spellings of an empty cell, which a fit was told of.
+    its last axis. ``missing`` has further spellings of an empty cell, which a fit was told of. ``do`` has the
+    states that an intervention has set.
     """
 
     kind: ClassVar[str] = "graphs.Model"
@@ -61,6 +62,7 @@ class Model(Stored):
     directed: bool
     name: str = ""
     missing: tuple[Label, ...] = ()
+    do: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
     def of(cls, states: dict[Label, tuple[Label, ...]], factors: Sequence[Factor], directed: bool, name: str) -> Model:
@@ -178,6 +180,19 @@ class Model(Stored):
                     found.add(parent)
                     waiting.append(parent)
         return sorted(found)
+
+    def intervened(self, do: Mapping[int, int]) -> Model:
+        """The network in which these variables have lost their parents, and are sure to have these states."""
+        if not do:
+            return self
+        last: Model | None = self.cache.get("intervened")  # Its plans serve the next question too.
+        if last is None or last.do != {**self.do, **do}:
+            scopes, tables = list(self.scopes), list(self.tables)
+            for at, code in do.items():
+                scopes[at], tables[at] = (at,), (np.arange(self.cards[at]) == code).astype(float)
+            last = replace(self, scopes=tuple(scopes), tables=tuple(tables), do={**self.do, **do})
+            self.cache["intervened"] = last
+        return last
 
     def laid_out(self, at: int, values: Array) -> pd.DataFrame:
         """An array of a CPD's shape, with a row for each case of the parents and a column for each state."""

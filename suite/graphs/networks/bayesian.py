@@ -18,8 +18,9 @@ from suite.core.random import Seed
 from suite.core.saving import State
 from suite.data import TableLike
 from suite.graphs import independence
+from suite.graphs.causal import adjustment
 from suite.graphs.model.building import bayesian
-from suite.graphs.model.evidence import Evidence
+from suite.graphs.model.evidence import Evidence, Intervention
 from suite.graphs.model.notation import parse_cpds
 from suite.graphs.networks.markov import MarkovNetwork
 from suite.graphs.networks.network import Network
@@ -48,6 +49,7 @@ class BayesianNetwork(Network):
     """
 
     kind: ClassVar[str] = "graphs.BayesianNetwork"
+    _hidden: tuple[Label, ...] = ()
 
     def __init__(self, cpds: ByLabel[object], *, states: GivenStates | None = None, name: str = "") -> None:
         self.model = bayesian(*parse_cpds(cpds, checked_states(states or {})), name)
@@ -110,13 +112,20 @@ class BayesianNetwork(Network):
         return float(-2 * rows.sum() + self.parameter_count * math.log(len(rows)))
 
     def query_posterior(
-        self, variables: Names, evidence: Evidence = None, *, draws: int = 2000, rng: Seed = None
+        self,
+        variables: Names,
+        evidence: Evidence = None,
+        *,
+        do: Intervention = None,
+        draws: int = 2000,
+        rng: Seed = None,
     ) -> Posterior:
         """Credible intervals need the data behind the tables, so only a ``FittedNetwork`` has them.
 
         Args:
             variables: A name, or a list of names for their joint.
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
             draws: How many draws of the CPDs to make, from 100 to 1,000,000.
             rng: The seed of the draws.
 
@@ -143,6 +152,32 @@ class BayesianNetwork(Network):
             SuiteError: If a variable is unknown or on two sides, or a side is empty.
         """
         return independence.d_separated(self.model, one, other, given)
+
+    def adjustment_sets(
+        self, treatment: Label, outcome: Label, *, hidden: Names = (), limit: int = adjustment.LIMIT
+    ) -> list[list[Label]]:
+        """Find what to adjust for, so that the treatment's association with the outcome is its effect.
+
+        Args:
+            treatment: The variable that would be set.
+            outcome: The variable that it may change.
+            hidden: Variables that can't be measured. A fitted network adds its own hidden ones.
+            limit: The most sets to list, up to 10,000. Where there are more, the first is still a smallest one.
+
+        Returns:
+            The minimal sets that block every back-door path, smallest first. That is ``[[]]`` if nothing needs
+            adjusting for, and ``[]`` if no set will do.
+
+        Raises:
+            SuiteError: If a variable is unknown, or the treatment is the outcome.
+
+        Examples:
+            >>> from suite import graphs
+            >>> graphs.examples.asia().adjustment_sets("lung", "dysp")
+            [['smoke'], ['bronc']]
+        """
+        unseen = [*self._hidden, *self.model.names(self.model.positions(hidden))]
+        return adjustment.minimal_sets(self.parents, *adjustment.ends(self.parents, treatment, outcome), unseen, limit)
 
     def v_structures(self) -> list[tuple[Label, Label, Label]]:
         """Each (parent, child, other parent) whose parents have no edge between them."""

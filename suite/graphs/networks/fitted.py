@@ -21,17 +21,20 @@ from suite.core.saving import State
 from suite.data import TableLike
 from suite.data.table.columns import Columns
 from suite.graphs.drawing import draw
+from suite.graphs.causal import effects, identification
+from suite.graphs.causal.contrast import Contrast
 from suite.graphs.inference.exact import engines, rows
 from suite.graphs.intervals import queries
 from suite.graphs.intervals.sources import sources
 from suite.graphs.learning import parameters, potentials
 from suite.graphs.learning.records import Binned, Weights
 from suite.graphs.model.building import bayesian
-from suite.graphs.model.evidence import Evidence, Observed
+from suite.graphs.model.evidence import Evidence, Intervention, Observed
 from suite.graphs.model.fitted import Fitted
 from suite.graphs.networks.bayesian import BayesianNetwork
 from suite.graphs.networks.gaussian import GaussianNetwork, fit_gaussian
 from suite.graphs.networks.markov import MarkovNetwork
+from suite.graphs.results.effect import Effect
 from suite.graphs.results.scores import Scores, scored
 from suite.graphs.results.tables import fit_sections
 from suite.graphs.results.uncertainty import Uncertainty
@@ -42,7 +45,7 @@ from suite.report.fit import plot_history
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-DRAWS, ROW_DRAWS = 2000, 1000
+DRAWS, ROW_DRAWS, EFFECT_DRAWS = 2000, 1000, 4000
 
 
 class FittedNetwork(BayesianNetwork):
@@ -60,6 +63,10 @@ class FittedNetwork(BayesianNetwork):
     def __init__(self, fitted: Fitted) -> None:
         self.fitted, self.model, self.experience = fitted, fitted.model, fitted.experience
         self.history, self.checks = fitted.history, fitted.checks
+        self._hidden = fitted.experience.hidden
+
+    def _observed(self, variables: Names, evidence: Evidence, do: Intervention) -> Observed:
+        return identification.checked(self.fitted, variables, Observed.of(self.model, evidence, do))
 
     @property
     def converged(self) -> bool:
@@ -104,13 +111,20 @@ class FittedNetwork(BayesianNetwork):
         return self.model.laid_out(at := self.position(variable), self.fitted.expected[at] + self.experience.prior[at])
 
     def query_posterior(
-        self, variables: Names, evidence: Evidence = None, *, draws: int = DRAWS, rng: Seed = None
+        self,
+        variables: Names,
+        evidence: Evidence = None,
+        *,
+        do: Intervention = None,
+        draws: int = DRAWS,
+        rng: Seed = None,
     ) -> Posterior:
         """Answer a query exactly under each draw of the CPDs.
 
         Args:
             variables: A name, or a list of names for their joint.
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
             draws: How many draws of the CPDs to make, from 100 to 1,000,000.
             rng: The seed of the draws.
 
@@ -124,7 +138,7 @@ class FittedNetwork(BayesianNetwork):
                 prior.
             TooLarge: If the draws would pass 1 GB, or there are too many empty cells to redraw.
         """
-        keep, observed = self.model.targets(variables), Observed.of(self.model, evidence)
+        keep, observed = self.model.targets(variables), Observed.of(self.model, evidence, do)
         return queries.as_posterior(self.model, keep, queries.query(self.fitted, keep, observed, draws, rng))
 
     def uncertainty(
@@ -132,6 +146,7 @@ class FittedNetwork(BayesianNetwork):
         variables: Names,
         evidence: Evidence = None,
         *,
+        do: Intervention = None,
         level: float = 0.95,
         draws: int = DRAWS,
         rng: Seed = None,
@@ -141,6 +156,7 @@ class FittedNetwork(BayesianNetwork):
         Args:
             variables: A name, or a list of names for their joint.
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
             level: The probability within an interval.
             draws: How many draws of the CPDs to make, from 100 to 1,000,000.
             rng: The seed of the draws.
@@ -155,14 +171,62 @@ class FittedNetwork(BayesianNetwork):
                 prior.
             TooLarge: If the draws would pass 1 GB, or there are too many empty cells to redraw.
         """
-        keep, observed = self.model.targets(variables), Observed.of(self.model, evidence)
+        keep, observed = self.model.targets(variables), self._observed(variables, evidence, do)
         level, seed, names = fraction(level, "level"), seed_of(rng), tuple(self.model.names(keep))
         posterior = queries.as_posterior(
             self.model, keep, drawn := queries.query(self.fitted, keep, observed, draws, seed)
         )
         return Uncertainty(
-            names, posterior, sources(self.fitted, drawn), level, (drawn.check, *self.checks), seed, observed
+            names,
+            posterior,
+            sources(self.fitted, drawn),
+            level,
+            (*observed.checks, drawn.check, *self.checks),
+            seed,
+            observed,
         )
+
+    def effect(
+        self,
+        treatment: Label,
+        outcome: Label,
+        *,
+        treated: object = None,
+        untreated: object = None,
+        state: object = None,
+        table: TableLike | None = None,
+        weights: Weights = None,
+        draws: int = EFFECT_DRAWS,
+        rng: Seed = None,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> Effect:
+        """Estimate how the outcome would differ if everyone were treated, rather than no one.
+
+        Args:
+            treatment: The variable to set.
+            outcome: The variable that it may change.
+            treated: The state to set, or a number for a measurement. Pairs such as yes and no need none.
+            untreated: The state or number to compare it with. By default it is the other of two states.
+            state: The outcome's state whose probability is compared. With none, numbers are compared by their mean.
+            table: The rows to adjust on, with a column for each variable. A loaded network has none of its own.
+            weights: For ``table``, a column's name or a number for each row: how many cases a row stands for.
+            draws: How many draws to make, from 100 to 1,000,000.
+            rng: The seed of the draws.
+            encoding: A text file's encoding, if it is not Unicode.
+            sheet: A workbook's sheet.
+
+        Returns:
+            The posterior of the difference, with the two ``risks`` and the ``checks``.
+
+        Raises:
+            SuiteError: If a name is unknown, or the states to compare aren't clear.
+            NotApplicable: If a hidden variable confounds the effect, or raw values are needed and there are none.
+            TooLarge: If the draws would pass 1 GB, or there is too much to adjust for.
+        """
+        contrast = Contrast.of(self.model, treatment, outcome, treated, untreated, state)
+        table = None if table is None else file_of(table, encoding, sheet)
+        return Effect._of(effects.estimate(self.fitted, contrast, table, weights, draws, seed_of(rng)))
 
     def predict_proba(
         self,

@@ -19,7 +19,7 @@ from suite.graphs.drawing import draw
 from suite.graphs.formats.files import write
 from suite.graphs.inference.exact import queries
 from suite.graphs.inference.exact.marginals import marginals
-from suite.graphs.model.evidence import Evidence, Observed
+from suite.graphs.model.evidence import Evidence, Intervention, Observed
 from suite.graphs.model.network import Edge, Model, model_of
 from suite.graphs.results.elimination import Elimination, listed
 from suite.graphs.results.queries import Explanation, Marginals, explain
@@ -92,6 +92,10 @@ class Network(Result):
         """The further spellings of an empty cell that a fit was told of."""
         return self.model.missing
 
+    def _observed(self, variables: Names, evidence: Evidence, do: Intervention) -> Observed:
+        """What a question about these variables is given. A fitted network adds its checks."""
+        return Observed.of(self.model, evidence, do)
+
     def position(self, variable: Label) -> int:
         """Find a variable by its name, as a user would type it.
 
@@ -107,13 +111,20 @@ class Network(Result):
         return self.model.position(variable)
 
     def query(
-        self, variables: Names, evidence: Evidence = None, *, order: queries.Order = "auto", engine: str = "auto"
+        self,
+        variables: Names,
+        evidence: Evidence = None,
+        *,
+        do: Intervention = None,
+        order: queries.Order = "auto",
+        engine: str = "auto",
     ) -> Distribution:
         """The exact posterior of one variable or of several, by variable elimination.
 
         Args:
             variables: A name, or a list of names for their joint.
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
             order: 'min-fill', 'min-weight', 'min-neighbours' or a list of variables. 'auto' finds a cheap one.
             engine: 'pgmpy' or 'compiled'. 'auto' is pgmpy wherever that is sound.
 
@@ -124,21 +135,24 @@ class Network(Result):
             SuiteError: If a variable or a state is unknown.
             ImpossibleEvidence: If the evidence has a probability of 0.
             TooLarge: If the network is too densely connected for an exact answer.
-            NotApplicable: If pgmpy is asked for where it could be wrong.
+            NotApplicable: If pgmpy is asked for where it could be wrong, or a Markov network is given ``do``.
 
         Examples:
             >>> from suite import graphs
             >>> round(graphs.examples.asia().query("lung", {"xray": "yes"})["yes"], 4)
             0.4887
         """
-        return queries.query(Observed.of(self.model, evidence), self.model.targets(variables), order, engine)
+        return queries.query(Observed.of(self.model, evidence, do), self.model.targets(variables), order, engine)
 
-    def explain(self, variables: Names, evidence: Evidence = None, *, engine: str = "auto") -> Explanation:
+    def explain(
+        self, variables: Names, evidence: Evidence = None, *, do: Intervention = None, engine: str = "auto"
+    ) -> Explanation:
         """Answer a query, and say how much each finding moved the answer.
 
         Args:
             variables: A name, or a list of names for their joint.
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
             engine: 'pgmpy' or 'compiled'. 'auto' is pgmpy wherever that is sound.
 
         Returns:
@@ -148,18 +162,25 @@ class Network(Result):
             SuiteError: If a variable or a state is unknown.
             ImpossibleEvidence: If the evidence has a probability of 0.
             TooLarge: If the network is too densely connected for an exact answer.
-            NotApplicable: If pgmpy is asked for where it could be wrong.
+            NotApplicable: If pgmpy is asked for where it could be wrong, or a Markov network is given ``do``.
         """
-        return explain(Observed.of(self.model, evidence), self.model.targets(variables), engine)
+        return explain(self._observed(variables, evidence, do), self.model.targets(variables), engine)
 
     def elimination(
-        self, variables: Names, evidence: Evidence = None, *, order: queries.Order = "auto", prune: bool = True
+        self,
+        variables: Names,
+        evidence: Evidence = None,
+        *,
+        do: Intervention = None,
+        order: queries.Order = "auto",
+        prune: bool = True,
     ) -> Elimination:
         """List the steps of a variable elimination, without running it.
 
         Args:
             variables: A name, or a list of names for their joint.
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
             order: 'min-fill', 'min-weight', 'min-neighbours' or a list of variables. 'auto' finds a cheap one.
             prune: False keeps the variables that can't affect the answer, as textbooks do.
 
@@ -170,7 +191,7 @@ class Network(Result):
             SuiteError: If a variable or a state is unknown, or the order leaves a variable out.
             TooLarge: If the network is too densely connected for an exact answer.
         """
-        tables = Observed.of(self.model, evidence).conditioned(keep := self.model.targets(variables), prune)
+        tables = Observed.of(self.model, evidence, do).conditioned(keep := self.model.targets(variables), prune)
         return listed(self.model, queries.planned(self.model, tables, keep, order))
 
     def log_evidence(self, evidence: Evidence, *, engine: str = "auto") -> float:
@@ -200,11 +221,12 @@ class Network(Result):
         """
         return queries.log_partition(self.model)
 
-    def marginals(self, evidence: Evidence = None, *, engine: str = "compiled") -> Marginals:
+    def marginals(self, evidence: Evidence = None, *, do: Intervention = None, engine: str = "compiled") -> Marginals:
         """Every variable's exact posterior.
 
         Args:
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
             engine: 'compiled' takes one pass. 'pgmpy' and 'auto' ask one question for each variable.
 
         Returns:
@@ -214,9 +236,9 @@ class Network(Result):
             SuiteError: If a variable or a state is unknown.
             ImpossibleEvidence: If the evidence has a probability of 0.
             TooLarge: If the network is too densely connected for an exact answer.
-            NotApplicable: If pgmpy is asked for where it could be wrong.
+            NotApplicable: If pgmpy is asked for where it could be wrong, or a Markov network is given ``do``.
         """
-        return Marginals(observed := Observed.of(self.model, evidence), marginals(observed, engine))
+        return Marginals(observed := self._observed(self.variables, evidence, do), marginals(observed, engine))
 
     def joint(self) -> Distribution:
         """The whole joint table: the product of the factors.
@@ -228,12 +250,19 @@ class Network(Result):
         return queries.joint(self.model)
 
     def mpe(
-        self, evidence: Evidence = None, *, method: str = "auto", time_limit: float = 60, rng: Seed = None
+        self,
+        evidence: Evidence = None,
+        *,
+        do: Intervention = None,
+        method: str = "auto",
+        time_limit: float = 60,
+        rng: Seed = None,
     ) -> Assignment:
         """Find the most probable states of all the unobserved variables together.
 
         Args:
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
             method: 'auto', 'elimination', 'graph-cut', 'ilp', 'lp', 'branch-and-bound', 'local-search', 'annealing' or
                 'gibbs'.
             time_limit: The seconds after which the best answer so far is returned.
@@ -251,15 +280,16 @@ class Network(Result):
         from suite.graphs.inference.map.methods import mpe
         from suite.graphs.results.assignment import Assignment
 
-        states, found = mpe(observed := Observed.of(self.model, evidence), method, time_limit, rng)
+        states, found = mpe(observed := Observed.of(self.model, evidence, do), method, time_limit, rng)
         return Assignment._of(self.model.named(states), found, observed)
 
-    def marginal_map(self, variables: Names, evidence: Evidence = None) -> Assignment:
+    def marginal_map(self, variables: Names, evidence: Evidence = None, *, do: Intervention = None) -> Assignment:
         """Find the most probable joint state of some variables, with the others summed out.
 
         Args:
             variables: A name, or a list of names for their joint.
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
 
         Returns:
             The assignment, which is proven to be the best.
@@ -272,7 +302,7 @@ class Network(Result):
         from suite.graphs.inference.map.methods import marginal_map
         from suite.graphs.results.assignment import Assignment
 
-        states, found = marginal_map(observed := Observed.of(self.model, evidence), self.model.targets(variables))
+        states, found = marginal_map(observed := Observed.of(self.model, evidence, do), self.model.targets(variables))
         return Assignment._of(self.model.named(states), found, observed)
 
     def sample(
@@ -280,6 +310,7 @@ class Network(Result):
         n: int,
         evidence: Evidence = None,
         *,
+        do: Intervention = None,
         method: str = "auto",
         proposal: Network | ByLabel[object] | None = None,
         chains: int = 8,
@@ -292,6 +323,7 @@ class Network(Result):
         Args:
             n: How many to keep.
             evidence: ``{variable: state}``. In place of a state, ``{state: likelihood}`` is soft evidence.
+            do: ``{variable: state}`` to set by intervention, which cuts each off from its causes.
             method: 'auto', 'forward', 'rejection', 'likelihood-weighting', 'importance' or 'gibbs'.
             proposal: For importance sampling, a Bayesian network or a dict of its tables, over any of the variables.
             chains: The number of Gibbs chains.
@@ -310,7 +342,7 @@ class Network(Result):
         from suite.graphs.inference.sampling.methods import sample
         from suite.graphs.results.samples import Samples
 
-        return Samples(sample(Observed.of(self.model, evidence), n, method, proposal, chains, burn_in, block, rng))
+        return Samples(sample(Observed.of(self.model, evidence, do), n, method, proposal, chains, burn_in, block, rng))
 
     def predict_proba(
         self,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 import pandas as pd
 
-from suite.core.checks import Check
+from suite.core.checks import Check, failures
 from suite.core.display import chance, number
 from suite.core.figures import canvas, colour, name_rows
 from suite.core.names import Label
@@ -105,7 +105,7 @@ class Uncertainty(Result):
         for first in self.sources.head(1).to_dict("records"):
             text += f" The largest source of doubt is {_row(first)}, with {first['share']:.0%} of the variance"
             text += f" and {number(first['rows'])} row{'s' * (first['rows'] != 1)} of data."
-        return text
+        return text + failures(self._observed.checks)
 
     def _page(self) -> Page:
         advice = (

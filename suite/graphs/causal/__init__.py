@@ -1,0 +1,1 @@
+"""Interventions: what a graph identifies, and the effect of a treatment."""
