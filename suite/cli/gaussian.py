@@ -25,13 +25,16 @@ def query(
     network: "GaussianNetwork",
     variables: list[str],
     evidence: Mapping[str, str],
+    do: Mapping[str, str],
     level: float,
     engine: str,
     as_json: bool,
     report: Path | None,
 ) -> None:
-    why = network.explain(variables, evidence, engine=engine) if len(variables) == 1 else None
-    joint = why.posterior if why else network.query(variables or list(network.variables), evidence, engine=engine)
+    why = network.explain(variables, evidence, do=do, engine=engine) if len(variables) == 1 else None
+    joint = (
+        why.posterior if why else network.query(variables or list(network.variables), evidence, do=do, engine=engine)
+    )
     result = why or joint
     data = {"summary": (table := result.summary(level)), "evidence": joint.evidence, "checks": result.checks}
     data |= {"findings": why.findings} if why else {"covariance": joint.covariance.to_numpy()}

@@ -14,7 +14,7 @@ from suite.core.errors import SuiteError, shown
 from suite.core.files import file_of
 
 if TYPE_CHECKING:
-    from suite.graphs import BayesianNetwork
+    from suite.graphs import BayesianNetwork, FittedNetwork, GaussianNetwork
 
 Edges = list[str] | None
 Exclude = Annotated[list[str] | None, Option(metavar="COLUMN", help="A column to leave out. Repeat it.")]
@@ -43,7 +43,7 @@ def fit(
     target: Annotated[str | None, Option(metavar="COLUMN", help="Build it to predict this, and test it.")] = None,
     structure: Annotated[str | None, Option(help="With --target: tree-augmented, naive or learned.")] = None,
     folds: Annotated[int | None, Option(metavar="N", help="With --target: the parts held out. Default: 5.")] = None,
-    method: Annotated[str, Option(help="The search: hill-climb, pc, ges or chow-liu.")] = "hill-climb",
+    method: Annotated[str, Option(help="The search: order, hill-climb, pc, ges or chow-liu.")] = "order",
     require: Annotated[Edges, Option(metavar="PARENT:CHILD", help="An edge that the search must keep.")] = None,
     forbid: Annotated[Edges, Option(metavar="PARENT:CHILD", help="An edge that the search can't use.")] = None,
     bootstrap: Annotated[int, Option(help="Resamples, for each learned edge's confidence.")] = 0,
@@ -58,7 +58,8 @@ def fit(
     """Learn a Bayesian network from a table, which may have measurements and empty cells."""
     protect([table, network], out, report)
     rows = file_of(table, encoding, sheet)
-    searching = column or exclude or require or forbid or bootstrap or method != "hill-climb"
+    steered = require or forbid or bootstrap or method != "order"
+    searching = column or exclude or steered
     if bool(edge) + bool(network) + bool(searching) > 1 or (hidden and not (edge or network)):
         raise SuiteError("Give --edge, or --network, or the options of a search. --hidden needs one of the first two.")
     if prior == "expert" and not network:
@@ -69,18 +70,7 @@ def fit(
     if target is None and (structure or folds is not None):
         raise SuiteError("--structure and --folds go with --target.")
     if target is not None:
-        others = (
-            edge,
-            network,
-            prior,
-            strength,
-            require,
-            forbid,
-            bootstrap,
-            method != "hill-climb",
-            kind != "discrete",
-        )
-        if any(others):
+        if edge or network or prior or strength or steered or kind != "discrete":
             raise SuiteError("--target chooses the edges and tables itself. Steer it with --structure and --exclude.")
         choices: dict[str, Any] = {"structure": structure or "tree-augmented", "folds": 5 if folds is None else folds}
         found = suite.graphs.cross_validate(
@@ -95,6 +85,7 @@ def fit(
         if edges
         else suite.graphs.learn_structure(
             rows,
+            kind=kind,
             method=method,
             columns=column or None,
             exclude=exclude or (),
@@ -109,27 +100,34 @@ def fit(
     )
     if learned:
         options.pop("bins", None)  # The structure's states have them.
+    model: FittedNetwork | GaussianNetwork
     if hidden:
+        if kind != "discrete":
+            raise SuiteError("--hidden is for the discrete kind.")
         known = edges.states if network else {}
         sizes = {name: _hidden(name, count, known) for name, count in pairs(hidden, "--hidden").items()}
         model = suite.em.fit_network(edges, rows, hidden=sizes, **options).model
     else:
-        model = suite.graphs.fit(learned or edges, rows, **options)
+        model = suite.graphs.fit(learned or edges, rows, kind=kind, **options)
     _write(model, out)
     if learned:
         learned = replace(learned, checks=tuple(dict.fromkeys([*learned.checks, *model.checks])), network=model)
     data = {
         "summary": model.summary(),
         "checks": list(dict.fromkeys([*(learned.checks if learned else ()), *model.checks])),
-        "bins": model.bins,
+        "bins": getattr(model, "bins", {}),
         "cpds": {name: model.cpd(name) for name in model.variables},
     }
     return finish(learned or model, data | ({"edges": learned.summary()} if learned else {}), as_json, report)
 
 
-def _write(model: "BayesianNetwork", out: Path | None) -> None:
-    if out:
-        (model.save if out.suffix.lower() == ".suite" else model.write)(out)
+def _write(model: "BayesianNetwork | GaussianNetwork", out: Path | None) -> None:
+    if out and out.suffix.lower() == ".suite":
+        model.save(out)
+    elif out and isinstance(model, suite.graphs.BayesianNetwork):
+        model.write(out)
+    elif out:
+        raise SuiteError(f"A Gaussian network can be written only to a .suite file, not to {out}.")
 
 
 def _bins(items: list[str]) -> int | dict[str, list[float]]:

@@ -14,6 +14,7 @@ from suite.core.files import file_of
 
 if TYPE_CHECKING:
     from suite.graphs import BayesianNetwork, DecisionNetwork, FittedNetwork, GaussianNetwork, MarkovNetwork
+    from suite.graphs.model.evidence import Observed
 
 NetworkFile = Annotated[
     Path, Argument(help="A BIF, XMLBIF, NET, XDSL or UAI file, gzipped or not, or a saved .suite file.")
@@ -90,7 +91,9 @@ def query(
     if not isinstance(network, suite.graphs.BayesianNetwork | suite.graphs.MarkovNetwork):
         discrete = {"--map": most_probable, "--samples": samples is not None, "--method": method != "auto"}
         gaussian.refuse(discrete | {"--steps": steps, "--evidence-file": evidence_file, "--intervals": intervals})
-        return gaussian.query(network, variables or [], pairs(given, "--given"), level, engine, as_json, report)
+        return gaussian.query(
+            network, variables or [], pairs(given, "--given"), pairs(do, "--do"), level, engine, as_json, report
+        )
     evidence = (suite.graphs.read_evidence(evidence_file, network) if evidence_file else {}) | pairs(given, "--given")
     setting = pairs(do, "--do")
     if most_probable + (samples is not None) + steps + intervals > 1:
@@ -123,11 +126,17 @@ def query(
         if variables
         else network.marginals(evidence, do=setting, engine=engine)
     )
-    listed = {"steps": network.elimination(variables, evidence).summary()} if steps else {}
-    data = {"summary": result.summary(), "evidence": result.evidence, **listed}
+    listed = {"steps": network.elimination(variables, evidence, do=setting).summary()} if steps else {}
+    data = {"summary": result.summary(), "evidence": result.evidence, **listed, **_set(result._observed)}
     if isinstance(result, suite.graphs.Explanation):
         data |= {"findings": result.findings, "checks": result.checks}
     return finish(result, data, as_json, report, list(listed.values()))
+
+
+def _set(observed: "Observed") -> dict[str, object]:
+    """What an intervention adds to the JSON."""
+    network = observed.network
+    return {"do": network.named(network.do), "checks": observed.checks} if network.do else {}
 
 
 def predict(

@@ -26,9 +26,9 @@ if TYPE_CHECKING:
     from suite.graphs.networks.validation import Validation, cross_validate
     from suite.graphs.results.assignment import Assignment
     from suite.graphs.results.crf import Accuracy
+    from suite.graphs.results.effect import Effect
     from suite.graphs.results.gaussian import GaussianDistribution, GaussianExplanation, GaussianSamples
     from suite.graphs.results.gaussian_scores import GaussianScores
-    from suite.graphs.results.effect import Effect
     from suite.graphs.results.information import Information
     from suite.graphs.results.labelling import Labelling
     from suite.graphs.results.samples import Estimate, Samples

@@ -22,16 +22,13 @@ from suite.prob.factor import MAX_VARIABLES, ByLabel, States
 with quiet_import():
     from pgmpy import config
     from pgmpy.base import DAG, PDAG
-    from pgmpy.causal_discovery import GES, PC, ExpertKnowledge, HillClimbSearch
-    from pgmpy.estimators import TreeSearch
+    from pgmpy.causal_discovery import GES, PC
     from pgmpy.factors.continuous import LinearGaussianCPD
     from pgmpy.factors.discrete import DiscreteFactor, TabularCPD
     from pgmpy.inference import VariableElimination
     from pgmpy.models import DiscreteBayesianNetwork, DiscreteMarkovNetwork, LinearGaussianBayesianNetwork
-    from pgmpy.structure_score import BaseStructureScore
 
-__all__ = ["DAG", "GES", "PC", "PDAG", "BaseStructureScore", "ExpertKnowledge", "HillClimbSearch", "TreeSearch"]
-__all__ += ["LinearGaussianBayesianNetwork"]
+__all__ = ["DAG", "GES", "PC", "PDAG", "LinearGaussianBayesianNetwork"]
 
 # pgmpy keeps states only in factors, so a variable in none gets a factor of ones. This graph attribute lists them.
 PADDED = "padded_variables"

@@ -92,14 +92,13 @@ def test_an_effect_that_comes_in_cycles_is_found():
 
 
 def test_each_resample_learns_its_own_bins(monkeypatch):
-    seen, with_graph = [], binning.Binning.with_graph
+    seen, follow = [], binning.Binning.follow
 
-    def watched(self, search):
-        edges = with_graph(self, search)
-        seen.append(tuple(map(tuple, self.cuts.values())))
-        return edges
+    def watched(self, edges, last):
+        follow(self, edges, last)
+        seen.extend([tuple(map(tuple, self.cuts.values()))] * last)
 
-    monkeypatch.setattr(binning.Binning, "with_graph", watched)
+    monkeypatch.setattr(binning.Binning, "follow", watched)
     found = graphs.learn_structure(PATIENTS.head(600), bootstrap=6)
     assert len(seen) == 7 and len(set(seen)) > 2 and found.summary()["confidence"].min() > 0.8
 

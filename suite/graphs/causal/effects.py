@@ -61,12 +61,7 @@ def estimate(
         found = _unmoved(contrast, rows, draws, rng)
     else:
         found = _from_cpds(fitted, contrast, bool(rows), draws, rng)
-    if not choices and treatment not in ancestors(parents, [outcome]):
-        message = (
-            f"No path of edges leads from {treatment} to {outcome}, so the effect is 0 by assumption, not by "
-            "measurement. To measure it, add that edge, or learn the edges with it in required= (--require)."
-        )
-        checks.append(Check("path", False, message))
+    checks += [] if choices else identification.path_checks(parents, treatment, outcome)
     if experience.learned and not rows:
         message = (
             "The edges were learned, and a search often drops a confounder's edge. Pass the rows as table= (--table), "

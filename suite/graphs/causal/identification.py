@@ -59,6 +59,14 @@ def direction_check(
     return Check("direction", False, message, invalidates=True)
 
 
+def path_checks(parents: Parents, treatment: Label, outcome: Label) -> list[Check]:
+    message = (
+        f"No path of edges leads from {treatment} to {outcome}, so the effect is 0 by assumption, not by "
+        "measurement. To measure it, add that edge, or learn the edges with it in required= (--require)."
+    )
+    return [] if treatment in ancestors(parents, [outcome]) else [Check("path", False, message)]
+
+
 def confounders(
     parents: Parents, hidden: Collection[Label], treatments: Collection[Label], outcomes: Collection[Label]
 ) -> list[Label]:

@@ -7,7 +7,7 @@ programming (Friedman and Goldszmidt, 1996). The variables take turns, and so do
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -17,7 +17,6 @@ from suite.core.names import Label
 from suite.graphs.learning.records import Block, Records, merged_codes
 
 Cuts: TypeAlias = dict[int, Array]  # For each measurement, the positions among its fine edges of those that are kept.
-Edge: TypeAlias = tuple[int, int]
 Family: TypeAlias = tuple[int, ...]  # The parents, then the child.
 MOST_CELLS = 4096  # Beside one bin. A larger table has too few rows in a cell to place an edge.
 CUT_PRICE = 1.0  # An edge's position is a parameter too.
@@ -52,19 +51,15 @@ class Binning:
                     self._cut(variable, best if len(best) else self._even(variable, self._few))
         return self.cuts
 
-    def with_graph(self, search: Callable[[Block, list[int], Sequence[Edge], bool], list[Edge]]) -> list[Edge]:
-        """Alternate with ``search(block, cards, start, last)``. The edges that it ends with are for these bins."""
-        edges = search(self.block, self.cards, [], False)
-        for last in (False, True):
-            parents: dict[int, list[int]] = {}
-            for parent, child in edges:
-                parents.setdefault(child, []).append(parent)
-            self.fit([(*listed, child) for child, listed in parents.items()], 1)
-            # Finer bins may show what a few hid, such as an effect in a tail or one that comes in cycles.
-            for variable in set(self._most).difference(*edges):
-                self._cut(variable, self._even(variable, self._few if last else self._most[variable]))
-            edges = search(self.block, self.cards, edges, last)
-        return edges
+    def follow(self, edges: Sequence[tuple[int, int]], last: bool) -> None:
+        """Move towards the best bins for a graph that is still being searched for."""
+        parents: dict[int, list[int]] = {}
+        for parent, child in edges:
+            parents.setdefault(child, []).append(parent)
+        self.fit([(*listed, child) for child, listed in parents.items()], 1)
+        # Finer bins may show what a few hid, such as an effect in a tail or one that comes in cycles.
+        for variable in set(self._most).difference(*edges):
+            self._cut(variable, self._even(variable, self._few if last else self._most[variable]))
 
     def _cut(self, variable: int, cuts: Array) -> None:
         self.cuts[variable], self.cards[variable] = cuts, len(cuts) + 1

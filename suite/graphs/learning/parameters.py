@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -49,7 +49,8 @@ def fit(
     for name in unseen:
         if name not in parents:
             raise unknown("hidden variable", name, parents, "in the edges")
-    known = {name: x for source in (start, prior, edges) for name, x in getattr(source, "states", {}).items()}
+    known = {name: x for source in (start, prior, edges) for name, x in getattr(source, "states", {}).items() if x}
+    known = {name: x for name, x in known.items() if not (isinstance(bins, Mapping) and name in bins)}
     variables = list(dict.fromkeys([*parents, *given])) if parents else None
     marks = [*getattr(edges, "missing", ()), *several(missing)]
     records = Records.read(table, variables, known | given | unseen, list(unseen), weights, marks, bins)

@@ -173,13 +173,16 @@ class Records:
         binned = bins_of({name: states[name] for name in measured})
         return cls(states, parts.apply(_block, states, hidden, weights, binned), checks, marks, most, rows)
 
-    def merged(self, cuts: Mapping[int, Array]) -> Records:
+    def merged_states(self, cuts: Mapping[int, Array]) -> dict[Label, tuple[Label, ...]]:
         """With only these of each measurement's fine edges."""
+        kept = {name: cuts[at] for at, name in enumerate(self.states) if at in cuts}
+        fine = bins_of({name: self.states[name] for name in kept})
+        return self.states | {name: bin_names(bins.edges[kept[name]]) for name, bins in fine.items()}
+
+    def merged(self, cuts: Mapping[int, Array]) -> Records:
         if not cuts or not self.rows:
             return self
-        states, names, cards = dict(self.states), list(self.states), self.cards
-        for name, bins in bins_of({names[at]: states[names[at]] for at in cuts}).items():
-            states[name] = bin_names(bins.edges[cuts[names.index(name)]])
+        states, cards = self.merged_states(cuts), self.cards
         rows = replace(self.rows, codes=Block(self.rows.codes, self.rows.weights).merged(cuts, cards).codes)
         local = Parts[Block]([Block(rows.codes, rows.weights)])
         blocks = self.blocks.apply(Block.merged, cuts, cards) if self.blocks.remote else local

@@ -1,33 +1,50 @@
-"""Learning which variables depend on which."""
+"""Learning which variables depend on which, and how sure each edge is."""
 
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
+import scipy
 
+from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, counted
 from suite.core.names import Label
 from suite.core.parallel import spread
 from suite.core.random import generator
-from suite.graphs.learning import counting
+from suite.graphs.learning.binning import Binning, Cuts
 from suite.graphs.learning.records import NO_WEIGHT, Block, Records
-from suite.graphs.learning.scoring import Scorer
-from suite.graphs.model.building import bayesian
-from suite.graphs.model.evidence import Observed
-from suite.graphs.model.logs import LogModel
-from suite.graphs.model.network import normalised
+from suite.graphs.learning.search.discrete import DiscreteScorer
+from suite.graphs.learning.search.gaussian import GaussianScorer
+from suite.graphs.learning.search.graph import Edge
+from suite.graphs.learning.search.methods import Search
+from suite.graphs.learning.search.scorer import Scorer
 
-if TYPE_CHECKING:
-    from suite.graphs.learning.searches import Edge, Search
 
-MAX_FILLED_CELLS = 2 * 10**8
-FILLING_ROUNDS, FILLING_SWEEPS = 4, 10
+class Trial(NamedTuple):
+    """One search: of the table itself, or of a resample, in which a row that wasn't drawn has a weight of 0."""
+
+    weights: Array
+    resampled: bool
+    search: Search
+    rng: np.random.Generator
+
+
+class Found(NamedTuple):
+    """``cuts`` gives the bins that the edges are for."""
+
+    edges: list[Edge]
+    scorer: Scorer
+    cuts: Cuts
+
+
+Finder: TypeAlias = Callable[[Trial], Found]  # It may be sent to other processes.
 
 
 class Learned(NamedTuple):
@@ -36,56 +53,87 @@ class Learned(NamedTuple):
     score: float
     confidence: pd.DataFrame | None
     checks: tuple[Check, ...]
+    cuts: Cuts
+
+
+def find_discrete(codes: Array, cards: Sequence[int], score: str, trial: Trial, start: Sequence[Edge] = ()) -> Found:
+    """``codes`` has a row for each variable, with -1 for an empty cell."""
+    scorer = DiscreteScorer(Block(codes, trial.weights), cards, score, trial.resampled)
+    return Found(trial.search.run(scorer, trial.rng, start), scorer, {})
+
+
+def find_binned(codes: Array, cards: Sequence[int], most: Mapping[int, int], score: str, trial: Trial) -> Found:
+    """The measurements in ``most`` have fine bins. Those and the graph take turns, and the graph is last."""
+    binning, edges = Binning(Block(codes, trial.weights), cards, most), list[Edge]()
+    quick = trial._replace(search=replace(trial.search, restarts=0))
+    for last in (False, True):
+        edges = find_discrete(binning.block.codes, binning.cards, score, quick, edges).edges
+        binning.follow(edges, last)
+    return find_discrete(binning.block.codes, binning.cards, score, trial, edges)._replace(cuts=binning.cuts)
+
+
+def find_gaussian(values: Array, score: str, trial: Trial) -> Found:
+    """``values`` has a row for each variable, with NaN for an empty cell."""
+    scorer = GaussianScorer(values, trial.weights, score, trial.resampled)
+    return Found(trial.search.run(scorer, trial.rng), scorer, {})
 
 
 def learn(records: Records, search: Search, score: str, bootstrap: int, seed: int) -> Learned:
-    names, cards = list(records.states), [len(listed) for listed in records.states.values()]
-    first, *streams = generator(seed).spawn(1 + bootstrap)
-    block, checks = Block.joined(records.blocks.gather(Block.distinct)).distinct(), records.checks
-    if not len(block.weights):
+    parts = records.blocks.gather(Block.distinct)
+    block = parts[0] if len(parts) == 1 else Block.joined(parts).distinct()
+    find: Finder = partial(find_discrete, block.codes, records.cards, score)
+    if records.most:
+        find = partial(find_binned, block.codes, records.cards, records.most, score)
+    return learn_with(find, list(records.states), block.weights, search, bootstrap, seed, records.checks)
+
+
+def learn_with(
+    find: Finder,
+    names: list[Label],
+    weights: Array,
+    search: Search,
+    bootstrap: int,
+    seed: int,
+    checks: tuple[Check, ...] = (),
+) -> Learned:
+    """The graph that ``find`` gives for the rows, and its edges' confidence from those that it gives for resamples."""
+    if not weights.any():
         raise SuiteError(NO_WEIGHT)
-    if empty := float((block.codes < 0).sum(axis=0) @ block.weights):
-        block = _filled(block, cards, replace(search, restarts=0), score, first)
-        message = f"{counted(empty, 'empty cell')} were drawn from the graph as it was learned."
+    first, *streams = generator(seed).spawn(1 + bootstrap)
+    edges, scorer, cuts = find(Trial(weights, False, search, first))
+    if empty := float(scorer.empty.sum()):
+        message = f"With {counted(empty, 'empty cell')}, each edge was judged on the rows where its family is whole."
         checks += (Check("empty cells", True, message),)
-    edges = search.run(scorer := Scorer(block, cards, score), first)
-    loose = search.undetermined(len(names), edges)
-    replica = partial(_replica, block, cards, score, replace(search, restarts=search.restarts // 3))
+    checks += _chance(scorer, len(edges)) if search.method in ("order", "hill-climb", "ges") else ()
+    loose, score = search.undetermined(len(names), edges), scorer.graph(edges)
+    del scorer  # Its copy of the rows would double the resamples' memory.
+    replica = partial(_replica, find, weights, replace(search, restarts=search.restarts // 3))
     replicas = spread(replica, streams, "Resampling", compiled=False)
     named, undetermined = ([(names[a], names[b]) for a, b in sorted(x)] for x in (edges, loose))
-    return Learned(named, undetermined, scorer.graph(edges), _confidence(replicas, names) if replicas else None, checks)
+    return Learned(named, undetermined, score, _confidence(replicas, names) if replicas else None, checks, cuts)
 
 
-def _filled(block: Block, cards: list[int], search: Search, score: str, rng: np.random.Generator) -> Block:
-    """Stochastic structural EM: draw the empty cells from the current graph, and learn the graph again."""
-    holed = block.codes.min(axis=0) < 0
-    copies = np.where(holed, np.ceil(block.weights), 1)
-    copies = np.ceil(copies * min(1, MAX_FILLED_CELLS / len(cards) / copies.sum())).astype(int)
-    cases, weights = np.repeat(block.codes.T, copies, axis=0), np.repeat(block.weights / copies, copies)
-    gaps, edges = cases < 0, list[tuple[int, int]]()
-    for column, card in zip(cases.T, cards, strict=True):
-        shares = np.bincount(column[column >= 0], weights[column >= 0], card) + 1e-9
-        column[column < 0] = rng.choice(card, (column < 0).sum(), p=shares / shares.sum())
-    for _ in range(FILLING_ROUNDS):
-        edges = search.run(Scorer(Block(np.ascontiguousarray(cases.T), weights), cards, score), rng)
-        parents = {child: [a for a, b in edges if b == child] for child in range(len(cards))}
-        for _ in range(FILLING_SWEEPS):
-            filled = Block(np.ascontiguousarray(cases.T), weights)
-            counts = {child: counting.count(filled, [*listed, child], cards) for child, listed in parents.items()}
-            tables = {child: normalised(n + 1 / n.size) for child, n in counts.items()}
-            network = bayesian(dict(enumerate(cards)), parents, tables)
-            counting.redraw(LogModel.of(Observed.of(network)).flat, cases, gaps, rng)
-    return Block(cases.T, weights).distinct()
-
-
-def _replica(block: Block, cards: list[int], score: str, search: Search, rng: np.random.Generator) -> dict[Edge, float]:
-    """One resample's edges. An undetermined edge counts half each way."""
-    rows = block.weights.sum()
-    drawn = rng.multinomial(max(round(rows), 1), block.weights / rows).astype(float)
-    edges = search.run(
-        Scorer(Block(np.ascontiguousarray(block.codes[:, drawn > 0]), drawn[drawn > 0]), cards, score), rng
+def _chance(scorer: Scorer, edges: int) -> tuple[Check, ...]:
+    """BIC's price doesn't grow with the number of pairs, so among very many some pass it by luck."""
+    if scorer.size < 2 or scorer.kind not in ("bic", "aic") or scorer.rows <= 1:
+        return ()
+    pairs = (np.broadcast_to(scorer.freedom(at, np.arange(at)), at) for at in range(1, scorer.size))
+    freedom, count = np.unique(np.concatenate(list(pairs)), return_counts=True)
+    price = np.log(scorer.rows) if scorer.kind == "bic" else 2
+    lucky = min(edges, count[freedom > 0] @ scipy.special.chdtrc(freedom, price * freedom)[freedom > 0])
+    message = (
+        f"Among so many pairs of columns, chance alone would give about {counted(lucky, 'edge')}. Use fewer columns, "
+        "or bootstrap= to see which edges hold."
     )
-    loose = search.undetermined(len(cards), edges)
+    return (Check("chance", False, message),) if lucky >= max(3, edges / 5) else ()
+
+
+def _replica(find: Finder, weights: Array, search: Search, rng: np.random.Generator) -> dict[Edge, float]:
+    """One resample's edges. An undetermined edge counts half each way."""
+    rows = weights.sum()
+    drawn = rng.multinomial(max(round(rows), 1), weights / rows).astype(float)
+    edges, scorer, _ = find(Trial(drawn, True, search, rng))
+    loose = search.undetermined(scorer.size, edges)
     return dict.fromkeys(edges, 1.0) | {edge: 0.5 for a, b in loose for edge in ((a, b), (b, a))}
 
 

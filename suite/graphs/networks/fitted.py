@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar, Literal, overload
+from typing import TYPE_CHECKING, ClassVar, Literal, TypedDict, Unpack, overload
 
 import pandas as pd
 
@@ -20,9 +20,9 @@ from suite.core.random import Seed, seed_of
 from suite.core.saving import State
 from suite.data import TableLike
 from suite.data.table.columns import Columns
-from suite.graphs.drawing import draw
 from suite.graphs.causal import effects, identification
 from suite.graphs.causal.contrast import Contrast
+from suite.graphs.drawing import draw
 from suite.graphs.inference.exact import engines, rows
 from suite.graphs.intervals import queries
 from suite.graphs.intervals.sources import sources
@@ -45,6 +45,7 @@ from suite.report.fit import plot_history
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+KINDS = ("discrete", "gaussian")
 DRAWS, ROW_DRAWS, EFFECT_DRAWS = 2000, 1000, 4000
 
 
@@ -363,8 +364,11 @@ class FittedNetwork(BayesianNetwork):
         """The graph. A learned edge with no arrowhead could point either way."""
         return draw(self.model, undirected=list(self.experience.undetermined))
 
+    def _sections(self) -> list[Section]:
+        return fit_sections(self.fitted)
+
     def _page(self) -> Page:
-        page, tables = super()._page(), fit_sections(self.fitted)
+        page, tables = super()._page(), self._sections()
         climb = (
             [Section("Convergence", figures={"EM's objective.": plot_history(self.history)})]
             if len(self.history) > 1
@@ -389,38 +393,32 @@ class FittedNetwork(BayesianNetwork):
         return cls(Fitted(replace(model, missing=state["experience"].missing), **state))
 
 
+class FitOptions(TypedDict, total=False):
+    prior: str | BayesianNetwork | None
+    strength: float | None
+    states: GivenStates | None
+    bins: Binned
+    weights: Weights
+    missing: Names
+    max_iter: int
+    tol: float
+    rng: Seed
+    encoding: str | None
+    sheet: Sheet
+
+
 @overload
 def fit(
-    edges: object,
-    table: TableLike,
-    *,
-    kind: Literal["discrete"] = ...,
-    prior: str | BayesianNetwork | None = ...,
-    strength: float | None = ...,
-    states: GivenStates | None = ...,
-    bins: Binned = ...,
-    weights: Weights = ...,
-    missing: Names = ...,
-    max_iter: int = ...,
-    tol: float = ...,
-    rng: Seed = ...,
-    encoding: str | None = ...,
-    sheet: Sheet = ...,
+    edges: object, table: TableLike, *, kind: Literal["discrete"] = ..., **options: Unpack[FitOptions]
 ) -> FittedNetwork: ...
 @overload
 def fit(
-    edges: object,
-    table: TableLike,
-    *,
-    kind: Literal["gaussian"],
-    weights: Weights = ...,
-    missing: Names = ...,
-    max_iter: int = ...,
-    tol: float = ...,
-    rng: Seed = ...,
-    encoding: str | None = ...,
-    sheet: Sheet = ...,
+    edges: object, table: TableLike, *, kind: Literal["gaussian"], **options: Unpack[FitOptions]
 ) -> GaussianNetwork: ...
+@overload
+def fit(
+    edges: object, table: TableLike, *, kind: str, **options: Unpack[FitOptions]
+) -> FittedNetwork | GaussianNetwork: ...
 def fit(
     edges: object,
     table: TableLike,
@@ -475,7 +473,7 @@ def fit(
         [0.75, 0.25]
     """
     table = file_of(table, encoding, sheet)
-    if option(kind, ("discrete", "gaussian"), "kind") == "gaussian":
+    if option(kind, KINDS, "kind") == "gaussian":
         if prior not in ("uniform", "none", None) or strength is not None or states or bins:
             raise SuiteError("prior, strength, states and bins are for kind='discrete'. Leave them out.")
         return fit_gaussian(edges, table, weights, missing, max_iter, tol)

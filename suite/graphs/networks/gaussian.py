@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, ClassVar, overload
 
+import numpy as np
 import pandas as pd
 
 from suite.core.arguments import finite, whole
@@ -16,11 +18,13 @@ from suite.core.em import MAX_ITER, TOL
 from suite.core.errors import NotApplicable, SuiteError, listing, shown
 from suite.core.files import FilePath, Sheet, file_of
 from suite.core.names import Label, Names
-from suite.core.posterior import MAX_DRAWS, Posterior
-from suite.core.random import Seed, generator
+from suite.core.posterior import MAX_DRAWS
+from suite.core.random import Seed, generator, seed_of
 from suite.core.saving import State
 from suite.data import TableLike
 from suite.graphs import independence
+from suite.graphs.causal import adjustment
+from suite.graphs.causal.identification import direction_check, path_checks
 from suite.graphs.drawing import draw
 from suite.graphs.gaussian import coefficients, fitting, queries, rows
 from suite.graphs.gaussian.model import CoefficientPosterior, Equations, Estimation
@@ -28,6 +32,7 @@ from suite.graphs.gaussian.queries import Conditions
 from suite.graphs.learning.records import Weights
 from suite.graphs.model.evidence import Evidence
 from suite.graphs.model.network import Edge
+from suite.graphs.results.effect import Effect
 from suite.graphs.results.gaussian import (
     GaussianDistribution,
     GaussianExplanation,
@@ -138,6 +143,14 @@ class GaussianNetwork(Result):
     def _cautions(self) -> tuple[Check, ...]:
         return tuple(check for check in self.checks if not check.passed and check.name != "columns")
 
+    def _conditions(self, evidence: Evidence, do: Evidence, asked: Sequence[int] | None = None) -> Conditions:
+        conditions, graph = Conditions.of(self.model, evidence, do, self._cautions), self.model.graph
+        if not conditions.forced or not self.undetermined:
+            return conditions
+        outcomes = {*(range(len(graph.cards)) if asked is None else asked), *conditions.seen} - {*conditions.forced}
+        check = direction_check(self.parents, self.undetermined, graph.names(conditions.forced), graph.names(outcomes))
+        return replace(conditions, cautions=(check, *conditions.cautions))
+
     def _fitted(self, what: str) -> Estimation:
         if self.estimation is None:
             raise NotApplicable(
@@ -195,8 +208,8 @@ class GaussianNetwork(Result):
             NotApplicable: If pgmpy is asked for where it would round the answer away.
             TooLarge: If pgmpy is asked for with over 100 variables.
         """
-        conditions = Conditions.of(self.model, evidence, do, self._cautions)
-        return GaussianDistribution._of(conditions, self.model.graph.targets(variables), engine)
+        asked = self.model.graph.targets(variables)
+        return GaussianDistribution._of(self._conditions(evidence, do, asked), asked, engine)
 
     def marginals(
         self, evidence: Evidence = None, *, do: Evidence = None, engine: str = "compiled"
@@ -216,9 +229,7 @@ class GaussianNetwork(Result):
             NotApplicable: If pgmpy is asked for where it would round the answer away.
             TooLarge: If pgmpy is asked for with over 100 variables.
         """
-        return GaussianDistribution._of(
-            Conditions.of(self.model, evidence, do, self._cautions), range(len(self.variables)), engine
-        )
+        return GaussianDistribution._of(self._conditions(evidence, do), range(len(self.variables)), engine)
 
     def explain(
         self, variables: Names, evidence: Evidence = None, *, do: Evidence = None, engine: str = "auto"
@@ -257,7 +268,7 @@ class GaussianNetwork(Result):
             SuiteError: If a variable is unknown or in both ``evidence`` and ``do``, or a value isn't a number.
             TooLarge: If the draws would pass 2^27 cells.
         """
-        conditions = Conditions.of(self.model, evidence, do, self._cautions)
+        conditions = self._conditions(evidence, do)
         return GaussianSamples(conditions, queries.sample(conditions, whole(n, "n", 1), generator(rng)))
 
     def effect(
@@ -269,7 +280,7 @@ class GaussianNetwork(Result):
         untreated: float = 0,
         draws: int = 4000,
         rng: Seed = None,
-    ) -> Posterior:
+    ) -> Effect:
         """How much the outcome's mean changes when the treatment is set to one value in place of another.
 
         Args:
@@ -281,7 +292,7 @@ class GaussianNetwork(Result):
             rng: The seed of the draws.
 
         Returns:
-            The draws of the ``difference``.
+            The ``Posterior`` of the ``difference``, with checks and a report.
 
         Raises:
             SuiteError: If a variable is unknown, or the two are the same.
@@ -290,10 +301,47 @@ class GaussianNetwork(Result):
         cause, result = map(self.model.graph.position, (treatment, outcome))
         if cause == result:
             raise SuiteError(f"{shown(treatment)} can't be both the treatment and the outcome.")
-        change, count = finite(treated, "treated") - finite(untreated, "untreated"), whole(draws, "draws", 1, MAX_DRAWS)
-        posterior = self._fitted("An effect's interval").posterior
-        effects = coefficients.unit_effects(self.model, posterior, cause, result, count, generator(rng))
-        return Posterior.from_draws({"difference": change * effects})
+        levels, count = (
+            (finite(treated, "treated"), finite(untreated, "untreated")),
+            whole(draws, "draws", 1, MAX_DRAWS),
+        )
+        estimation, stream = self._fitted("An effect's interval"), generator(seed := seed_of(rng))
+        effects = coefficients.unit_effects(self.model, estimation.posterior, cause, result, count, stream)
+        # Each treatment's mean lies on a line of that slope through the two variables' means.
+        joint = self.query(names := self.model.graph.names([cause, result]), engine="compiled")
+        (centre, level), line = joint.mean.to_numpy(), np.array([-effects.mean(), 1])
+        error = np.sqrt(max(line @ joint.covariance.to_numpy() @ line, 0) / estimation.rows)
+        means = stream.normal(level, error, count) + np.outer(np.subtract(levels, centre), effects)
+        checks = (
+            direction_check(self.parents, self.undetermined, names[:1], names[1:]),
+            *path_checks(self.parents, *names),
+        )
+        how = {
+            "Model": self.model.described(),
+            "Method": "The slopes along every path, under each draw.",
+            "Seed": str(seed),
+        }
+        return Effect._drawn(means, 1, names, levels, None, (), (*checks, *self._cautions), how)
+
+    def adjustment_sets(
+        self, treatment: Label, outcome: Label, *, hidden: Names = (), limit: int = adjustment.LIMIT
+    ) -> list[list[Label]]:
+        """Find what to adjust for, so that the treatment's association with the outcome is its effect.
+
+        Args:
+            treatment: The variable that would be set.
+            outcome: The variable that it may change.
+            hidden: Variables that can't be measured.
+            limit: The most sets to list, up to 10,000.
+
+        Returns:
+            The minimal sets that block every back-door path, as for a ``BayesianNetwork``.
+
+        Raises:
+            SuiteError: If a variable is unknown, or the treatment is the outcome.
+        """
+        unseen = self.model.graph.names(self.model.graph.positions(hidden))
+        return adjustment.minimal_sets(self.parents, *adjustment.ends(self.parents, treatment, outcome), unseen, limit)
 
     def predict(
         self, table: TableLike, target: Label, *, encoding: str | None = None, sheet: Sheet = None
@@ -538,14 +586,14 @@ class GaussianNetwork(Result):
     def _headline(self) -> str:
         return self._described() + failures(self.checks, "\n")
 
+    def _sections(self) -> list[Section]:
+        text = "Each variable is its intercept, plus each slope times that parent, plus normal noise with this sd."
+        return [Section("Coefficients", text + " The intervals hold 95%." * bool(self.estimation), self.summary())]
+
     def _page(self) -> Page:
         caption = "The network." + " A label is the sign of the edge's slope." * (0 < len(self.edges) <= MOST_LABELLED)
         caption += " An edge with no arrowhead could point either way." * bool(self.undetermined)
-        text = "Each variable is its intercept, plus each slope times that parent, plus normal noise with this sd."
-        sections = [
-            Section("Graph", figures={caption: self.plot()}),
-            Section("Coefficients", text + " The intervals hold 95%." * bool(self.estimation), self.summary()),
-        ]
+        sections = [Section("Graph", figures={caption: self.plot()}), *self._sections()]
         method = {}
         if self.estimation:
             history = self.estimation.history

@@ -2,49 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, TypedDict, Unpack
+from functools import partial
+from typing import TYPE_CHECKING, ClassVar, Unpack
 
 import pandas as pd
 
 from suite.core.arguments import whole
+from suite.core.arrays import Array
 from suite.core.checks import Check
-from suite.core.errors import SuiteError, counted
+from suite.core.errors import counted
 from suite.core.files import Sheet, file_of
 from suite.core.names import Label, Names, option, several
 from suite.core.random import Seed, seed_of
 from suite.data import TableLike
 from suite.graphs.drawing import draw
-from suite.graphs.learning.binning import Binning
-from suite.graphs.learning.records import Binned, Block, Records, Weights
-from suite.graphs.learning.scoring import SCORES
-from suite.graphs.learning.structure import learn
-from suite.graphs.model.building import uniform
-from suite.graphs.model.network import Edge
-from suite.graphs.networks.bayesian import BayesianNetwork
-from suite.graphs.networks.fitted import FittedNetwork, fit
+from suite.graphs.gaussian.reading import read_measurements
+from suite.graphs.learning.records import Binned, Records, Weights
+from suite.graphs.learning.search.discrete import SCORES
+from suite.graphs.learning.search.methods import METHODS, Search
+from suite.graphs.learning.structure import find_gaussian, learn, learn_with
+from suite.graphs.model.building import outline
+from suite.graphs.model.network import Edge, bins_of
+from suite.graphs.networks.fitted import KINDS, FitOptions, FittedNetwork, fit
+from suite.graphs.networks.gaussian import GaussianNetwork
+from suite.graphs.results.tables import bin_sections
 from suite.prob.factor import GivenStates, checked_states
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-METHODS = ("hill-climb", "pc", "ges", "chow-liu")
-MAX_VARIABLES = 300
-
-
-class FitOptions(TypedDict, total=False):
-    prior: str | BayesianNetwork | None
-    strength: float | None
-    states: GivenStates | None
-    weights: Weights
-    missing: Names
-    max_iter: int
-    tol: float
-    rng: Seed
-    encoding: str | None
-    sheet: Sheet
+MAX_VARIABLES = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,15 +42,17 @@ class Structure(Result):
     """A learned graph.
 
     Attributes:
-        states: Each variable's states.
+        states: Each variable's states. In a Gaussian network they have none.
         edges: The (parent, child) pairs.
         undetermined: The edges whose direction the data can't tell.
-        score: The graph's score, of which higher is better.
+        score: The graph's score, of which higher is better. With empty cells, each family's log likelihood is scaled up
+            from its whole rows to all the rows.
         confidence: With a bootstrap, each pair's share of the resampled graphs, and the share of those that have this
             direction.
         checks: Cautions about the table.
         method: The search's settings.
         missing: The further spellings of an empty cell, which ``fit`` keeps to.
+        network: In a command's report, the network that was fitted with these edges.
     """
 
     kind: ClassVar[str] = "graphs.Structure"
@@ -72,14 +64,23 @@ class Structure(Result):
     checks: tuple[Check, ...]
     method: Mapping[str, object]
     missing: tuple[Label, ...] = ()
+    network: FittedNetwork | GaussianNetwork | None = None
+
+    @property
+    def bins(self) -> Mapping[Label, Array]:
+        """The inner edges of each measurement."""
+        return {name: bins.edges for name, bins in bins_of(self.states).items()}
 
     @property
     def parents(self) -> dict[Label, list[Label]]:
         """Each variable's parents."""
-        return {name: [parent for parent, child in self.edges if child == name] for name in self.states}
+        parents: dict[Label, list[Label]] = {name: [] for name in self.states}
+        for parent, child in self.edges:
+            parents[child].append(parent)
+        return parents
 
-    def fit(self, table: TableLike, **options: Unpack[FitOptions]) -> FittedNetwork:
-        """Learn CPDs for these edges and states.
+    def fit(self, table: TableLike, **options: Unpack[FitOptions]) -> FittedNetwork | GaussianNetwork:
+        """Learn CPDs for these edges and states, or equations if the search was for a Gaussian network.
 
         Args:
             table: The rows to learn from.
@@ -91,12 +92,13 @@ class Structure(Result):
         Raises:
             SuiteError: As ``graphs.fit`` does.
         """
-        return fit(self, table, **options)
+        return fit(self, table, **options, kind="discrete" if any(self.states.values()) else "gaussian")
 
     def summary(self) -> pd.DataFrame:
         """One row per edge."""
         table = pd.DataFrame(self.edges, columns=["parent", "child"], dtype=object)
-        table["determined"] = [edge not in self.undetermined for edge in self.edges]
+        loose = set(self.undetermined)
+        table["determined"] = [edge not in loose for edge in self.edges]
         if self.confidence is None:
             return table
         return table.merge(
@@ -107,7 +109,7 @@ class Structure(Result):
         """The graph. An edge with no arrowhead could point either way, and a label is its bootstrap confidence."""
         shares = self.summary().get("confidence", pd.Series())
         labels = {edge: f"{share:.0%}" for edge, share in zip(self.edges, shares, strict=False)}
-        return draw(uniform(self.states, self.parents), edge_labels=labels, undirected=self.undetermined)
+        return draw(outline(self.parents), edge_labels=labels, undirected=self.undetermined)
 
     def _headline(self) -> str:
         notes = "".join(f" {check.message}" for check in self.checks)
@@ -118,6 +120,7 @@ class Structure(Result):
         caption = "An edge with no arrowhead could point either way. Arrows are causes only if no cause is unrecorded."
         caption += " A label is the share of resamples that join the pair." * (self.confidence is not None)
         sections = [Section("Graph", figures={caption: self.plot()}), Section("Edges", table=self.summary())]
+        sections += self.network._sections() if self.network else bin_sections(bins_of(self.states))
         return Page(
             "Learned structure", self._headline(), sections, self.checks, {**self.method, "Score": f"{self.score:,.2f}"}
         )
@@ -126,7 +129,8 @@ class Structure(Result):
 def learn_structure(
     table: TableLike,
     *,
-    method: str = "hill-climb",
+    kind: str = "discrete",
+    method: str = "order",
     score: str = "bic",
     columns: Names = None,
     exclude: Names = (),
@@ -148,19 +152,22 @@ def learn_structure(
 
     Args:
         table: A column for each variable. Cells may be empty.
-        method: 'hill-climb', 'pc', 'ges' or 'chow-liu'.
-        score: 'bic', 'aic', 'bdeu' or 'k2'.
-        columns: The variables. By default they are all the columns but identifiers and dates.
+        kind: 'discrete' cuts measurements into bins. 'gaussian' takes the measurements alone, as linear in each other.
+        method: 'order', 'hill-climb', 'pc', 'ges' or 'chow-liu'.
+        score: 'bic', 'aic', 'bdeu' or 'k2'. The last two are for the discrete kind.
+        columns: The variables. By default they are all the columns but identifiers, free text and dates.
+        exclude: Columns to leave out.
         required: (parent, child) edges that the graph must have.
         forbidden: Edges that it must not have.
-        max_parents: The most parents of a variable, for hill climbing.
+        max_parents: The most parents of a variable, for 'order' and 'hill-climb'.
         significance: The level of the tests of 'pc'.
-        restarts: How often hill climbing starts again from a perturbed graph.
+        restarts: How often those two may start again from a perturbed graph.
         bootstrap: How many resampled tables give each edge a confidence, up to 10,000.
-        states: The states of any columns, in order. Those of the others are their labels.
+        states: The states of any columns, in order. The others have their labels or, if they are measurements, bins.
+        bins: The most bins of a measurement (10), or a dict that gives some columns their own most or their edges.
         weights: A column's name, or a number for each row of a DataFrame, that says how many cases a row stands for.
         missing: Further spellings of an empty cell.
-        rng: The seed of the restarts, the resamples and the filling of empty cells.
+        rng: The seed of the search and the resamples.
         encoding: A text file's encoding, if it is not Unicode.
         sheet: A workbook's sheet.
 
@@ -168,8 +175,8 @@ def learn_structure(
         The edges, and which of them have no certain direction.
 
     Raises:
-        SuiteError: If the table can't be read as labels, or the constraints conflict.
-        TooLarge: If there are more than 300 variables.
+        SuiteError: If the table can't be read, or the constraints conflict.
+        TooLarge: If there are more than 1,000 variables (300 for 'pc' and 'ges'), or 'pc' needs too many tests.
 
     Examples:
         >>> from suite import graphs
@@ -177,19 +184,25 @@ def learn_structure(
         >>> len(graphs.learn_structure(rows).edges)
         4
     """
-    from suite.graphs.learning.searches import Search
-
     method, score, seed = option(method, METHODS, "search"), option(score, SCORES, "score"), seed_of(rng)
-    if max_parents is not None and method != "hill-climb":
-        raise SuiteError("max_parents is for method='hill-climb'.")
     variables, known = None if columns is None else several(columns), checked_states(states or {})
-    records = Records.read(file_of(table, encoding, sheet), variables, known, (), weights, missing, bins, exclude)
-    if records.most and records.rows:
-        records = records.merged(
-            Binning(Block(records.rows.codes, records.rows.weights), records.cards, records.most).cuts
-        )
-    whole(len(records.states), "The number of columns", 1, MAX_VARIABLES)
-    search = Search.of(list(records.states), method, required, forbidden, max_parents, significance, restarts)
-    found = learn(records, search, score, whole(bootstrap, "bootstrap", 0, 10_000), seed)
+    table, bootstrap = file_of(table, encoding, sheet), whole(bootstrap, "bootstrap", 0, 10_000)
     settings = {"Search": method, "Criterion": score, "Resamples": bootstrap, "Seed": str(seed)}
-    return Structure(records.states, *found, settings, records.missing)
+
+    def search(names: Collection[Label]) -> Search:
+        whole(len(names), "The number of columns", 1, MAX_VARIABLES)
+        return Search.of(list(names), method, required, forbidden, max_parents, significance, restarts)
+
+    if variables is not None and several(exclude):
+        raise SuiteError("Give the columns to use, or those to exclude, and not both.")
+    if option(kind, KINDS, "kind") == "gaussian":
+        if known or bins is not None:
+            raise SuiteError("states and bins are for kind='discrete'. Leave them out.")
+        read = read_measurements(table, variables, weights, missing, exclude)
+        rows, names = read.gathered(), list(read.names)
+        find = partial(find_gaussian, rows.values, score)
+        found = learn_with(find, names, rows.weights, search(names), bootstrap, seed, read.checks)
+        return Structure(dict.fromkeys(names, ()), *found[:5], settings, read.missing)
+    records = Records.read(table, variables, known, (), weights, missing, bins, exclude)
+    found = learn(records, search(records.states), score, bootstrap, seed)
+    return Structure(records.merged_states(found.cuts), *found[:5], settings, records.missing)

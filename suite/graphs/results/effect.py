@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import pandas as pd
 
+from suite.core.arrays import Array
 from suite.core.checks import Check, failures
 from suite.core.display import chance, number
 from suite.core.figures import GREY, canvas, colour, name_rows, short
@@ -53,20 +54,39 @@ class Effect(Posterior, Result):
 
     @classmethod
     def _of(cls, found: Estimated) -> Effect:
-        contrast, (treated, untreated) = found.contrast, found.risks
-        difference = Posterior.from_draws({"difference": treated - untreated}, chains=found.chains)
+        contrast = found.contrast
+        state = None if contrast.state is None else contrast.model.states[contrast.names[1]][contrast.state]
+        method = {"Model": contrast.model.described(), "Method": found.method, "Seed": str(found.seed)}
+        return cls._drawn(
+            found.risks, found.chains, contrast.names, contrast.settings, state, found.adjusted, found.checks, method
+        )
+
+    @classmethod
+    def _drawn(
+        cls,
+        risks: Array,
+        chains: int,
+        names: Sequence[Label],
+        settings: Sequence[Label],
+        state: Label | None,
+        adjusted: Sequence[Label],
+        checks: tuple[Check, ...],
+        method: Mapping[str, object],
+    ) -> Effect:
+        """From a row of draws for each of the treatment's two ``settings``."""
+        difference = Posterior.from_draws({"difference": risks[0] - risks[1]}, chains=chains)
         return cls(
             difference.draws,
             from_chains=difference.from_chains,
-            treatment=contrast.names[0],
-            outcome=contrast.names[1],
-            treated=contrast.settings[0],
-            untreated=contrast.settings[1],
-            state=None if contrast.state is None else contrast.model.states[contrast.names[1]][contrast.state],
-            risks=Posterior.from_draws({"treated": treated, "untreated": untreated}, chains=found.chains),
-            adjusted=tuple(found.adjusted),
-            checks=found.checks,
-            method={"Model": contrast.model.described(), "Method": found.method, "Seed": str(found.seed)},
+            treatment=names[0],
+            outcome=names[1],
+            treated=settings[0],
+            untreated=settings[1],
+            state=state,
+            risks=Posterior.from_draws({"treated": risks[0], "untreated": risks[1]}, chains=chains),
+            adjusted=tuple(adjusted),
+            checks=checks,
+            method=method,
         )
 
     @classmethod

@@ -119,11 +119,6 @@ class Explained(Shown, ABC):
         return self._weighed()
 
     @property
-    def checks(self) -> tuple[Check, ...]:
-        """A failed check, if the contributions were too costly to work out."""
-        return self._findings.checks
-
-    @property
     def findings(self) -> pd.DataFrame:
         """One row per finding, with the largest ``contribution`` first. Those add up from the prior to the posterior.
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.checks import Check
+from suite.core.checks import Check, failures
 from suite.core.errors import NotApplicable, SuiteError, TooLarge, counted, listing, shown
 from suite.core.names import Label, Names, match, several
 from suite.graphs.drawing import draw
@@ -45,8 +45,12 @@ class Marginals(Exact, Mapping[Label, Distribution]):
     """A mapping from each variable to its posterior ``Distribution``."""
 
     kind: ClassVar[str] = "graphs.Marginals"
-    checks: ClassVar[tuple[Check, ...]] = ()
     _values: Sequence[Array]
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """Under an intervention in a fitted network, whether the data could settle its result."""
+        return self._observed.checks
 
     def __getitem__(self, variable: Label) -> Distribution:
         network = self._observed.network
@@ -81,12 +85,12 @@ class Marginals(Exact, Mapping[Label, Distribution]):
 
     def _headline(self) -> str:
         given = self._observed.described("given {}") or "with no evidence"
-        return f"The probabilities of {counted(len(self), 'variable')}, {given}."
+        return f"The probabilities of {counted(len(self), 'variable')}, {given}.{failures(self.checks)}"
 
     def _page(self) -> Page:
         picture = Section("The network", figures={"Each variable's posterior.": self.plot()})
         sections = [picture, Section("Probabilities", table=self.summary())]
-        return Page("Posterior probabilities", self._headline(), sections, method=self._observed.method())
+        return Page("Posterior probabilities", self._headline(), sections, self.checks, self._observed.method())
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,6 +105,11 @@ class Explanation(Explained, Exact):
     kind: ClassVar[str] = "graphs.Explanation"
     posterior: Distribution
     prior: Distribution | None
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """Whether the data could settle an intervention's result, and whether the contributions were within reach."""
+        return (*self._observed.checks, *self._findings.checks)
 
     def findings_for(self, state: Names) -> pd.DataFrame:
         """The table of ``findings`` for another state than the likeliest.
@@ -146,7 +155,7 @@ class Explanation(Explained, Exact):
             return self.posterior.plot()
 
     def _headline(self) -> str:
-        return self._observed.described("Given {}: ") + self.posterior.likeliest()
+        return self._observed.described("Given {}: ") + self.posterior.likeliest() + failures(self._observed.checks)
 
     def _table(self) -> pd.DataFrame:
         return self.summary().map(lambda value: f"{value:.6g}" if isinstance(value, float) else value)

@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
 
 from suite.core.display import chance
 from suite.core.errors import counted
-from suite.core.names import label
+from suite.core.names import Label, label
+from suite.data.encoding.bins import Bins
 from suite.graphs.model.fitted import Fitted
-from suite.graphs.model.network import Model
 from suite.report import Section
 
 SHOWN_TABLES, SHOWN_ROWS, SHOWN_STATES = 30, 30, 30
 
 
-def bin_sections(network: Model) -> list[Section]:
+def bin_sections(bins: Mapping[Label, Bins]) -> list[Section]:
     """The edges of the measurements, if there are any."""
-    rows = [(name, len(x.edges) + 1, ", ".join(map(label, x.edges.tolist()))) for name, x in network.bins.items()]
+    rows = [(name, len(x.edges) + 1, ", ".join(map(label, x.edges.tolist()))) for name, x in bins.items()]
     text = "A measurement is cut at these edges, and the network tells values apart only by their bin."
     return [Section("Bins", text, pd.DataFrame(rows, columns=["measurement", "bins", "edges"]))] if rows else []
 
 
 def fit_sections(fitted: Fitted) -> list[Section]:
-    """The first CPDs, with the rows of data behind each of their rows."""
+    """The bins, then the first CPDs with the rows of data behind each of their rows."""
     model = fitted.model
     sections = [_cpd(fitted, at) for at in range(min(len(model.cards), SHOWN_TABLES))]
     if (others := len(model.cards) - len(sections)) > 0:
         sections.append(Section("The other tables", f"Not shown: {counted(others, 'table')}. cpd(name) gives any."))
-    return sections
+    return [*bin_sections(model.bins), *sections]
 
 
 def _cpd(fitted: Fitted, at: int) -> Section:
