@@ -30,7 +30,9 @@ def impute(
     """Fill a table's empty cells from the rest of each row."""
     import pandas as pd
 
+    from suite.graphs.gaussian import rows as measured
     from suite.graphs.inference.imputation import empty_cells
+    from suite.graphs.model.network import Model
 
     protect([table, network], out)
     rows, checks = file_of(table, encoding, sheet), list[Check]()
@@ -49,6 +51,7 @@ def impute(
             raise SuiteError("The table already has a column 'draw', where the draws would be numbered. Rename it.")
         filled = pd.concat(tables, names=["draw"]).reset_index(0)
     suite.data.write_table(filled, out)
-    counts = empty_cells(model.model, rows)
+    plain = model.model
+    counts = empty_cells(plain, rows) if isinstance(plain, Model) else measured.empty_cells(plain, rows)
     text = f"Filled {counted(sum(counts.values()), 'empty cell')} in {counted(len(counts), 'column')}."
     say(text + failures(checks), {"filled": counts, "checks": checks}, as_json)

@@ -111,7 +111,8 @@ def fit(
         model = suite.graphs.fit(learned or edges, rows, kind=kind, **options)
     _write(model, out)
     if learned:
-        learned = replace(learned, checks=tuple(dict.fromkeys([*learned.checks, *model.checks])), network=model)
+        failed = (check for check in model.checks if not check.passed)
+        learned = replace(learned, checks=tuple(dict.fromkeys([*learned.checks, *failed])), network=model)
     data = {
         "summary": model.summary(),
         "checks": list(dict.fromkeys([*(learned.checks if learned else ()), *model.checks])),

@@ -5,7 +5,21 @@ def students():
     return graphs.examples.student().sample(300, rng=0).to_frame()
 
 
+def measured():
+    return students().assign(
+        hours=[at * 7 % 50 / 4 for at in range(300)], years=[18 + at * 7 % 50 for at in range(300)]
+    )
+
+
 SAMPLES = {
+    "binned_network": (
+        lambda: graphs.learn_structure(measured()).fit(measured()),
+        lambda x: [*x.bins["hours"], *x.impute(measured().head(3).assign(years=None))["years"]],
+    ),
+    "validation": (
+        lambda: graphs.cross_validate(measured(), "SAT"),
+        lambda x: [*x.summary()["log_loss"], *x.network.query("SAT", {"hours": 3}).values],
+    ),
     "network_fit": (
         lambda: em.fit_network([("H", "Grade"), ("H", "SAT")], students(), hidden={"H": 2}, rng=0),
         lambda x: [x.bic, *x.model.dirichlet("SAT").to_numpy().ravel(), x.model.experience.gaps[1].sum()],

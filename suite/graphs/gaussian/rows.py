@@ -115,3 +115,12 @@ def imputed(
         found = dict(zip(columns, np.where(empty, filled + normal.mean[:, None], values), strict=True))
         tables.append(original.replaced({name: filled_numbers(x, found[name]) for name, x in original.columns.items()}))
     return tables
+
+
+def empty_cells(model: Equations, table: TableLike) -> dict[Label, int]:
+    """How many empty cells each variable's column has, where it has any."""
+    parts, present = _read(model, table, False)
+    counts = sum(np.isnan(stacked(chunk, _columns(model, present))).sum(axis=1) for chunk in parts.gather(replace))
+    return {
+        name: int(count) for name, count in zip(model.graph.names(present), np.asarray(counts), strict=True) if count
+    }

@@ -12,7 +12,7 @@ import pandas as pd
 from suite.core.arguments import whole
 from suite.core.arrays import Array
 from suite.core.checks import Check
-from suite.core.errors import counted
+from suite.core.errors import SuiteError, counted
 from suite.core.files import Sheet, file_of
 from suite.core.names import Label, Names, option, several
 from suite.core.random import Seed, seed_of

@@ -88,7 +88,7 @@ class Validation(Result):
         commonest = max(self.base_rates, key=self.base_rates.__getitem__)
         return (
             f"On held-out rows, the network predicts {self.target} with a log loss of {own['log_loss']:.3f} and an AUC "
-            f"of {own['auc']:.3f}. The base rate ({self.base_rates[commonest]:.1%} {commonest}) has a log loss of "
+            f"of {own['auc']:.3f}. The base rate ({self.base_rates[commonest]:.1%} are {commonest}) has a log loss of "
             f"{base['log_loss']:.3f}.{failures(self.checks)}"
         )
 
@@ -206,7 +206,7 @@ def cross_validate(
     return Validation(
         target,
         network,
-        pd.DataFrame(scores, pd.Index(["network", "base rate"], name="model")),
+        pd.DataFrame(scores, pd.Index(["network", "base rate"], name="model")).round(9),
         dict(zip(names, rates.tolist(), strict=True)),
         judging.calibration(chances, truths, held),
         tuple(checks),
