@@ -1,7 +1,7 @@
 """A Bayesian network from a table with holes: its edges, its tables, and how well it predicts.
 
 python learn_a_network.py              # simulated students, with 15% of the cells empty
-python learn_a_network.py cases.csv    # any table of categories
+python learn_a_network.py cases.csv    # any table of labels and measurements
 """
 
 import sys
@@ -22,9 +22,12 @@ def simulated() -> pd.DataFrame:
 try:
     table = read_frame(sys.argv[1]).astype(object) if len(sys.argv) > 1 else simulated()
     held_out = np.random.default_rng(1).random(len(table)) < 0.2
-    states = graphs.fit([], table).states
-    structure = graphs.learn_structure(table[~held_out], states=states, bootstrap=20)
-    network, no_edges = structure.fit(table[~held_out]), graphs.fit([], table[~held_out], states=states)
+    # Labels come from all the rows, since a rare one may be held out. Bins are learned without those rows.
+    columns = graphs.fit([], table)
+    labels = {name: states for name, states in columns.states.items() if name not in columns.bins}
+    bins = dict.fromkeys(columns.bins, 10)
+    structure = graphs.learn_structure(table[~held_out], states=labels, bins=bins, bootstrap=20)
+    network, no_edges = structure.fit(table[~held_out]), graphs.fit([], table[~held_out], states=structure.states)
     print(structure, end="\n\n")
     print(
         f"Held-out log loss: {network.log_loss(table[held_out]):.3f}, against {no_edges.log_loss(table[held_out]):.3f} "

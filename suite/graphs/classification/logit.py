@@ -15,9 +15,10 @@ SLOPE, CURVE, PAIR, MANY = range(4)  # Kinds of coefficient. Those of a kind sha
 FIRST_VARIANCES = np.array([0.25, 0.005, 0.05, 0.1])
 LEAST_VARIANCE, MOST_VARIANCE = 1e-6, 25.0
 POOLING = 4.0  # The degrees of freedom with which a term's variance is drawn to that of its kind.
-ROUNDS, ROUND_STEPS, LAST_STEPS = 8, 6, 200
+ROUNDS, ROUND_STEPS, LAST_STEPS = 6, 5, 200
+CURVED_ROUNDS = (1, 3)  # The curvature soon settles, and is the costliest part.
 BLOCK = 768  # Curvature is worked out within blocks of so many coefficients, from a sample of the rows.
-SAMPLED_ENTRIES, FEWEST_SAMPLED, MOST_SAMPLED = 2**25, 2048, 16_384
+SAMPLED_ENTRIES, FEWEST_SAMPLED, MOST_SAMPLED = 2**23, 2048, 16_384
 
 
 class Term(NamedTuple):
@@ -52,9 +53,12 @@ def fit(terms: Sequence[Term], classes: Array, weights: Array, count: int, round
     variances = np.where(kinds < 0, MOST_VARIANCE, FIRST_VARIANCES[kinds])
     coefficients = np.zeros((len(kinds), count))
     coefficients[0] = (shares := np.log(np.bincount(classes, weights, count) + 0.5)) - shares.mean()
+    curvatures = problem.curvatures(coefficients)
     with progress("Fitting", rounds + 1) as advance:
-        for _ in range(rounds):
-            roots = problem.roots(coefficients, variances)
+        for turn in range(rounds):
+            if turn in CURVED_ROUNDS:
+                curvatures = problem.curvatures(coefficients)
+            roots = problem.roots(curvatures, variances)
             coefficients = problem.climbed(coefficients, variances, roots, ROUND_STEPS)
             # How far the data, and not the prior, decides each coefficient.
             decided = (count - 1) * (1 - np.concatenate([(x**2).sum(axis=0) for x in roots]) / variances).clip(0)
@@ -65,7 +69,7 @@ def fit(terms: Sequence[Term], classes: Array, weights: Array, count: int, round
             found = ((own[0] + POOLING * pooled[kinds]) / (own[1] + POOLING)).clip(LEAST_VARIANCE, MOST_VARIANCE)
             variances = np.where(kinds < 0, MOST_VARIANCE, found)
             advance(1)
-        coefficients = problem.climbed(coefficients, variances, problem.roots(coefficients, variances), LAST_STEPS)
+        coefficients = problem.climbed(coefficients, variances, problem.roots(curvatures, variances), LAST_STEPS)
     intercept, *tables = np.split(effects := problem.basis @ coefficients, problem.ends[:-1])
     return Logit(intercept[0], tables, scipy.special.softmax(problem.cells @ effects, axis=1))
 
@@ -88,17 +92,23 @@ class _Problem:
         most = int(np.clip(SAMPLED_ENTRIES // len(kinds), FEWEST_SAMPLED, MOST_SAMPLED))
         rows, self._sample_weights = sampled(weights, most)
         self._sample, self._blocks = self.cells[rows], [slice(x, x + BLOCK) for x in range(0, len(kinds), BLOCK)]
-        self._designs = [(self._sample @ self.basis[:, x].tocsr()).toarray() for x in self._blocks]
+        self._designs = [(self._sample @ self.basis[:, x].tocsr()).astype(np.float32).toarray() for x in self._blocks]
 
-    def roots(self, coefficients: Array, variances: Array) -> list[Array]:
-        """For each block, an R such that R'R is about the posterior covariance of one class's coefficients."""
+    def curvatures(self, coefficients: Array) -> list[Array]:
+        """For each block, about the Hessian of the data's loss in one class's coefficients."""
         chances = scipy.special.softmax(self._sample @ (self.basis @ coefficients), axis=1)
         spread = np.sqrt(self._sample_weights * (chances * (1 - chances)).sum(axis=1) / (chances.shape[1] - 1))
+        top = spread.max() + 1e-100
+        scaled = (design * (spread[:, None] / top).astype(np.float32) for design in self._designs)
+        return [(x.T @ x).astype(float) * top**2 for x in scaled]
+
+    def roots(self, curvatures: Sequence[Array], variances: Array) -> list[Array]:
+        """For each block, an R such that R'R is about the posterior covariance."""
         found = []
-        for block, design in zip(self._blocks, self._designs, strict=True):
-            scaled = design * spread[:, None]
-            lower = np.linalg.cholesky(scaled.T @ scaled + np.diag(1 / variances[block]))
-            found.append(scipy.linalg.solve_triangular(lower, np.eye(len(lower)), lower=True))
+        for block, own in zip(self._blocks, curvatures, strict=True):
+            # Single precision must not make the sum indefinite.
+            lower = scipy.linalg.cholesky(own + np.diag(1 / variances[block] + 1e-4 * own.diagonal()), lower=True)
+            found.append(scipy.linalg.lapack.dtrtri(lower, lower=1)[0])
         return found
 
     def climbed(self, start: Array, variances: Array, roots: Sequence[Array], steps: int) -> Array:

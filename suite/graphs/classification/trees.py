@@ -11,9 +11,15 @@ from suite.core.arrays import Array
 from suite.graphs.classification.features import Feature
 from suite.graphs.classification.logit import sampled
 
-MOST_ROWS = 20_000  # That compare the pairs.
+FEWEST_ROWS, MOST_ROWS, MOST_CELLS_READ = 5000, 50_000, 10**6  # Of the sample that compares the pairs.
 MOST_CELLS = 2**14  # In a pair's table.
 FALSE_PAIRS = 0.2  # How many interactions may be found by chance, among all the pairs.
+
+
+def _some(weights: Array, features: int) -> tuple[Array, Array]:
+    """A sample of the rows, weighing no more than its own size, so that tests on it stay honest."""
+    rows, own = sampled(weights, int(np.clip(MOST_CELLS_READ // features, FEWEST_ROWS, MOST_ROWS)))
+    return rows, own * min(1, len(rows) / own.sum()) if len(rows) < len(weights) else own
 
 
 def _stacked(features: Sequence[Feature], bases: Sequence[Array], rows: Array) -> tuple[Array, Array]:
@@ -25,8 +31,7 @@ def _stacked(features: Sequence[Feature], bases: Sequence[Array], rows: Array) -
 
 def dependence(features: Sequence[Feature], classes: Array, weights: Array) -> Array:
     """For each pair, its mutual information given the class, times the rows, less what chance would give twice over."""
-    rows, weights = sampled(weights, MOST_ROWS)
-    weights = weights * min(1, len(rows) / weights.sum()) if len(rows) < len(classes) else weights
+    rows, weights = _some(weights, len(features))
     design, owner = _stacked(features, [np.eye(x.groups.max() + 1)[x.groups] for x in features], rows)
     total = np.zeros((len(features), len(features)))
     for own in np.unique(classes[rows]):
@@ -41,8 +46,7 @@ def dependence(features: Sequence[Feature], classes: Array, weights: Array) -> A
 
 def interactions(features: Sequence[Feature], classes: Array, weights: Array, probabilities: Array) -> Array:
     """For each pair, how clearly it explains what single features left, by a score test. It is 0 if not clearly."""
-    rows, own = sampled(weights, MOST_ROWS)
-    own = own * min(1, len(rows) / own.sum()) if len(rows) < len(classes) else own
+    rows, own = _some(weights, len(features))
     design, owner = _stacked(features, [x.contrasts for x in features], rows)
     count, squares = probabilities.shape[1], design**2
     total = np.zeros((design.shape[1], design.shape[1]))
