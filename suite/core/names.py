@@ -1,5 +1,6 @@
 """Matching the names that people type to the names that exist."""
 
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias, TypeVar, cast, overload
 
@@ -8,6 +9,7 @@ from suite.core.errors import SuiteError, listing, shown, unknown
 Label: TypeAlias = Hashable  # What a user calls a variable, a state, a column, an arm or an action.
 Names: TypeAlias = Label | Iterable[Label]  # One label or several.
 Name = TypeVar("Name")
+_DAY, _MIDNIGHT = re.compile(r"\d{4}-\d\d-\d\d"), re.compile(r"[ t]00:00(:00(\.0+)?)?$")
 
 
 def label(value: object) -> str:
@@ -31,6 +33,15 @@ def candidates(name: object, choices: Iterable[Name]) -> list[Name]:
         or [choice for choice in valid if fold(choice) == fold(text)]
         or [choice for choice in valid if label(choice) == text.removesuffix(".0")]
     )
+
+
+def synonyms(name: object, choices: Sequence[Name]) -> list[Name]:
+    """The choices that mean the same in another type: True for 1 or 'yes', and a day for its midnight."""
+    if {*map(fold, choices)} <= {"true", "false"}:
+        truth = {"1": "true", "yes": "true", "0": "false", "no": "false"}.get(fold(name).removesuffix(".0"))
+        return [choice for choice in choices if fold(choice) == truth]
+    day = _MIDNIGHT.sub("", fold(name))
+    return [choice for choice in choices if _MIDNIGHT.sub("", fold(choice)) == day] if _DAY.fullmatch(day) else []
 
 
 def match(name: object, choices: Iterable[Name], what: str, where: str = "") -> Name:

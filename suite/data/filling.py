@@ -46,7 +46,8 @@ def filled_numbers(column: pd.Series, values: Array) -> Array | pd.Series:
         return column.reset_index(drop=True)
     if pd.api.types.is_float_dtype(column) or (pd.api.types.is_integer_dtype(column) and not (values % 1).any()):
         return pd.Series(values).astype(column.dtype)
-    return values
+    whole = not pd.api.types.is_numeric_dtype(column) and not (values % 1).any() and abs(values).max() < 2**53
+    return values.astype(np.int64) if whole else values
 
 
 def filled_labels(column: pd.Series, before: Array, after: Array, states: Sequence[Label]) -> pd.Series:

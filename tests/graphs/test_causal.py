@@ -378,3 +378,36 @@ def test_the_commands(tmp_path):
     )
     for wrong in ([model, *edges], [table, "--table", table], [table, *edges, "--require", "x:y"]):
         assert run("effect", wrong[0], "x", "y", *wrong[1:]).code == 2
+
+
+def near_chain(seed, n=2000):
+    """The effect is 2. Given the outcome, age says little of the treatment, so it can pass for a consequence."""
+    rng = np.random.default_rng(seed)
+    age = rng.normal(50, 10, n)
+    treated = rng.random(n) < 1 / (1 + np.exp((50 - age) / 10))
+    return pd.DataFrame({"age": age, "t": treated.astype(int), "y": 0.3 * age + 2 * treated + rng.normal(0, 2, n)})
+
+
+@pytest.mark.parametrize("kind", ["discrete", "gaussian"])
+def test_an_effect_that_a_searchs_order_decides_never_passes_in_silence(kind):
+    wrong = 0
+    for rows in map(near_chain, range(8)):
+        effect = graphs.learn_structure(rows, kind=kind, required=[("t", "y")]).fit(rows).effect("t", "y", rng=0)
+        if abs(effect["difference"].mean() - 2) > 4 * effect["difference"].std():
+            wrong += 1
+            assert {"timing", "direction"} & {check.name for check in effect.checks if not check.passed}
+    assert wrong
+
+
+@pytest.mark.parametrize("kind", ["discrete", "gaussian"])
+def test_saying_what_came_before_settles_an_effect(kind, tmp_path):
+    (rows := near_chain(0)).to_csv(path := tmp_path / "rows.csv", index=False)
+    found = data("effect", path, "t", "y", "--require", "t:y", "--before", "age", "--kind", kind)
+    assert abs(found["summary"][0]["mean"] - 2) < 3 * found["summary"][0]["sd"] and found["adjusted"] == ["age"]
+    assert all(check["passed"] for check in found["checks"] if check["name"] in ("timing", "direction"))
+    later = rows.assign(bill=rows["y"] + np.random.default_rng(1).normal(size=len(rows)))
+    order = {"forbidden": [("t", "age"), ("y", "age")], "required": [("t", "y"), ("y", "bill")]}
+    graphs.learn_structure(later, kind=kind, **order).fit(later).save(saved := tmp_path / "net.suite")
+    later.to_csv(path, index=False)
+    found = data("effect", saved, "t", "y", *["--table", path] * (kind == "discrete"))
+    assert "timing" not in [check["name"] for check in found["checks"]]

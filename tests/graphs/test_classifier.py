@@ -110,6 +110,8 @@ def test_it_works_in_a_search_on_raw_rows_and_pickles_none_of_them(kind):
     best = search.best_estimator_[0]
     assert search.best_score_ > 0.7 and "'customer_id' (an identifier)" in best.checks_[0].message
     assert len(pickle.dumps(best)) < 8 * len(X)
+    drawn = best.network_.impute(raw, draws=1, rng=0)[0]
+    assert set(drawn["age"]) <= set(X["age"]) and set(drawn["spend"]) <= set(X["spend"])
 
 
 @pytest.mark.parametrize(
@@ -126,7 +128,7 @@ def test_real_tables_are_predicted_as_well_as_by_logistic_regression(name, targe
 def test_the_measures_are_scikit_learns(seed, count):
     rng = np.random.default_rng(seed)
     chances, classes = rng.dirichlet(np.ones(count), 20)[rng.integers(20, size=200)], np.arange(200) % count
-    found = judging.measures(chances, classes, weights := rng.random(200))
+    found = judging.measures([(chances, classes, weights := rng.random(200))])
     scores = chances[:, 1] if count == 2 else chances
     assert found["auc"] == pytest.approx(
         metrics.roc_auc_score(classes, scores, sample_weight=weights, multi_class="ovr")
@@ -141,6 +143,22 @@ def test_cross_validation_learns_its_bins_inside_each_fold(monkeypatch):
     found = graphs.cross_validate(noise, "y", training="counts")
     assert sizes.count(160) >= 5 and found.scores.loc["network", "auc"] < 0.5 + 3 * 0.041  # sqrt(1 / (3 * 200))
     assert [x.passed for x in found.checks if x.name == "base rate"] == [False]
+
+
+def test_a_column_keeps_its_meaning_in_another_type_or_else_is_named():
+    month = pd.to_datetime(np.where(X["plan"] == "plus", "2024-01-01", "2024-02-01"))
+    typed = pd.DataFrame({"month": month, "north": X["region"] == "north", "plan": X["plan"]})
+    model = NetworkClassifier().fit(typed, Y)
+    plain = typed.assign(month=month.strftime("%Y-%m-%d"), north=typed["north"].astype(int))
+    assert np.array_equal(model.predict_proba(plain), model.predict_proba(typed))
+    assert model.network_.log_evidence({"month": "2024-01-01", "north": "yes"}) < 0
+    with pytest.warns(UserWarning, match="none of the labels in 'plan'"):
+        model.predict(typed.assign(plan=typed["plan"].str[0]))
+
+
+def test_a_measured_target_can_be_grouped_by_its_edges():
+    found = graphs.cross_validate(X, "spend", bins={"spend": [20]})
+    assert list(found.base_rates) == ["(-inf, 20]", "(20, inf]"] and found.scores.loc["network", "auc"] > 0.99
 
 
 def test_a_table_of_counts_is_judged_as_its_cases_would_be():

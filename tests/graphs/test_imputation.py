@@ -109,6 +109,8 @@ def test_a_measurement_gets_its_median_or_draws_with_its_spread():
     assert (drawn % 1 == 0).all() and (drawn.mean(), drawn.std()) == pytest.approx((180, 6), abs=0.6)
     plain = graphs.from_pgmpy(net.to_pgmpy()).impute(gaps)["height"]  # It knows only the edges.
     assert plain.dtype == float and plain.min() > 172
+    flags = graphs.BayesianNetwork({"n": {"(-inf, 0]": 0.5, "(0, inf]": 0.5}})
+    assert set(flags.impute(pd.DataFrame({"n": [np.nan] * 30}), draws=1, rng=0)[0]["n"]) == {0, 1}
 
 
 def test_the_table_keeps_its_types_its_index_and_its_other_columns(tmp_path):

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -214,6 +215,18 @@ def test_a_count_with_a_thin_tail_is_a_measurement_and_a_rating_is_not():
     table["postcode"], table["dose"] = [f"{x:05}" for x in rng.integers(20, size=900)], rng.choice([0.5, 1, 2], 900)
     net = graphs.fit([], table)
     assert list(net.bins) == ["children"] and net.log_evidence({"children": 14}) < 0
+
+
+def test_measurements_are_known_however_they_are_stored_and_sorted():
+    rng = np.random.default_rng(0)
+    price = np.sort(rng.lognormal(12, 0.5, 300).round().astype(int))
+    table = pd.DataFrame({"price": price, "exact": [Decimal(f"{x:.2f}") for x in rng.normal(size=300)]})
+    table["claim"] = np.append(np.zeros(292), rng.lognormal(5, 1, 8).round(2))
+    table["mass"], table["fee"] = [f"{x / 10} kg" for x in price % 200], [f"USD {x % 200}.50" for x in price]
+    table["wait"] = pd.to_timedelta(price % 200, "h")
+    net = graphs.fit([], table)
+    assert list(net.bins) == list(net.variables) == ["price", "exact", "claim"]
+    assert all(part in net.checks[0].message for part in ("with 'kg'", "with 'USD'", "'wait' (durations"))
 
 
 def test_a_hidden_variable_can_have_measured_children():

@@ -72,11 +72,14 @@ class Bins(NamedTuple):
         return int(self.codes(np.array(number)))
 
     def middles(self) -> Array:
-        """A number in each bin. An open bin is taken to be as wide as the others."""
+        """A number in each bin, whole if the edges are. An open bin keeps close to its one edge."""
         known = self.bounds[np.isfinite(self.bounds)]
+        if not len(known):
+            return np.zeros(1)
         width = np.median(np.diff(known)) if len(known) > 1 else 1.0
-        bounds = self.bounds.clip(known[0] - width, known[-1] + width) if len(known) else np.zeros(2)
-        return np.asarray((bounds[1:] + bounds[:-1]) / 2)
+        bounds = self.bounds.clip(known[0] - width * (not self.right), known[-1] + width * self.right)
+        middles = (bounds[1:] + bounds[:-1]) / 2
+        return np.asarray(middles if (known % 1).any() else np.ceil(middles) if self.right else np.floor(middles))
 
 
 def bin_names(edges: Sequence[float] | Array) -> tuple[str, ...]:

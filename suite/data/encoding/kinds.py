@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from functools import cached_property
 from typing import Literal
 
@@ -25,7 +26,9 @@ from suite.data.table.columns import Columns, Spelled
 MOST_STATES = 1000
 MOST_CODES, LARGEST_CODE = 11, 99  # A rating from 0 to 10 has eleven.
 MOST_DATES, MOST_WORDED = 50, 30
+UNEVEN = 0.15  # Of their range. A sorted measurement, with its thin tails, strays further from a straight line.
 SEEN = 2 * MOST_STATES  # Spellings that are looked at. Several may be one label.
+_WITH_UNIT = re.compile(r"([A-Z]{3}|[A-Z]{1,2}\$) ?-?[\d.,' ]*[.,]\d\d|-?\d[\d.,' ]*?\s?([^\W\d]{1,8}|°[CF])")
 _PADDED = re.compile(r"\s*0\d+\s*$")  # A postcode or the like.
 _ID = re.compile(r"(?i:(.*[^a-z]|user|customer|row)?(id|uuid|guid|key)|id[^a-z].*|index|row)|.*[a-z]I[Dd]")
 
@@ -100,8 +103,9 @@ class Profile:
             return "measurement"
         if len(values) <= MOST_CODES and abs(values).max() <= LARGEST_CODE:
             return "coded"
-        # Numbers that never repeat, and either only rise or leave no gaps, were handed out and not measured.
-        in_turn = (np.diff(self._values) > 0).all() or np.ptp(values) < self.rows
+        # Numbers that never repeat, and either rise evenly or leave no gaps, were handed out and not measured.
+        even = abs(values - np.linspace(values[0], values[-1], len(values))).max() <= np.ptp(values) * UNEVEN
+        in_turn = (even and (np.diff(self._values) > 0).all()) or np.ptp(values) < self.rows
         handed_out = self.rows >= 20 and not self.repeats and in_turn
         return (
             "identifier"
@@ -131,7 +135,8 @@ class Profile:
             return False
         distinct = len(np.unique(self._values))
         if self.kind != "coded":
-            return distinct > min(MOST_CODES, max(self.rows / 2, 5))
+            once = sum(count == 1 for count in self.counts.values())
+            return distinct > MOST_CODES or (distinct > 5 and once >= distinct / 2)
         # A count, such as that of a person's children, has most rows at its low end and a thin tail.
         uses = [self.counts[x] for x in in_order(self.counts)]
         return distinct >= 5 and int(np.argmax(uses)) < 3 and uses[-1] < sum(uses) / 100
@@ -143,11 +148,26 @@ class Profile:
         once = sum(self.uses[x] == 1 for x in texts)
         return once >= max(10, len(texts) / 2) and sum(len(x.split()) for x in texts) >= 4 * len(texts)
 
+    @cached_property
+    def _amounts(self) -> str:
+        """What keeps its many values from being numbers, if they are amounts all the same."""
+        if len(self.uses) <= MOST_DATES:
+            return ""
+        if all(isinstance(x, timedelta) for x in self.uses):
+            return "durations: give them as numbers, such as hours"
+        found = (_WITH_UNIT.fullmatch(label(x).strip()) for x in self.uses)
+        units = Counter(x[1] or x[2] for x in found if x).most_common(1)
+        return (
+            f"numbers with {shown(units[0][0])}: remove that" if units and units[0][1] >= 0.9 * len(self.uses) else ""
+        )
+
     @property
     def unused(self) -> str:
         """Why a model that takes every column leaves this one out, if it does."""
         if self.kind == "date" and (self._too_many or self.incidental or len(self.uses) > MOST_DATES):
             return "dates"
+        if self.kind in ("label", "identifier") and not self.declared and (amounts := self._amounts):
+            return amounts
         if self.kind in ("label", "identifier") and not self.declared and self._prose:
             return "free text"
         sparse = self.kind == "label" and not self.declared and len(self.counts) > max(self.counts.total() / 2, 50)

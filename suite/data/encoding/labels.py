@@ -10,7 +10,7 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import listing, shown, unknown
-from suite.core.names import Label, fold, label
+from suite.core.names import Label, fold, label, synonyms
 from suite.data.parsing.marks import EMPTY, MAYBE_EMPTY
 from suite.data.parsing.numbers import TRUTHS, values_of
 from suite.data.table.columns import Spelled
@@ -146,24 +146,24 @@ def encode(column: Spelled, states: Sequence[Label], what: str = "state", lenien
     exact = {label(state): at for at, state in enumerate(states)}
     codes = np.array([*(exact.get(label(x), -1) for x in column.spellings), -1], np.min_scalar_type(-1 - len(states)))
     for at in np.flatnonzero(codes[:-1] < 0):
-        near = _near(spelling := column.spellings[at], states)
-        if (near or not (lenient or fold(spelling) in _MARKS)) and (used := column.codes == at).any():
-            if len(near) != 1:
+        alike = near(spelling := column.spellings[at], states)
+        if (alike or not (lenient or fold(spelling) in _MARKS)) and (used := column.codes == at).any():
+            if len(alike) != 1:
                 where = f"in column {shown(column.name)}, row {shown(column.rows[used.argmax()])}"
-                raise unknown(what, spelling, near or states, where)
-            codes[at] = exact[label(near[0])]
+                raise unknown(what, spelling, alike or states, where)
+            codes[at] = exact[label(alike[0])]
     return column.codes if (codes[:-1] == np.arange(len(codes) - 1)).all() else np.asarray(codes.take(column.codes))
 
 
-def _near(spelling: Label, states: Sequence[Label]) -> list[Label]:
+def near(spelling: Label, states: Sequence[Label]) -> list[Label]:
     """The states that a spelling could mean. A spreadsheet saves the state '1.50' as 1.5, and '007' as 7."""
     text, texts = _tidy(spelling), list(map(_tidy, states))
-    near = [x for x, y in zip(states, texts, strict=True) if y == text] or [
+    alike = [x for x, y in zip(states, texts, strict=True) if y == text] or [
         x
         for x, y in zip(states, texts, strict=True)
         if y.casefold() == text.casefold() and not _case_matters([y, text])
     ]
-    if near or not re.fullmatch(r"[-+.,\de]+", text):
-        return near
+    if (alike := alike or synonyms(text, states)) or not re.fullmatch(r"[-+.,\de]+", text):
+        return alike
     own, *values = values_of([text, *texts])
     return [state for state, value in zip(states, values, strict=True) if value == own]

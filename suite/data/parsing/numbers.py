@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -183,7 +184,7 @@ def typed_number(text: str, where: str) -> float:
 
 def values_of(spellings: Sequence[object]) -> Array:
     """The number that each of a column's distinct values spells, or NaN. Words such as 'yes' spell none."""
-    values = np.array([x if type(x) in (int, float) else np.nan for x in spellings], dtype=float)
+    values = np.array([x if type(x) in (int, float, Decimal) else np.nan for x in spellings], dtype=float)
     texts = {at: x for at, x in enumerate(spellings) if isinstance(x, str) and any(map(str.isdigit, x))}
     if texts:
         point, other = _readings(_tidy(pa.array(texts.values())))

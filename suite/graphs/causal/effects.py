@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -31,7 +32,7 @@ FEWEST_CASES, FEW_CASES = 5, 30  # At each level of the treatment.
 
 
 class Estimated(NamedTuple):
-    """``risks`` has a row of draws for each level. ``adjusted`` is empty where they came from the CPDs."""
+    """``risks`` has a row of draws for each level."""
 
     contrast: Contrast
     risks: Array
@@ -105,7 +106,10 @@ def _from_cpds(fitted: Fitted, contrast: Contrast, has_rows: bool, draws: int, r
     support = (chances / np.average(chances, axis=0, weights=cases)).T[codes]
     method = "Exact inference in the network with the treatment set, under each draw of the CPDs."
     checks = (_overlap(contrast, support, cases, given), drawn.check)
-    return Estimated(contrast, drawn.answers, [], method, checks, drawn.chains)
+    adjusted = [
+        x for at, x in enumerate(model.parents[treatment]) if at in shared and x not in fitted.experience.hidden
+    ]
+    return Estimated(contrast, drawn.answers, adjusted, method, checks, drawn.chains)
 
 
 def _column(contrast: Contrast, rows: Rows, at: int) -> Column:
@@ -143,7 +147,15 @@ def _from_rows(
         other = _Adjusted(contrast, rows, narrow)
         if other.overlap.passed and {*other.overlooked(found.names, treatment=False)} <= {*narrow}:
             found = other
-    return found.estimated(draws, rng)
+    answer = found.estimated(draws, rng)
+    presumed = identification.presumed_later(parents, fitted.experience.stated, treatment, outcome)
+    if fitted.experience.learned and (more := found.overlooked([x for x in presumed if x not in hidden], False)):
+        with suppress(NotApplicable):  # Too few rows have those variables to say.
+            other = _Adjusted(contrast, rows, [*found.names, *more])
+            otherwise = np.average(np.subtract(*other.influence.values), weights=other.study.weights)
+            timing = identification.timing_checks(more, np.subtract(*answer.risks), float(otherwise))
+            return answer._replace(checks=(*timing, *answer.checks))
+    return answer
 
 
 class _Adjusted:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
+from suite.core.arrays import Array
 from suite.core.checks import Check
+from suite.core.display import number
 from suite.core.errors import listing
 from suite.core.names import Label, Names
 from suite.graphs.causal.ancestry import ancestors, children_of, reached
@@ -57,6 +59,26 @@ def direction_check(
         f"say which way {'each' if edges[1:] else 'it'} points with required=[(cause, effect)] (--require)."
     )
     return Check("direction", False, message, invalidates=True)
+
+
+def presumed_later(parents: Parents, stated: Collection[Edge], treatment: Label, outcome: Label) -> list[Label]:
+    """The variables that follow the treatment or the outcome only by directions that a search chose."""
+    children = children_of(parents)
+    known = reached([treatment, outcome], lambda name: [x for x in children[name] if (name, x) in stated])
+    later = reached([treatment, outcome], children.__getitem__) - known
+    return [name for name in parents if name in later]
+
+
+def timing_checks(names: Sequence[Label], draws: Array, otherwise: float) -> list[Check]:
+    """``otherwise`` is the effect if those variables came first. One missed edge can turn a search's directions."""
+    if abs(otherwise - draws.mean()) <= draws.std():
+        return []
+    message = (
+        f"This answer takes {listing(names, MOST_NAMED)} to come after the treatment, which only the search says. If "
+        f"not, the effect is about {number(otherwise)} in place of {number(draws.mean())}. Forbid the edges from the "
+        "treatment and the outcome into each earlier column (--before), and require those into later ones."
+    )
+    return [Check("timing", False, message)]
 
 
 def path_checks(parents: Parents, treatment: Label, outcome: Label) -> list[Check]:

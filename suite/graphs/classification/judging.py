@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -62,10 +62,19 @@ def calibration(chances: Array, classes: Array, weights: Array) -> pd.DataFrame:
     return table.assign(low=(middle - half) / (1 + z**2 / n), high=(middle + half) / (1 + z**2 / n))
 
 
-def measures(chances: Array, classes: Array, weights: Array) -> dict[str, float]:
-    """With several classes, the AUC is the mean of each one's against the rest."""
+def area(chances: Array, classes: Array, weights: Array) -> float:
+    """The AUC. With several classes, it is the mean of each one's against the rest."""
+    found = [np.trapezoid(*roc(chances[:, at], classes == at, weights)[::-1]) for at in _judged(chances.shape[1])]
+    return float(np.mean(found))
+
+
+def measures(folds: Sequence[tuple[Array, Array, Array]]) -> dict[str, float]:
+    """From each fold's probabilities, classes and weights."""
+    chances, classes, weights = map(np.concatenate, zip(*folds, strict=True))
     own, groups = chances[np.arange(len(classes)), classes], calibration(chances, classes, weights)
-    areas = [np.trapezoid(*roc(chances[:, at], classes == at, weights)[::-1]) for at in _judged(chances.shape[1])]
+    # A fold with more of a class was fitted to less of it, so ranking across folds is biased against the model.
+    apart = all(len(np.unique(fold[1])) == chances.shape[1] for fold in folds)
+    areas = [area(*fold) for fold in folds] if apart else [area(chances, classes, weights)]
     return {
         "log_loss": float(np.average(-np.log(own.clip(1e-15)), weights=weights)),
         "auc": float(np.mean(areas)),

@@ -48,7 +48,7 @@ def by_prediction(records: Records, target: Label, augmented: bool) -> Model:
     parents, prior, tables = conditional.fit(features, classes, weights, count, augmented)
     cpds = {x: table if at in parents else table[:, 0] for at, (x, table) in enumerate(zip(found, tables, strict=True))}
     model = bayesian(records.states, _edges(list(found), parents, target), {target: prior, **cpds})
-    return replace(model, missing=records.missing)
+    return replace(model, missing=records.missing, quantiles=records.quantiles())
 
 
 def for_counting(records: Records, target: Label, augmented: bool) -> tuple[Records, dict[Label, list[Label]]]:

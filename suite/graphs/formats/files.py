@@ -106,7 +106,7 @@ def _format(file: Path) -> ModuleType:
     if ending not in _FORMATS:
         raise SuiteError(
             f"Can't tell the format of {file}. A network file's name ends in one of {', '.join(_FORMATS)}, with or "
-            f"without .gz."
+            "without .gz." + " suite.load opens a .suite file, and save writes one." * (ending == ".suite")
         )
     return _FORMATS[ending]
 

@@ -108,7 +108,11 @@ def _measured(table: TableLike, wanted: Wanted) -> tuple[list[Label], list[Check
     listed = ", ".join(notes[:10]) + f" and {len(notes) - 10:,} more" * (len(notes) > 10)
     if all(reasons.values()):
         raise SuiteError(f"A Gaussian network needs columns of numbers that vary, and the table has only {listed}.")
-    check = Check("columns", False, f"Left out: {listed}. A Gaussian network takes only measurements.")
+    check = Check(
+        "columns",
+        False,
+        f"Left out: {listed}. A Gaussian network takes only numbers. To use yes and no as 1 and 0, name the columns.",
+    )
     return [name for name, reason in reasons.items() if not reason], [check] if notes else []
 
 

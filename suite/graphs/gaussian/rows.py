@@ -11,7 +11,7 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing
-from suite.core.names import label
+from suite.core.names import Label, label
 from suite.core.parts import Parts
 from suite.core.progress import progress, tracked
 from suite.data import TableLike, Wanted

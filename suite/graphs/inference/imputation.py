@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
@@ -24,10 +24,8 @@ SLICE_ENTRIES = 2**21
 MOST_CELLS = 5 * 10**8
 
 
-def impute(
-    network: Model, table: TableLike, quantiles: Mapping[Label, Array], draws: int | None, rng: Seed
-) -> list[pd.DataFrame]:
-    """One table of the likeliest values, or one for each draw. ``quantiles`` has values from within each bin."""
+def impute(network: Model, table: TableLike, draws: int | None, rng: Seed) -> list[pd.DataFrame]:
+    """One table of the likeliest values, or one for each draw."""
     count = 1 if draws is None else whole(draws, "draws", 1, 10_000)
     found = read(table, wanted_by(network))
     original = filling.Original(table, list(found.labels))
@@ -64,7 +62,7 @@ def impute(
         after[rows] = np.where(after[rows] < 0, own.astype(int), after[rows])
         if name not in network.bins or (found.labels[label(name)].codes >= 0).any():
             return filling.filled_labels(column, codes[at], after, network.states[name])
-        within = quantiles.get(name, np.full((network.cards[at], 1), np.nan))
+        within = network.quantiles.get(name, np.full((network.cards[at], 1), np.nan))
         within = np.where(np.isnan(within), network.bins[name].middles()[:, None], within)
         values = found.numbers[label(name)].astype(float)
         values[rows] = np.where(

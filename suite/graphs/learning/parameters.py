@@ -62,7 +62,7 @@ def fit(
         restarts = 1 if first or not unseen or hasattr(prior, "model") else HIDDEN_RESTARTS
     nothing = Experience(pseudo, [np.zeros(x.shape) for x in pseudo], None, 0.0, 0.0, tuple(unseen))
     nothing = replace(nothing, undetermined=tuple(getattr(edges, "undetermined", ())))
-    nothing = replace(nothing, learned=hasattr(edges, "undetermined"))
+    nothing = replace(nothing, learned=hasattr(edges, "undetermined"), stated=getattr(edges, "stated", ()))
     return _learn(shape, nothing, records, first, restarts, max_iter, tol, seed)
 
 
@@ -179,14 +179,14 @@ def _learn(
     counts = complete if kept else expected
     experience = Experience(pseudo, counts, tuple(kept) if kept else None, rows, empty, before.hidden, records.missing)
     quantiles = records.quantiles()
-    for name, earlier_values in before.quantiles.items():
+    for name, earlier_values in shape.quantiles.items():
         quantiles[name] = np.where(np.isnan(earlier_values), quantiles.get(name, np.nan), earlier_values)
-    experience = replace(experience, quantiles=quantiles, undetermined=before.undetermined, learned=before.learned)
+    experience = replace(experience, undetermined=before.undetermined, learned=before.learned, stated=before.stated)
     if empty:
         checks.insert(0, Check("convergence", climb.converged, climb.message))
     model = bayesian(shape.states, shape.parents, dict(zip(shape.variables, climb.model, strict=True)))
     fitted = Fitted(
-        replace(model, missing=records.missing),
+        replace(model, missing=records.missing, quantiles=quantiles),
         experience,
         expected,
         np.array(climb.history),

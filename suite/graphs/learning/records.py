@@ -33,7 +33,7 @@ Weights: TypeAlias = str | ArrayLike | None
 Binned: TypeAlias = int | ByLabel[int | Iterable[float]] | None
 USUAL_BINS, MOST_BINS, FINE_BINS = 10, 100, 60
 MOST_SAMPLED = 2**18  # The rows that place a measurement's fine edges.
-QUANTILES = 15
+FEWEST_QUANTILES, MOST_QUANTILES, ALL_QUANTILES = 3, 15, 150  # Of one bin, and of a measurement.
 NO_WEIGHT = "Every row has a weight of 0, so there is nothing to learn from."
 ROWS_PER_STATE = 30  # With this many, a state that is seen once looks like a slip.
 
@@ -202,7 +202,8 @@ class Records:
             order = np.argsort(values)[: np.count_nonzero(~np.isnan(values))]
             if len(order):
                 mass = np.bincount(rows.codes[at, order], rows.weights[order], len(self.states[names[at]]))[:, None]
-                levels = mass.cumsum(axis=0) - mass * (np.arange(QUANTILES, 0, -1) - 0.5) / QUANTILES
+                count = np.clip(ALL_QUANTILES // len(mass), FEWEST_QUANTILES, MOST_QUANTILES)
+                levels = mass.cumsum(axis=0) - mass * (np.arange(count, 0, -1) - 0.5) / count
                 places = np.searchsorted(rows.weights[order].cumsum(), levels).clip(max=len(order) - 1)
                 found[names[at]] = np.where(mass > 0, values[order][places], np.nan)
         return found

@@ -53,6 +53,7 @@ class Learned(NamedTuple):
     score: float
     confidence: pd.DataFrame | None
     checks: tuple[Check, ...]
+    stated: tuple[tuple[Label, Label], ...]
     cuts: Cuts
 
 
@@ -110,7 +111,8 @@ def learn_with(
     replica = partial(_replica, find, weights, replace(search, restarts=search.restarts // 3))
     replicas = spread(replica, streams, "Resampling", compiled=False)
     named, undetermined = ([(names[a], names[b]) for a, b in sorted(x)] for x in (edges, loose))
-    return Learned(named, undetermined, score, _confidence(replicas, names) if replicas else None, checks, cuts)
+    stated = tuple((names[a], names[b]) for a, b in edges if (a, b) in search.required or (b, a) in search.forbidden)
+    return Learned(named, undetermined, score, _confidence(replicas, names) if replicas else None, checks, stated, cuts)
 
 
 def _chance(scorer: Scorer, edges: int) -> tuple[Check, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
@@ -19,8 +19,8 @@ from suite.graphs.model.network import Edge, Model
 class Experience(Stored):
     """The ``prior`` and the ``counts`` of each CPD, and the distinct cases with empty cells: their codes and weights.
 
-    Where those ``gaps`` were too many to keep, ``counts`` includes their expected counts. ``quantiles`` has a row for
-    each bin of each measurement, and ``undetermined`` the learned edges whose direction the data couldn't tell.
+    Where those ``gaps`` were too many to keep, ``counts`` includes their expected counts. Among ``learned`` edges, the
+    data couldn't tell the direction of the ``undetermined`` ones, and the user gave that of the ``stated`` ones.
     """
 
     kind: ClassVar[str] = "graphs.Experience"
@@ -31,9 +31,9 @@ class Experience(Stored):
     empty: float
     hidden: tuple[Label, ...]
     missing: tuple[Label, ...] = ()
-    quantiles: Mapping[Label, Array] = field(default_factory=dict)
     undetermined: tuple[Edge, ...] = ()
-    learned: bool = False  # Whether a search chose the edges.
+    learned: bool = False
+    stated: tuple[Edge, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)

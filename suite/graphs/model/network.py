@@ -14,7 +14,7 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, listing, shown, unknown
-from suite.core.names import Label, Names, label, match, several
+from suite.core.names import Label, Names, candidates, label, match, several, synonyms
 from suite.core.saving import Stored
 from suite.data.encoding.bins import Bins
 from suite.prob import Distribution, Factor
@@ -52,7 +52,7 @@ class Model(Stored):
 
     A scope names variables by their positions. In a ``directed`` model, table i is the CPD of variable i, which is on
     its last axis. ``missing`` has further spellings of an empty cell, which a fit was told of. ``do`` has the
-    states that an intervention has set.
+    states that an intervention has set, and ``quantiles`` a row of fitted values for each bin of each measurement.
     """
 
     kind: ClassVar[str] = "graphs.Model"
@@ -63,6 +63,7 @@ class Model(Stored):
     name: str = ""
     missing: tuple[Label, ...] = ()
     do: Mapping[int, int] = field(default_factory=dict)
+    quantiles: Mapping[Label, Array] = field(default_factory=dict)
 
     @classmethod
     def of(cls, states: dict[Label, tuple[Label, ...]], factors: Sequence[Factor], directed: bool, name: str) -> Model:
@@ -148,6 +149,8 @@ class Model(Stored):
         states = self.states[name := self.variables[at]]
         if name in self.bins and (code := self.bins[name].code(value, name)) is not None:
             return code
+        if not candidates(value, states) and len(alike := synonyms(value, states)) == 1:
+            return states.index(alike[0])
         return states.index(
             match(value, states, "state or number" if name in self.bins else "state", f"of {shown(name)}")
         )

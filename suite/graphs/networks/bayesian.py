@@ -21,6 +21,7 @@ from suite.graphs import independence
 from suite.graphs.causal import adjustment
 from suite.graphs.model.building import bayesian
 from suite.graphs.model.evidence import Evidence, Intervention
+from suite.graphs.model.network import Model
 from suite.graphs.model.notation import parse_cpds
 from suite.graphs.networks.markov import MarkovNetwork
 from suite.graphs.networks.network import Network
@@ -189,8 +190,16 @@ class BayesianNetwork(Network):
 
     def _state(self) -> State:
         tables = dict(zip(self.variables, self.model.tables, strict=True))
-        return {"states": self.model.states, "parents": self.model.parents, "tables": tables, "name": self.name}
+        fitted = {"missing": self.model.missing, "quantiles": self.model.quantiles}
+        state = {"states": self.model.states, "parents": self.model.parents, "tables": tables, "name": self.name}
+        return state | {name: value for name, value in fitted.items() if value}
 
     @classmethod
     def _restore(cls, state: State) -> BayesianNetwork:
-        return cls.from_arrays(**state)
+        return BayesianNetwork._of(cls._restored_model(state))
+
+    @staticmethod
+    def _restored_model(state: State) -> Model:
+        """The model, whose fields are taken out of the state."""
+        model = bayesian(*map(state.pop, ("states", "parents", "tables", "name")))
+        return replace(model, missing=state.pop("missing", ()), quantiles=state.pop("quantiles", {}))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
@@ -12,10 +13,11 @@ from numpy.typing import ArrayLike
 
 from suite.core.arguments import whole
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, shown
-from suite.core.names import Names, label, option, several
+from suite.core.errors import SuiteError, listing, shown
+from suite.core.names import Label, Names, label, option, several
 from suite.core.quiet import quiet_import
 from suite.core.random import Seed
+from suite.data.encoding.labels import near
 from suite.data.sources.frames import collected
 from suite.graphs.classification import training as trained
 from suite.graphs.inference.exact import rows
@@ -32,7 +34,7 @@ with quiet_import():
 
 STRUCTURES = ("tree-augmented", "naive", "learned")
 TRAININGS = ("auto", "conditional", "counts")
-FINE_BINS = 32
+FINE_BINS, GLANCED_ROWS = 32, 200
 
 
 class _WrongType(SuiteError, TypeError):
@@ -199,10 +201,21 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self, "network_")
         table = self._frame(X, reset=False)
+        if strange := [name for name in table if self._all_new(name, table[name])]:
+            warnings.warn(
+                f"The fit saw none of the labels in {listing(strange)}, so those cells count as empty.", stacklevel=2
+            )
         found = np.zeros((len(table), len(self.classes_)))
         answers = rows.posteriors(self.network_.model, table, self.target_, "compiled", lenient=True)
         found[:, self._seen] = np.concatenate([x.to_numpy() for _, x in answers])
         return found
+
+    def _all_new(self, name: Label, column: pd.Series) -> bool:
+        """Whether a column of several labels has no known one, as when it has been coded another way."""
+        if name not in (model := self.network_.model).states or name in model.bins:
+            return False
+        spellings = column.head(GLANCED_ROWS).dropna().unique()
+        return len(spellings) > 1 and not any(near(x, model.states[name]) for x in spellings)
 
     def predict(self, X: ArrayLike) -> Array:
         """Each row's likeliest class.

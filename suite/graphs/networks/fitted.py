@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Literal, TypedDict, Unpack, overload
 
 import pandas as pd
 
 from suite.core.arguments import fraction
-from suite.core.arrays import Array
 from suite.core.display import number
 from suite.core.em import MAX_ITER, TOL
 from suite.core.errors import NotApplicable, SuiteError
@@ -28,7 +27,6 @@ from suite.graphs.intervals import queries
 from suite.graphs.intervals.sources import sources
 from suite.graphs.learning import parameters, potentials
 from suite.graphs.learning.records import Binned, Weights
-from suite.graphs.model.building import bayesian
 from suite.graphs.model.evidence import Evidence, Intervention, Observed
 from suite.graphs.model.fitted import Fitted
 from suite.graphs.networks.bayesian import BayesianNetwork
@@ -78,10 +76,6 @@ class FittedNetwork(BayesianNetwork):
     def message(self) -> str:
         """Why the fit stopped."""
         return next((check.message for check in self.checks if check.name == "convergence"), parameters.COUNTED)
-
-    @property
-    def _quantiles(self) -> Mapping[Label, Array]:
-        return self.experience.quantiles
 
     def counts(self, variable: Label) -> pd.DataFrame:
         """The data behind a variable's CPD.
@@ -389,7 +383,7 @@ class FittedNetwork(BayesianNetwork):
 
     @classmethod
     def _restore(cls, state: State) -> FittedNetwork:
-        model = bayesian(*map(state.pop, ("states", "parents", "tables", "name")))
+        model = cls._restored_model(state)
         return cls(Fitted(replace(model, missing=state["experience"].missing), **state))
 
 

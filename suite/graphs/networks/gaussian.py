@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from suite.core.arguments import finite, whole
+from suite.core.arrays import Array
 from suite.core.checks import Check, failures
 from suite.core.display import number
 from suite.core.em import MAX_ITER, TOL
@@ -24,7 +25,7 @@ from suite.core.saving import State
 from suite.data import TableLike
 from suite.graphs import independence
 from suite.graphs.causal import adjustment
-from suite.graphs.causal.identification import direction_check, path_checks
+from suite.graphs.causal.identification import direction_check, path_checks, presumed_later, timing_checks
 from suite.graphs.drawing import draw
 from suite.graphs.gaussian import coefficients, fitting, queries, rows
 from suite.graphs.gaussian.model import CoefficientPosterior, Equations, Estimation
@@ -82,6 +83,7 @@ class GaussianNetwork(Result):
     kind: ClassVar[str] = "graphs.GaussianNetwork"
     estimation: Estimation | None = None
     undetermined: tuple[Edge, ...] = ()
+    _stated: tuple[Edge, ...] | None = None  # Where the edges were learned, those whose direction the user gave.
     checks: tuple[Check, ...] = ()
 
     def __init__(self, cpds: ByLabel[object], *, name: str = "") -> None:
@@ -89,7 +91,12 @@ class GaussianNetwork(Result):
 
     @classmethod
     def _of(
-        cls, model: Equations, estimation: Estimation | None, checks: tuple[Check, ...], undetermined: tuple[Edge, ...]
+        cls,
+        model: Equations,
+        estimation: Estimation | None,
+        checks: tuple[Check, ...],
+        undetermined: tuple[Edge, ...],
+        stated: tuple[Edge, ...] | None = None,
     ) -> GaussianNetwork:
         network = cls.__new__(cls)
         network.model, network.estimation, network.checks, network.undetermined = (
@@ -98,6 +105,7 @@ class GaussianNetwork(Result):
             checks,
             undetermined,
         )
+        network._stated = stated
         return network
 
     @property
@@ -315,13 +323,33 @@ class GaussianNetwork(Result):
         checks = (
             direction_check(self.parents, self.undetermined, names[:1], names[1:]),
             *path_checks(self.parents, *names),
+            *self._timing(names[0], names[1], effects, levels[0] - levels[1]),
+        )
+        # The default of 1 against 0 asks for a slope, wherever the treatment's values lie.
+        settings = [{}] if levels == (1, 0) else [{names[0]: x} for x in levels]
+        cautions = dict.fromkeys(
+            x for do in settings for x in Conditions.of(self.model, None, do, self._cautions).checks
         )
         how = {
             "Model": self.model.described(),
             "Method": "The slopes along every path, under each draw.",
             "Seed": str(seed),
         }
-        return Effect._drawn(means, 1, names, levels, None, (), (*checks, *self._cautions), how)
+        return Effect._drawn(means, 1, names, levels, None, self.parents[names[0]], (*checks, *cautions), how)
+
+    def _timing(self, treatment: Label, outcome: Label, slopes: Array, change: float) -> list[Check]:
+        if (
+            self._stated is None
+            or not slopes.any()
+            or not (later := presumed_later(self.parents, self._stated, treatment, outcome))
+        ):
+            return []
+        joint = self.query([outcome, treatment, *self.parents[treatment], *later], engine="compiled")
+        scale = joint.sd.to_numpy()
+        related = joint.covariance.to_numpy() / np.outer(scale, scale)
+        weights = np.linalg.lstsq(related[1:, 1:], related[1:, 0])[0]
+        named = [name for name, x in zip(joint.variables[1:], weights, strict=True) if name in later and abs(x) > 1e-6]
+        return timing_checks(named, change * slopes, change * weights[0] * scale[0] / scale[1]) if named else []
 
     def adjustment_sets(
         self, treatment: Label, outcome: Label, *, hidden: Names = (), limit: int = adjustment.LIMIT
@@ -533,7 +561,7 @@ class GaussianNetwork(Result):
         """
         before = fitting.Fit(self.model, self._fitted("An update"), self.checks)
         after = fitting.update(before, file_of(table, encoding, sheet), weights, missing, max_iter, tol)
-        return GaussianNetwork._of(*after, self.undetermined)
+        return GaussianNetwork._of(*after, self.undetermined, self._stated)
 
     def d_separated(self, one: Names, other: Names, given: Names = ()) -> bool:
         """Ask whether the graph makes two sides independent.
@@ -605,7 +633,9 @@ class GaussianNetwork(Result):
         )
 
     def _state(self) -> State:
-        return {name: getattr(self, name) for name in ("model", "estimation", "checks", "undetermined")}
+        return {name: getattr(self, name) for name in ("model", "estimation", "checks", "undetermined")} | {
+            "stated": self._stated
+        }
 
     @classmethod
     def _restore(cls, state: State) -> GaussianNetwork:
@@ -616,4 +646,6 @@ def fit_gaussian(
     edges: object, table: TableLike, weights: Weights, missing: Names, max_iter: int, tol: float
 ) -> GaussianNetwork:
     undetermined = tuple((parent, child) for parent, child in getattr(edges, "undetermined", ()))
-    return GaussianNetwork._of(*fitting.fit(edges, table, weights, missing, max_iter, tol), undetermined)
+    return GaussianNetwork._of(
+        *fitting.fit(edges, table, weights, missing, max_iter, tol), undetermined, getattr(edges, "stated", None)
+    )

@@ -479,12 +479,8 @@ class Network(Result):
         """
         from suite.graphs.inference.imputation import impute
 
-        tables = impute(self.model, file_of(table, encoding, sheet), self._quantiles, draws, rng)
+        tables = impute(self.model, file_of(table, encoding, sheet), draws, rng)
         return tables[0] if draws is None else tables
-
-    @property
-    def _quantiles(self) -> Mapping[Label, Array]:
-        return {}
 
     def log_likelihood(
         self, table: TableLike, *, engine: str = "compiled", encoding: str | None = None, sheet: Sheet = None

@@ -11,7 +11,7 @@ import pandas as pd
 
 from suite.core.arguments import whole
 from suite.core.arrays import Array
-from suite.core.checks import Check
+from suite.core.checks import Check, failures
 from suite.core.errors import SuiteError, counted
 from suite.core.files import Sheet, file_of
 from suite.core.names import Label, Names, option, several
@@ -52,6 +52,7 @@ class Structure(Result):
         checks: Cautions about the table.
         method: The search's settings.
         missing: The further spellings of an empty cell, which ``fit`` keeps to.
+        stated: The edges whose direction was given by ``required`` or ``forbidden``.
         network: In a command's report, the network that was fitted with these edges.
     """
 
@@ -64,6 +65,7 @@ class Structure(Result):
     checks: tuple[Check, ...]
     method: Mapping[str, object]
     missing: tuple[Label, ...] = ()
+    stated: tuple[Edge, ...] = ()
     network: FittedNetwork | GaussianNetwork | None = None
 
     @property
@@ -117,7 +119,10 @@ class Structure(Result):
         return f"Found {counted(len(self.edges), 'edge')} among {counted(len(self.states), 'variable')}.{loose}{notes}"
 
     def _page(self) -> Page:
-        caption = "An edge with no arrowhead could point either way. Arrows are causes only if no cause is unrecorded."
+        caption = (
+            "An edge with no arrowhead could point either way. An arrow is the direction that fits best, which can"
+        )
+        caption += " still be wrong, and is a cause only if no cause is unrecorded."
         caption += " A label is the share of resamples that join the pair." * (self.confidence is not None)
         sections = [Section("Graph", figures={caption: self.plot()}), Section("Edges", table=self.summary())]
         sections += self.network._sections() if self.network else bin_sections(bins_of(self.states))
@@ -189,9 +194,12 @@ def learn_structure(
     table, bootstrap = file_of(table, encoding, sheet), whole(bootstrap, "bootstrap", 0, 10_000)
     settings = {"Search": method, "Criterion": score, "Resamples": bootstrap, "Seed": str(seed)}
 
-    def search(names: Collection[Label]) -> Search:
+    def search(names: Collection[Label], checks: Sequence[Check]) -> Search:
         whole(len(names), "The number of columns", 1, MAX_VARIABLES)
-        return Search.of(list(names), method, required, forbidden, max_parents, significance, restarts)
+        try:
+            return Search.of(list(names), method, required, forbidden, max_parents, significance, restarts)
+        except SuiteError as error:  # A constraint may name a column that was left out.
+            raise type(error)(f"{error}{failures(x for x in checks if x.name == 'columns')}") from None
 
     if variables is not None and several(exclude):
         raise SuiteError("Give the columns to use, or those to exclude, and not both.")
@@ -201,8 +209,8 @@ def learn_structure(
         read = read_measurements(table, variables, weights, missing, exclude)
         rows, names = read.gathered(), list(read.names)
         find = partial(find_gaussian, rows.values, score)
-        found = learn_with(find, names, rows.weights, search(names), bootstrap, seed, read.checks)
-        return Structure(dict.fromkeys(names, ()), *found[:5], settings, read.missing)
+        found = learn_with(find, names, rows.weights, search(names, read.checks), bootstrap, seed, read.checks)
+        return Structure(dict.fromkeys(names, ()), *found[:5], settings, read.missing, found.stated)
     records = Records.read(table, variables, known, (), weights, missing, bins, exclude)
-    found = learn(records, search(records.states), score, bootstrap, seed)
-    return Structure(records.merged_states(found.cuts), *found[:5], settings, records.missing)
+    found = learn(records, search(records.states, records.checks), score, bootstrap, seed)
+    return Structure(records.merged_states(found.cuts), *found[:5], settings, records.missing, found.stated)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -163,7 +163,8 @@ def cross_validate(
 
     table, seed, folds = collected(file_of(table, encoding, sheet)), seed_of(rng), whole(folds, "folds", 2, 100)
     known = dict(checked_states(states or {}))
-    if target not in known:
+    others = {name: x for name, x in bins.items() if name != target} if isinstance(bins, Mapping) else bins
+    if target not in known and not (isinstance(bins, Mapping) and isinstance(bins.get(target), Iterable)):
         known[target] = _classes(table, target, missing)
     variables = None if columns is None else list(dict.fromkeys([*several(columns), target]))
     records = Records.read(table, variables, known, (), weights, missing, bins, exclude, every_number=FINE_BINS)
@@ -171,12 +172,12 @@ def cross_validate(
     labelled = block.codes[at := list(records.states).index(target)] >= 0
     codes, mass, y = block.codes[:, labelled], block.weights[labelled], frame.pop(label(target))[labelled]
     X, (used, classes) = frame[labelled], np.unique(codes[at], return_inverse=True)
-    names, cases = [known[target][x] for x in used], np.bincount(classes, mass.clip(1))
+    names, cases = [records.states[target][x] for x in used], np.bincount(classes, mass.clip(1))
     if few := [name for name, count in zip(names, cases, strict=True) if count < 2]:
         raise SuiteError(f"Only one row has {listing(few)} in {shown(target)}. Correct it, or list it with missing=.")
 
     def fitted(own: Array) -> NetworkClassifier:
-        made = NetworkClassifier(structure, training=training, columns=list(X), bins=bins, rng=seed)
+        made = NetworkClassifier(structure, training=training, columns=list(X), bins=others, missing=missing, rng=seed)
         return made.fit(X, y.astype(object), own)
 
     parts = []
@@ -188,10 +189,9 @@ def cross_validate(
                 parts.append((model.predict_proba(X[rows])[:, order], classes[rows], held[rows]))
             advance(1)
         network = fitted(mass).network_
-    network.model = replace(network.model, missing=records.missing)
     chances, truths, held = map(np.concatenate, zip(*parts, strict=True))
     rates = np.bincount(classes, mass) / mass.sum()
-    scores = [judging.measures(x, truths, held) for x in (chances, np.broadcast_to(rates, chances.shape))]
+    scores = [judging.measures(parts), judging.measures([(np.broadcast_to(rates, chances.shape), truths, held)])]
     checks = [_beats(scores[0]["log_loss"], scores[1]["log_loss"]), *records.checks]
     if leaks := [
         x
@@ -220,8 +220,8 @@ def _classes(table: TableLike, target: Label, missing: Names) -> tuple[Label, ..
     (column,) = read_parts(table, wanted).total(profiles)
     if column.needs_bins and column.kind != "coded":
         raise SuiteError(
-            f"The target {shown(target)} is a measurement, and a classifier needs labels. Group its values, list its "
-            "states=, or learn a network with kind='gaussian'."
+            f"The target {shown(target)} is a measurement, and a classifier needs labels. Give the edges of its groups "
+            "with bins= (--bins COLUMN=A,B), or learn a Gaussian network."
         )
     return tuple(column.states())
 

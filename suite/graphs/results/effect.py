@@ -36,7 +36,7 @@ class Effect(Posterior, Result):
         untreated: The one that it was compared with.
         state: The outcome's state whose probability was compared, or None for its mean.
         risks: The posterior of that probability or mean, as ``treated`` and ``untreated``.
-        adjusted: The variables that the rows were adjusted for. It is empty for an effect from the CPDs.
+        adjusted: The variables that were adjusted for.
         checks: Whether the edges' directions are known, whether the treatments overlap, and the fit's own failures.
         method: The model, the method and the seed.
     """
@@ -122,7 +122,7 @@ class Effect(Posterior, Result):
         table, scale = self._table(), 1 if self.state is None else 100
         mean, low, high = (f"{'+' * (x > 0)}{number(float(f'{scale * x:.3g}'))}" for x in table.iloc[0])
         treated, untreated = map(number if self.state is None else chance, table["mean"].iloc[1:])
-        adjusted = f" It is adjusted for {', '.join(map(str, self.adjusted))}." * bool(self.adjusted)
+        adjusted = f" It is adjusted for {', '.join(map(str, self.adjusted)) or 'nothing'}."
         return (
             f"Setting {self.treatment} to {label(self.treated)}, rather than {label(self.untreated)}, changes the "
             f"{self._measure} by {mean}{' points' * (scale > 1)} (95% interval {low} to {high}), from {untreated} to "
