@@ -18,12 +18,11 @@ from suite.core.figures import GREY, canvas, colour, short
 from suite.core.files import FilePath
 from suite.core.names import Label, label
 from suite.data import TableLike
-from suite.data.sources.parquet import refuse_overwrite
-from suite.data.writing import extended, write_table
+from suite.data.writing import extended
 from suite.graphs.gaussian.model import Equations
 from suite.graphs.gaussian.rows import predictions
 from suite.graphs.results.gaussian import cautioned, interval
-from suite.graphs.results.scores import SHOWN_ROWS, columns_check
+from suite.graphs.results.scores import SHOWN_ROWS, columns_check, run_through
 from suite.report import Page, Result, Section
 
 if TYPE_CHECKING:
@@ -120,11 +119,7 @@ def scored(
             if out is not None:
                 yield extended(chunk.carried, added)
 
-    if out is None:
-        list(parts())
-    else:
-        refuse_overwrite(table, out)
-        write_table(parts(), out)
+    run_through(parts(), table, out)
     rows, total, known, squares, covered = totals.tolist()
     rmse, coverage = ((squares / known) ** 0.5, covered / known) if known else (np.nan, np.nan)
     shown = np.hstack(points)[:, :: 1 + int(rows) // MOST_POINTS].copy()

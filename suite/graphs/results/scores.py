@@ -94,6 +94,15 @@ class Scores(Result):
         return Page(f"Predictions of {self.target}", self._headline(), sections, self.checks, how)
 
 
+def run_through(parts: Iterator[pa.Table], table: TableLike, out: FilePath | None) -> None:
+    """Score every chunk of the table, and write them if there is an ``out``."""
+    if out is None:
+        list(parts)
+    else:
+        refuse_overwrite(table, out)
+        write_table(parts, out)
+
+
 def scored(
     network: Model,
     table: TableLike,
@@ -127,11 +136,7 @@ def scored(
             if out is not None:
                 yield extended(chunk.carried, added)
 
-    if out is None:
-        list(parts())
-    else:
-        refuse_overwrite(table, out)
-        write_table(parts(), out)
+    run_through(parts(), table, out)
     checks = (columns_check(network, target, columns),)
     return Scores(target, predicted, expected, heads[0], checks, histogram, states, network.described(), intervals)
 
