@@ -80,6 +80,11 @@ def speed():
         rows["MonthlyCharges"] += np.random.default_rng(0).normal(0, 5 * (times > 1), len(rows))
         found = race(job(graphs.NetworkClassifier(), rows, classes), job(logistic_regression(), rows, classes), 2)
         yield f"{label}, against logistic regression", "", ratio(*found)
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(20_000, 100))).add_prefix("x")
+    classes = rows.mean(axis=1) * 10 + rng.logistic(size=len(rows)) > 0
+    found = race(job(graphs.NetworkClassifier(), rows, classes), job(logistic_regression(), rows, classes), 2)
+    yield "20,000 simulated rows of 100 measurements, against logistic regression", "", ratio(*found)
     alarm = graphs.read(path("alarm"))
     rows = alarm.sample(2000, rng=0).to_frame()
     rows = rows.mask(np.random.default_rng(0).random(rows.shape) < 0.1)

@@ -21,7 +21,7 @@ def coverage():
         ("labels", labels, 2000, 100, True),
         ("measurements", measurements, 500, 80, False),
         ("measurements", measurements, 3000, 50, False),
-        ("measurements", measurements, 20_000, 10, False),
+        ("measurements", measurements, 20_000, 40, False),
         ("measurements", measurements, 2000, 40, True),
     ]:
         measure = (

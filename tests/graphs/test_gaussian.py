@@ -359,3 +359,16 @@ def test_the_commands(tmp_path):
     code = f"import sys; from tests.commands import run; print(run('query', r'{file}', 'age').code, *sys.modules)"
     status, *modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert status == "0" and not {"pgmpy", "numba", "matplotlib"} & {*modules}
+
+
+def test_a_learned_structure_reports_saves_and_fits_as_gaussian(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(2000, 3)), columns=list("abc")).assign(town="Ayr", spare=1.5)
+    rows["c"] += 2 * rows["a"] - rows["b"]
+    found = graphs.learn_structure(rows, kind="gaussian", exclude="spare", bootstrap=5)
+    found.save(tmp_path / "found.suite")
+    assert found.edges == [("a", "c"), ("b", "c")] and not found.bins and found.report(tmp_path / "x.html").exists()
+    effect = suite.load(tmp_path / "found.suite").fit(rows).effect("a", "c", rng=0)
+    assert effect["difference"].mean() == pytest.approx(2, abs=4 / 2000**0.5) and all(x.passed for x in effect.checks)
+    with pytest.raises(SuiteError, match="Unknown column 'town'.*Left out: 'town'"):
+        graphs.learn_structure(rows, kind="gaussian", required=[("town", "c")])

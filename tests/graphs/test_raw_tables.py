@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from decimal import Decimal
 
 import numpy as np
@@ -252,3 +253,13 @@ def test_real_tables_need_no_flag(name, shared, tmp_path):
     )
     assert found["bins"] and len(found["edges"]) >= len(found["summary"]) - 2
     assert np.isfinite(graphs.read(tmp_path / "x.bif").log_loss(shared / "data/tables" / name))
+
+
+def test_a_wide_table_is_cut_into_bands_that_each_name_their_rows(tmp_path):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"plan": rng.choice(["free", "paid"], 900), "town": rng.integers(24, size=900)})
+    page = graphs.fit([("plan", "town")], rows.assign(town=rows["town"].map("Littleborough{}".format)))
+    html = page.report(tmp_path / "wide.html").read_text().partition("P(town | plan)")[2]
+    headers = [re.findall(r"<th[^>]*>([^<]*)</th>", x) for x in re.findall(r"<thead><tr>(.*)</tr>", html)]
+    assert len(headers) > 2 and all(x[0] == "plan" and len("  ".join(x)) <= 125 for x in headers)
+    assert sum(len(x) - 1 for x in headers) == 25

@@ -289,3 +289,10 @@ def test_the_default_search_does_not_load_pgmpy():
         "assert 'pgmpy' not in sys.modules"
     )
     assert subprocess.run([sys.executable, "-c", script], timeout=100).returncode == 0
+
+
+def test_edges_that_chance_gives_among_many_columns_are_pointed_out():
+    noise = pd.DataFrame(np.random.default_rng(0).random((300, 60)) < 0.5)
+    found = graphs.learn_structure(noise)
+    assert len(found.edges) > 10 and [check.name for check in found.checks if not check.passed] == ["chance"]
+    assert not graphs.learn_structure(noise.iloc[:, :8]).checks

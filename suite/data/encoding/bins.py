@@ -34,6 +34,8 @@ class Bins(NamedTuple):
                 found.append((float(parts[2]), float(parts[3]), parts[4] == "]"))
             except ValueError:
                 return None
+        if not found:
+            return None
         lows, highs, closed = zip(*found, strict=True)
         if lows[1:] != highs[:-1] or len({*closed[:-1]}) > 1 or not (np.diff([*lows, highs[-1]]) > 0).all():
             return None

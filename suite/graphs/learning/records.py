@@ -48,10 +48,19 @@ class Block(NamedTuple):
         """Equal cases merged."""
         if not self.codes.size:
             return self
-        cases = np.ascontiguousarray(self.codes.T)
-        keys = cases.view(np.dtype((np.void, cases.strides[0] if len(cases) > 1 else cases.nbytes))).ravel()
-        _, first, member = np.unique(keys, return_index=True, return_inverse=True)
-        return Block(np.ascontiguousarray(self.codes[:, first]), np.bincount(member, self.weights))
+        keys, room = np.zeros(len(self.weights), np.int64), 1
+        for row, radix in zip(self.codes, (self.codes.max(axis=1).astype(int) + 2).tolist(), strict=True):
+            if room * radix >= 2**62:  # The cases' ranks so far take fewer digits.
+                found, keys = np.unique(keys, return_inverse=True)
+                if (room := len(found)) == len(keys):
+                    break
+            keys *= radix
+            keys += row
+            room *= radix
+        found, member = np.unique(keys, return_inverse=True)
+        chosen = np.empty(len(found), np.intp)
+        chosen[member] = np.arange(len(member))
+        return Block(self.codes.take(chosen, axis=1), np.bincount(member, self.weights))
 
     def merged(self, cuts: Mapping[int, Array], cards: Sequence[int]) -> Block:
         """With some variables' states merged. A cut at k parts the states k and k + 1."""

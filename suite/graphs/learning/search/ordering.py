@@ -22,7 +22,8 @@ from suite.graphs.learning.search.graph import Bits, Constraints, Graph, bits, c
 from suite.graphs.learning.search.scorer import Scorer
 
 Answer = TypeVar("Answer")
-STRONGEST = 5  # How many of the variables that say most about one are its likely neighbours.
+# Some of the variables that say most about one are its likely neighbours: more where few rows rank them poorly.
+MOST_STRONGEST, AMPLE_ROWS = 5, 10_000
 FEWEST_TUCKS = 12
 # Among densely linked variables every move changes many families. Sparse graphs need a tenth of this work.
 CALLS_PER_VARIABLE, FEWEST_CALLS = 50, 10_000
@@ -85,7 +86,8 @@ class _Order:
         self._scorer, self._constraints, self._rng, self._advance = scorer, constraints, rng, advance
         self._budget = budget
         self._graph, self._likely, self._before = ([0] * scorer.size for _ in range(3))
-        self._strongest = [bits(scorer.additions(child, 0)[0][:STRONGEST]) for child in range(scorer.size)]
+        count = MOST_STRONGEST if scorer.holed else min(MOST_STRONGEST, math.ceil(AMPLE_ROWS / scorer.rows))
+        self._strongest = [bits(scorer.additions(child, 0)[0][:count]) for child in range(scorer.size)]
         self._order, self._places = list(range(scorer.size)), list(range(scorer.size))
         self._ranked: dict[tuple[int, Bits], tuple[Bits, list[tuple[float, Bits]]]] = {}
         self._wanted = [_Memo(partial(self._of_use, child)) for child in range(scorer.size)]
