@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +22,8 @@ if TYPE_CHECKING:
     from suite.core.posterior import Posterior
 
 MOST_ROWS = 200
-LINE, PADDING = 125, 2  # The characters that fit across the page, and those that a cell's margins take.
+LINE, PADDING = 115, 2  # The characters that fit across the page, and those that a cell's margins take.
+BOLD = 1.15  # A heading's letters are wider.
 LIBRARIES = ("probsuite", "pymc", "arviz", "pgmpy", "numpy", "scipy", "pandas")
 _NUMERIC = re.compile(r"[-+<>]?[\d.,]+(e[-+]\d+)?%?( to .*)?|")
 
@@ -78,7 +79,7 @@ def _grid(table: pd.DataFrame, most_rows: int) -> dict[str, object]:
     numeric = [all(_NUMERIC.fullmatch(row[i]) for row in rows) for i in range(head.shape[1])]
     # Text wraps at its spaces, and numbers don't.
     widths = [
-        PADDING + max(len(x) for text in (str(name), *(row[at] for row in rows)) for x in ("", *text.split(" ")))
+        PADDING + max(math.ceil(BOLD * _longest([str(name)])), _longest(row[at] for row in rows))
         for at, name in enumerate(head.columns)
     ]
     bands = _bands(widths, max(1, head.shape[1] - table.shape[1]))
@@ -89,6 +90,10 @@ def _grid(table: pd.DataFrame, most_rows: int) -> dict[str, object]:
         "bands": bands,
         "left_out": len(table) - len(head),
     }
+
+
+def _longest(texts: Iterable[str]) -> int:
+    return max((len(word) for text in texts for word in text.split(" ")), default=0)
 
 
 def _bands(widths: Sequence[int], keys: int) -> list[list[int]]:
