@@ -270,3 +270,10 @@ def test_decisions_and_utilities_with_no_chance_node(tmp_path):
     text = """<smile id="a"><nodes><decision id="D"><state id="x"/><state id="y"/></decision>
     <utility id="U"><parents>D</parents><utilities>1 4</utilities></utility></nodes></smile>"""
     assert load(tmp_path, "xdsl", text).solve().expected_utility == 4
+
+
+def test_a_comment_with_single_dashes_is_passed_over(tmp_path):
+    (network := graphs.examples.asia()).write(tmp_path / "asia.xmlbif")
+    text = (tmp_path / "asia.xmlbif").read_text().replace("<OUTCOME>", "\n<!- a remark (in brackets)->\n<OUTCOME>")
+    assert "a remark" in text
+    assert_same(load(tmp_path, "xmlbif", text), network)

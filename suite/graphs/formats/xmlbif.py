@@ -18,11 +18,12 @@ from suite.graphs.model.network import Model
 _MEANINGFUL = frozenset(
     ["network", "variable", "outcome", "value", "type", "definition", "probability", "for", "given", "table", "dynamic"]
 )
+_BROKEN_COMMENT = re.compile(rb"(?m)^<!- [^<>\n]*->")  # pyAgrum 2.3 writes these in influence diagrams.
 _LEGAL = re.compile(r"(?!\s)[^\t\n\r]+(?<!\s)")  # Readers trim an element's text.
 
 
 def parse(raw: bytes) -> Model | Diagram:
-    root, last_line = document(raw, "bif", "network")
+    root, last_line = document(_BROKEN_COMMENT.sub(b"", raw), "bif", "network")
     if root.tag == "bif" and (version := root.attributes.get("version", "0.3")) != "0.3":
         raise refusal(root.line, f"XMLBIF version {shown(version)} is not supported, only 0.3.")
     if root.tag == "bif":
