@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from types import EllipsisType
-from typing import ClassVar, Self, TypeAlias
+from typing import ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,28 +12,26 @@ import scipy
 from numpy.typing import ArrayLike
 
 from suite import prob
-from suite.core.arguments import tails, whole
-from suite.core.arrays import Array, frozen
-from suite.core.errors import ImpossibleEvidence, counted, shown
+from suite.core.arguments import whole
+from suite.core.display import Shown
+from suite.core.errors import counted
 from suite.core.files import Sheet, file_of
 from suite.core.names import Names
 from suite.core.random import Seed, generator
-from suite.em.columns import BARE, Data
-from suite.em.components import Components
-from suite.em.data_summary import DataSummary
-from suite.em.densities import normalise
-from suite.em.discrete import logs_of, shares_of
-from suite.em.forward_backward import backward, best_moves, forward, log_backward, log_forward, trace, unrolled
-from suite.em.observations import refuse_size
-from suite.em.parameters import Tables, checked_shares, families_of, finite_array
-from suite.em.sequences import Sequences, long_table, read_steps
+from suite.core.saving import Saveable
+from suite.em import forecasting, prediction
+from suite.em.models.chain import Chain
+from suite.em.models.parameters import Tables, checked_shares, families_of, finite_array
+from suite.em.rows.columns import BARE, Data
+from suite.em.rows.observations import refuse_size
+from suite.em.rows.sequences import Sequences
+from suite.em.uncertainty.draws import Uncertainty
 
 Key: TypeAlias = str | EllipsisType | None  # A column's name. The dots stand for the one that the fit used.
-MOST_FORECASTS = 1_000_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class HMM(Components):
+class HMM(Chain, Shown, Saveable):
     """A hidden Markov model. Make one with ``HMM.of`` or ``fit_hmm``.
 
     Attributes:
@@ -43,11 +39,14 @@ class HMM(Components):
         families: The Gaussian, Poisson and categorical parts, which are independent within a state. Read them
             through ``means``, ``covariances``, ``rates`` and ``probabilities``.
         missing: The further spellings of an empty cell that the fit was given.
+        logit: The effects of any covariates. Read them through ``coefficients``.
         initial: The probability of starting in each state.
-        transitions: The probability of going from the row's state to the column's.
+        transitions: The probability of going from the row's state to the column's. With covariates, it is the average
+            over the fit's steps.
         sequence: The column that told the fit's sequences apart.
         time: The column that ordered their steps.
         dayfirst: Whether its dates put the day first, if that was settled.
+        uncertainty: A fitted model's draws of its parameters. Read them through the fit's ``posterior``.
 
     Examples:
         >>> from suite import em
@@ -57,16 +56,10 @@ class HMM(Components):
     """
 
     kind: ClassVar[str] = "em.HMM"
-    noun: ClassVar[str] = "state"
-    initial: Array
-    transitions: Array
     sequence: str | None = None
     time: str | None = None
     dayfirst: bool | None = None
-
-    def __post_init__(self) -> None:
-        for name in ("initial", "transitions"):
-            object.__setattr__(self, name, frozen(getattr(self, name)))
+    uncertainty: Uncertainty | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(
@@ -102,17 +95,6 @@ class HMM(Components):
         k = finite_array(initial, "initial").size
         chain = checked_shares(initial, "initial", k), checked_shares(transitions, "transitions", k, k)
         return cls(*families_of(k, columns, means, covariances, rates, probabilities), *chain)
-
-    @property
-    def k(self) -> int:
-        """The number of states."""
-        return len(self.initial)
-
-    @property
-    def parameter_count(self) -> int:
-        """The free parameters. A probability that is fixed at zero is not one."""
-        chain = np.count_nonzero(self.initial) - 1 + np.count_nonzero(self.transitions) - self.k
-        return int(chain + sum(family.parameter_count for family in self.families))
 
     @property
     def chain(self) -> prob.MarkovChain:
@@ -161,7 +143,7 @@ class HMM(Components):
             TooLarge: If steps x states is above 250 million.
         """
         data = self._read(series, sequence, time, encoding, sheet)
-        return pd.DataFrame(data.restored(self._filtered(data)), data.table.rows, self._index, copy=False)
+        return prediction.beliefs(self, data, self._filtered(data))
 
     def smooth(
         self, series: Data, *, sequence: Key = ..., time: Key = ..., encoding: str | None = None, sheet: Sheet = None
@@ -184,7 +166,7 @@ class HMM(Components):
             TooLarge: If steps x states is above 250 million.
         """
         data = self._read(series, sequence, time, encoding, sheet)
-        return pd.DataFrame(data.restored(self._smoothed(data)[1]), data.table.rows, self._index, copy=False)
+        return prediction.beliefs(self, data, self._smoothed(data))
 
     def viterbi(
         self, series: Data, *, sequence: Key = ..., time: Key = ..., encoding: str | None = None, sheet: Sheet = None
@@ -206,8 +188,7 @@ class HMM(Components):
             ImpossibleEvidence: If a row can't follow those before it.
             TooLarge: If steps x states is above 250 million.
         """
-        data = self._read(series, sequence, time, encoding, sheet)
-        return pd.Series(data.restored(self._path(data)), data.table.rows, name=self.noun)
+        return prediction.path(self, self._read(series, sequence, time, encoding, sheet))
 
     def forecast(
         self,
@@ -215,17 +196,20 @@ class HMM(Components):
         steps: int = 1,
         *,
         level: float = 0.95,
+        future: Data | None = None,
         sequence: Key = ...,
         time: Key = ...,
         encoding: str | None = None,
         sheet: Sheet = None,
     ) -> pd.DataFrame:
-        """Predict the steps after each sequence, taking the parameters as known.
+        """Predict the steps after each sequence. A fitted model allows for the doubt about its parameters.
 
         Args:
             series: One sequence, a list of sequences or a long table, as ``fit_hmm`` takes them.
             steps: How far ahead to look.
             level: The probability inside each equal-tailed interval.
+            future: For a model with covariates, a table of them with a row for each step ahead. It serves every
+                sequence, unless it has their column too.
             sequence: A table's column that tells sequences apart. By default it is the fit's, and None means none.
             time: A table's column that orders the steps, likewise.
             encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
@@ -239,23 +223,31 @@ class HMM(Components):
             ImpossibleEvidence: If a row can't follow those before it.
             TooLarge: If steps x states is above 250 million, or sequences x ``steps`` above a million.
         """
-        steps, ends = whole(steps, "steps", 1), tails(level)
         data = self._read(series, sequence, time, encoding, sheet)
-        last = np.flatnonzero(np.append(data.first[1:], True))
-        whole(len(last) * steps, "sequences x steps", 1, MOST_FORECASTS)
-        refuse_size(len(last) * steps, self.k + sum(map(len, self._layout.states.values())), "The forecast")
-        beliefs, now = np.empty((len(last), steps, self.k)), self._filtered(data)[last]
-        for step in range(steps):
-            beliefs[:, step] = now = now @ self.transitions
-        flat, index = beliefs.reshape(-1, self.k), pd.Index(range(1, steps + 1), name="ahead")
-        if data.key is not None:
-            names = data.table.labels[data.key].texts()[data.order][last].tolist()
-            index = pd.MultiIndex.from_product([names, index], names=[data.key, "ahead"])
-        found = {name: x for family in self.families for name, x in family.predicted(flat, ends).items()}
-        return pd.DataFrame(found | {f"state {j}": x for j, x in enumerate(flat.T)}, index)
+        return forecasting.forecast(self, self.uncertainty, data, steps, level, future)
+
+    def transitions_for(self, table: Data, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
+        """The transitions into a step that has a row's covariates.
+
+        Args:
+            table: A frame or a file with the covariates. A row with an empty one gets the average ``transitions``.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            A column for each pair of states, ``(from, to)``, with the table's own index.
+
+        Raises:
+            SuiteError: If a covariate is absent, or has a label that the fit never saw.
+            NotApplicable: If the model has no covariates.
+        """
+        index, rows = prediction.covariates_of(self, file_of(table, encoding, sheet))
+        moves = np.where(rows.unexplained()[:, None, None], self.transitions, self._moves(rows))
+        pairs = pd.MultiIndex.from_product([range(self.k)] * 2, names=["from", "to"])
+        return pd.DataFrame(moves.reshape(len(index), -1), index, pairs)
 
     def sample(self, steps: int, *, sequences: int = 1, rng: Seed = None) -> pd.DataFrame:
-        """Simulate sequences.
+        """Simulate sequences. With covariates, the chain has its average ``transitions``.
 
         Args:
             steps: The length of each.
@@ -289,71 +281,4 @@ class HMM(Components):
     def _read(self, series: Data, sequence: Key, time: Key, encoding: str | None, sheet: Sheet) -> Sequences:
         fitted = (None, None) if isinstance(series, BARE) else (self.sequence, self.time)
         sequence, time = fitted[0] if sequence is ... else sequence, fitted[1] if time is ... else time
-        table, sequence = long_table(file_of(series, encoding, sheet), sequence, self.columns)
-        found = read_steps(table, self._layout, sequence, time)
-        return Sequences.of(found, self._layout, sequence, time, self.dayfirst)
-
-    def _forward(self, data: Sequences) -> tuple[float, Array, bool]:
-        """The log likelihood, the filtered beliefs, and whether those had to be kept as logarithms."""
-        refuse_size(len(data.rows), self.k, "The states' probabilities")
-        beliefs, total, fixed = np.empty((len(data.rows), self.k)), 0.0, unrolled(self.k)
-        for begin, batch in data.rows.batches():
-            scores = self._scores(batch)
-            total += normalise(scores).sum()
-            total += forward(scores, self.initial, self.transitions, data.first, begin, beliefs, fixed)
-            if math.isnan(total):
-                break
-        else:
-            return float(total), beliefs, False
-        total, chain = 0.0, (logs_of(self.initial), logs_of(self.transitions))
-        for begin, batch in data.rows.batches():
-            total += log_forward(self._scores(batch), *chain, data.first, begin, beliefs)
-            if total == -math.inf:
-                break
-        return total, beliefs, True
-
-    def _possible(self, data: Sequences) -> tuple[float, Array, bool]:
-        total, beliefs, logs = self._forward(data)
-        if total == -math.inf:
-            raise _impossible(data, int(np.isneginf(beliefs).all(axis=1).argmax()))
-        return total, beliefs, logs
-
-    def _filtered(self, data: Sequences) -> Array:
-        _, beliefs, logs = self._possible(data)
-        return np.exp(beliefs, out=beliefs) if logs else beliefs
-
-    def _smoothed(self, data: Sequences) -> tuple[float, Array, list[Array]]:
-        """The log likelihood, the smoothed beliefs and the statistics, which end with the starts and the moves."""
-        total, beliefs, logs = self._possible(data)
-        totals, moves = self._no_statistics(), np.zeros((self.k, self.k))
-        for begin, batch in data.rows.batches(backwards=True):
-            here = beliefs[begin : begin + len(batch)]
-            if logs:
-                moves += log_backward(len(batch), logs_of(self.transitions), data.first, begin, beliefs)
-            else:
-                filtered, ratios = here.copy(), here @ self.transitions
-                backward(ratios, self.transitions, data.first, begin, beliefs, unrolled(self.k))
-                moves += (filtered.T @ ratios) * self.transitions
-            self._add_statistics(totals, batch, np.ascontiguousarray(here.T))
-        return total, beliefs, [*totals, beliefs[data.first].sum(axis=0), moves]
-
-    def _path(self, data: Sequences) -> Array:
-        refuse_size(len(data.rows), self.k, "The search for a path")
-        best, back = np.zeros(self.k), np.empty((len(data.rows), self.k), dtype=np.int32)
-        chain = logs_of(self.initial), logs_of(self.transitions)
-        for begin, batch in data.rows.batches():
-            if (step := best_moves(self._scores(batch), *chain, data.first, begin, best, back)) >= 0:
-                raise _impossible(data, step)
-        return trace(back, int(best.argmax()))
-
-    def _maximised(self, statistics: Sequence[Array], data: DataSummary) -> Self:
-        initial, transitions = shares_of(statistics[-2], self.initial), shares_of(statistics[-1], self.transitions)
-        return replace(super()._maximised(statistics, data), initial=initial, transitions=transitions)
-
-    def _reordered(self, order: Array) -> Self:
-        moves = self.transitions[np.ix_(order, order)]
-        return replace(super()._reordered(order), initial=self.initial[order], transitions=moves)
-
-
-def _impossible(data: Sequences, step: int) -> ImpossibleEvidence:
-    return ImpossibleEvidence(f"Row {shown(data.name(step))} is impossible under the model, given the rows before it.")
+        return prediction.steps_of(self, file_of(series, encoding, sheet), sequence, time, self.dayfirst)

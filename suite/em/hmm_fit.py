@@ -16,19 +16,22 @@ from suite.core.files import Sheet, file_of
 from suite.core.names import Names, option
 from suite.core.parts import Parts
 from suite.core.random import Seed, seed_of
-from suite.core.saving import State
-from suite.em import plots, starts
-from suite.em.columns import Data, discover, with_states
-from suite.em.data_summary import SAMPLE, summarise
+from suite.em.describing import kept
 from suite.em.hmm import HMM
-from suite.em.observations import refuse_size
-from suite.em.parameters import checked_shares
+from suite.em.models import assignment
+from suite.em.models.chain import Chain
+from suite.em.models.covariates import Logit
+from suite.em.models.parameters import checked_shares
 from suite.em.results import HMMFit, fit_fields
-from suite.em.selection import RESTARTS, Selection, form_of, sizes
-from suite.em.sequences import Sequences, long_table, read_steps
+from suite.em.rows.columns import Data, Declared, discover, names_of, relabelled, used_labels, with_states
+from suite.em.rows.data_summary import SAMPLE, summarise
+from suite.em.rows.observations import refuse_size
+from suite.em.rows.sequences import Sequences, long_table, read_steps
+from suite.em.search import starts
+from suite.em.search.selection import RESTARTS, Selection, form_of, sizes
+from suite.em.uncertainty.draws import Uncertainty
 
 EMISSIONS = ("auto", "gaussian", "poisson", "categorical")
-SHOWN = 3000
 
 
 def fit_hmm(
@@ -42,6 +45,10 @@ def fit_hmm(
     dayfirst: bool | None = None,
     missing: Names = (),
     covariance: str = "full",
+    categorical: Names = None,
+    counts: Names = None,
+    gaussian: Names = None,
+    covariates: Names = None,
     start: HMM | HMMFit | Mapping[str, object] | None = None,
     restarts: int = RESTARTS,
     max_iter: int = MAX_ITER,
@@ -56,14 +63,19 @@ def fit_hmm(
         series: A Series, a list or an array for one sequence, a list of those for several, or a long table as a frame
             or a file.
         k: The number of states, or several to choose from by BIC. It may be left out with a ``start``.
-        emission: "gaussian", "poisson" or "categorical" for every column. With "auto", numbers are Gaussian, and text
-            and 0/1 columns are categorical.
-        columns: The observed columns. By default, all but ``sequence``, ``time``, identifiers and dates.
+        emission: "gaussian", "poisson" or "categorical" for every column. With "auto", measurements are Gaussian, and
+            labels and codes are categorical.
+        columns: The observed columns. By default, all but ``sequence``, ``time``, covariates, identifiers and dates.
         sequence: The column that tells sequences apart. Without it, a table is one sequence.
         time: The column of numbers or dates that orders the steps. Without it, they follow the rows.
         dayfirst: Whether 01/02/2024 is in February, where the dates don't show it.
         missing: One or more further spellings of an empty cell.
         covariance: The form of the Gaussian covariances: "full", "diagonal", "tied" or "spherical".
+        categorical: Columns or covariates whose numbers are labels, whatever the ``emission``.
+        counts: Columns of Poisson counts, likewise.
+        gaussian: Columns of measurements, likewise.
+        covariates: Columns that predict the move into their row's step. A number gets one slope, and labels one for
+            each but the first. Only a sequence's first step may have an empty one.
         start: An ``HMM``, or a dict of some of its parameters. It replaces the restarts, and its zeros stay zero.
         restarts: The starts to try for each k. Above 10,000 rows they run on a sample of about that size.
         max_iter: The most iterations. Reaching it leaves ``converged`` false.
@@ -92,60 +104,52 @@ def fit_hmm(
     keys = [key for key in (grouping, time) if key is not None]
     if len(set(keys)) < len(keys):
         raise SuiteError(f"sequence= and time= must be different columns, but both are {shown(time)}.")
-    columns = list(table) if columns is None and grouping != sequence and isinstance(table, pd.DataFrame) else columns
-    layout, notes = discover(table, columns, keys, None if emission == "auto" else emission, missing)
+    if columns is None and grouping != sequence and isinstance(table, pd.DataFrame):
+        columns = [name for name in table if name not in [time, *names_of(covariates)]]
+    kind = None if emission == "auto" else emission
+    layout, notes = discover(table, Declared(columns, kind, categorical, counts, gaussian, covariates, missing), keys)
     frame, names = read_steps(table, layout, grouping, time), list(layout.columns)
     layout, doubts = with_states(layout, Parts([frame]))
     data = Sequences.of(frame, layout, grouping, time, dayfirst)
     if data.first.all():
         raise NotApplicable("Every sequence has one step, so there are no transitions to learn. Use fit_mixture.")
+    logit = None
+    if layout.covariates:
+        layout = used_labels(layout, Parts([data.rows[~data.first]]))
+        data = replace(data, rows=relabelled(data.rows, layout))
+        logit = Logit.for_rows(Parts([data.rows[~data.first]]), layout.covariates)
     parameters = None if start is None else starts.parameters_of(start, HMM, ["initial", "transitions"], names)
     tried = sizes(k, None if parameters is None else starts.size_of(parameters))
     refuse_size(len(frame), tried[-1], "The states' probabilities")
     found = summarise(Parts([data.rows]), layout, tried[-1] if layout.numbers else 1, HMM.noun, seed)
 
-    def begin(k: int, number: int, stream: np.random.Generator) -> HMM:
+    def guess(k: int, number: int, stream: np.random.Generator) -> Chain:
         even = np.full(k, 1 / k)
         sticky = 0.8 * np.eye(k) + 0.2 * even
         if parameters is not None:
             initial = checked_shares(parameters.get("initial", even), "initial", k)
             moves = checked_shares(parameters.get("transitions", sticky), "transitions", k, k)
-            return HMM(layout.columns, starts.from_parameters(found, parameters, k, form), initial, moves)
+            return Chain(layout.columns, starts.from_parameters(found, parameters, k, form), initial, moves)
         # Regimes usually last, but some chains alternate or cycle.
         moves = (sticky, sticky, sticky, np.tile(even, (k, 1)), stream.dirichlet(np.ones(k), k))[number % 5]
-        return HMM(layout.columns, starts.guess(found, k, form, number, stream).families, even, moves)
+        return Chain(layout.columns, starts.guess(found, k, form, number, stream).families, even, moves)
+
+    def begin(k: int, number: int, stream: np.random.Generator) -> Chain:
+        model = guess(k, number, stream)
+        return replace(model, logit=logit and logit.level(model.transitions))
 
     trial = data if found.whole else data.excerpts(SAMPLE)
     steps = partial(_expect, data), partial(_expect, trial)
-    selection = Selection(found, *steps, trial.rows.weighting().sum(), max_iter, tol, seed)
-    climb, checks, candidates = selection.best(tried, begin, restarts, start is not None)
+    assign, weight = partial(assignment.of_steps, data), trial.rows.weighting().sum()
+    selection = Selection(found, *steps, assign, weight, max_iter, tol, seed)
+    climb, checks, candidates, assignments = selection.best(tried, begin, restarts, start is not None)
     dayfirst = data.timing.dayfirst if data.timing else dayfirst
-    model = replace(climb.model, sequence=sequence, time=time, dayfirst=dayfirst)
-    fields = fit_fields(replace(climb, model=model), found.weight, seed, [*checks, *notes, *doubts])
-    return HMMFit(**fields, candidates=candidates, excerpt=_excerpt(model, data))
+    own, findings = kept.of_chain(climb.model, data, time, seed)
+    uncertainty = Uncertainty.of(climb.model, found, climb.statistics or (), seed, data)
+    model = climb.model._as(HMM, sequence=sequence, time=time, dayfirst=dayfirst, uncertainty=uncertainty)
+    fields = fit_fields(replace(climb, model=model), found.weight, seed, [*checks, *notes, *doubts, *findings])
+    return HMMFit(**fields, candidates=candidates, assignments=assignments, **own)
 
 
-def _expect(data: Sequences, model: HMM) -> tuple[float, list[Array]]:
-    log_likelihood, _, statistics = model._smoothed(data)
-    return log_likelihood, statistics
-
-
-def _excerpt(model: HMM, data: Sequences) -> State:
-    """Smoothed on twice what is shown, so that the last steps shown have a future."""
-    head = Sequences(data.rows[: 2 * SHOWN], data.first[: 2 * SHOWN], data.table, data.order)
-    first, times = head.first[:SHOWN].copy(), data.table.rows[data.order][:SHOWN]
-    if model.time is not None and data.timing:
-        times = pd.Index(data.timing.times[:SHOWN], name=model.time)
-    if isinstance(times, pd.DatetimeIndex):
-        times = times.tz_localize(None)
-    if first[1:].any() or times.dtype.kind not in "fiuM" or times.name == "row" or not times.is_monotonic_increasing:
-        times = pd.RangeIndex(len(first))
-    axis = str(times.name or ("time" if times.dtype.kind == "M" else "step"))
-    return {
-        "times": times.to_numpy(),
-        "axis": axis + f" (the first {SHOWN:,} of {len(data.rows):,} steps)" * (len(data.rows) > SHOWN),
-        "first": first,
-        "values": {name: data.rows.cells[name][:SHOWN].copy() for name in model.columns[: plots.MOST_AXES]},
-        "beliefs": model._smoothed(head)[1][:SHOWN].copy(),
-        "path": model._path(head)[:SHOWN].copy(),
-    }
+def _expect(data: Sequences, model: Chain) -> tuple[float, list[Array]]:
+    return model._expected(data)

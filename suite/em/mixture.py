@@ -2,34 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
 from suite.core.arguments import whole
-from suite.core.arrays import Array, frozen
-from suite.core.errors import ImpossibleEvidence, counted, shown
+from suite.core.display import Shown
+from suite.core.errors import counted
 from suite.core.files import Sheet, file_of
 from suite.core.names import Names
-from suite.core.parts import Parts
 from suite.core.random import Seed, generator
-from suite.data.table.columns import Columns
-from suite.data.table.reading import read_parts
-from suite.em.columns import Data, as_table
-from suite.em.components import Components
-from suite.em.data_summary import DataSummary
-from suite.em.densities import normalise
-from suite.em.discrete import logs_of, shares_of
-from suite.em.observations import Observations, refuse_size
-from suite.em.parameters import Tables, checked_shares, families_of, finite_array
+from suite.core.saving import Saveable
+from suite.em import prediction
+from suite.em.models.mixing import Mixing
+from suite.em.models.parameters import Tables, checked_shares, families_of, finite_array
+from suite.em.rows.columns import Data
+from suite.em.rows.observations import refuse_size
+from suite.em.uncertainty.draws import Uncertainty
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Mixture(Components):
+class Mixture(Mixing, Shown, Saveable):
     """A mixture, in which each row comes from one of k components. Make one with ``Mixture.of`` or ``fit_mixture``.
 
     Attributes:
@@ -37,7 +34,9 @@ class Mixture(Components):
         families: The Gaussian, Poisson and categorical parts, which are independent within a component. Read them
             through ``means``, ``covariances``, ``rates`` and ``probabilities``.
         missing: The further spellings of an empty cell that the fit was given.
-        weights: The share of rows that each component gives.
+        logit: The effects of any covariates. Read them through ``coefficients``.
+        weights: The share of rows that each component gives. With covariates, it is the average over the fit's rows.
+        uncertainty: A fitted model's draws of its parameters. Read them through the fit's ``posterior``.
 
     Examples:
         >>> from suite import em
@@ -47,11 +46,7 @@ class Mixture(Components):
     """
 
     kind: ClassVar[str] = "em.Mixture"
-    noun: ClassVar[str] = "component"
-    weights: Array
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "weights", frozen(self.weights))
+    uncertainty: Uncertainty | None = field(default=None, kw_only=True)
 
     @classmethod
     def of(
@@ -87,16 +82,6 @@ class Mixture(Components):
             *families_of(k, columns, means, covariances, rates, probabilities), checked_shares(weights, "weights", k)
         )
 
-    @property
-    def k(self) -> int:
-        """The number of components."""
-        return len(self.weights)
-
-    @property
-    def parameter_count(self) -> int:
-        """The free parameters."""
-        return self.k - 1 + sum(family.parameter_count for family in self.families)
-
     def responsibilities(self, table: Data, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
         """The probability that each row came from each component.
 
@@ -113,7 +98,7 @@ class Mixture(Components):
             ImpossibleEvidence: If no component can give some row.
             TooLarge: If the answer would hold over 250 million numbers.
         """
-        return pd.concat(self._read(table, encoding, sheet, self.k).gather(self._responsibilities))
+        return prediction.responsibilities(self._plain, file_of(table, encoding, sheet))
 
     def labels(self, table: Data, *, encoding: str | None = None, sheet: Sheet = None) -> pd.Series:
         """Each row's most probable component.
@@ -131,7 +116,7 @@ class Mixture(Components):
             ImpossibleEvidence: If no component can give some row.
             TooLarge: If the answer would hold over 250 million numbers.
         """
-        return pd.concat(self._read(table, encoding, sheet).gather(self._labels))
+        return prediction.labels(self._plain, file_of(table, encoding, sheet))
 
     def log_density(self, table: Data, *, encoding: str | None = None, sheet: Sheet = None) -> pd.Series:
         """The log density of each row's filled cells.
@@ -148,7 +133,7 @@ class Mixture(Components):
             SuiteError: If a column is absent, or a cell doesn't suit its column.
             TooLarge: If the answer would hold over 250 million numbers.
         """
-        return pd.concat(self._read(table, encoding, sheet).gather(self._log_density))
+        return prediction.log_density(self._plain, file_of(table, encoding, sheet))
 
     def density(self, table: Data, *, encoding: str | None = None, sheet: Sheet = None) -> pd.Series:
         """The density of each row's filled cells.
@@ -167,8 +152,26 @@ class Mixture(Components):
         """
         return self.log_density(table, encoding=encoding, sheet=sheet).transform(np.exp).rename("density")
 
+    def weights_for(self, table: Data, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
+        """The probability of each component, given a row's covariates and nothing else.
+
+        Args:
+            table: A frame or a file with the covariates. A row with an empty one gets the average ``weights``.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            A column for each component, with the table's own index.
+
+        Raises:
+            SuiteError: If a covariate is absent, or has a label that the fit never saw.
+            NotApplicable: If the model has no covariates.
+        """
+        index, rows = prediction.covariates_of(self, file_of(table, encoding, sheet))
+        return pd.DataFrame(self._priors(rows).T, index, self._index)
+
     def sample(self, n: int, *, rng: Seed = None) -> pd.DataFrame:
-        """Simulate rows.
+        """Simulate rows. With covariates, the components have their average ``weights``.
 
         Args:
             n: How many.
@@ -191,52 +194,7 @@ class Mixture(Components):
     def _headline(self) -> str:
         return f"A mixture of {counted(self.k, self.noun)} ({self._kinds()})."
 
-    def _shares(self, rows: Observations) -> tuple[Array, Array]:
-        shares = self._scores(rows, logs_of(self.weights)[:, None])
-        return shares, normalise(shares)
-
-    def _read(self, table: Data, encoding: str | None, sheet: Sheet, width: int = 1) -> Parts[Columns]:
-        parts = read_parts(as_table(file_of(table, encoding, sheet), self.columns), self._layout.wanted(), whole=True)
-        refuse_size(sum(parts.gather(len)), width, "The answer")
-        return parts
-
-    def _possible_shares(self, part: Columns) -> Iterator[tuple[slice, Array]]:
-        for begin, batch in Observations.of(part, self._layout).batches():
-            shares, densities = self._shares(batch)
-            if not (possible := np.isfinite(densities)).all():
-                row = shown(part.rows[begin + int(possible.argmin())])
-                raise ImpossibleEvidence(f"Row {row} is impossible under every component, so it belongs to none.")
-            yield slice(begin, begin + len(batch)), shares
-
-    def _responsibilities(self, part: Columns) -> pd.DataFrame:
-        found = np.empty((len(part), self.k))
-        for rows, shares in self._possible_shares(part):
-            found[rows] = shares.T
-        return pd.DataFrame(found, part.rows, self._index)
-
-    def _labels(self, part: Columns) -> pd.Series[int]:
-        labels = [shares.argmax(axis=0) for _, shares in self._possible_shares(part)]
-        return pd.Series(np.concatenate(labels), part.rows, name=self.noun)
-
-    def _log_density(self, part: Columns) -> pd.Series[float]:
-        densities = [self._shares(batch)[1] for _, batch in Observations.of(part, self._layout).batches()]
-        return pd.Series(np.concatenate(densities), part.rows, name="log_density")
-
-    def _maximised(self, statistics: Sequence[Array], data: DataSummary) -> Self:
-        return replace(super()._maximised(statistics, data), weights=shares_of(statistics[0], self.weights))
-
-    def _reordered(self, order: Array) -> Self:
-        return replace(super()._reordered(order), weights=self.weights[order])
-
-
-def expect(rows: Observations, model: Mixture) -> list[Array]:
-    """The E-step on one part: its log likelihood, then statistics that add."""
-    log_likelihood, totals = 0.0, model._no_statistics()
-    for _, batch in rows.batches():
-        shares, densities = model._shares(batch)
-        if not batch.plain:
-            weights = batch.weighting()
-            densities = densities[weights > 0] * weights[weights > 0]
-        log_likelihood += densities.sum()
-        model._add_statistics(totals, batch, shares)
-    return [np.asarray(log_likelihood), *totals]
+    @cached_property
+    def _plain(self) -> Mixing:
+        """The parameters alone, which are all that another process needs."""
+        return self._as(Mixing)

@@ -21,16 +21,19 @@ from suite.core.random import Seed, seed_of
 from suite.data import TableLike
 from suite.data.sources.frames import in_pandas
 from suite.data.table.reading import read_parts
-from suite.em import plots, starts
-from suite.em.columns import Data, as_table, discover, with_states
-from suite.em.data_summary import DataSummary, summarise
-from suite.em.mixture import Mixture, expect
-from suite.em.observations import Layout, Observations
-from suite.em.parameters import checked_shares
+from suite.em.describing import kept
+from suite.em.mixture import Mixture
+from suite.em.models import assignment
+from suite.em.models.covariates import Logit
+from suite.em.models.mixing import Mixing, expect
+from suite.em.models.parameters import checked_shares
 from suite.em.results import Fit, MixtureFit, fit_fields
-from suite.em.selection import RESTARTS, Selection, form_of, sizes
-
-SHOWN = 2000
+from suite.em.rows.columns import Data, Declared, as_table, discover, relabelled, used_labels, with_states
+from suite.em.rows.data_summary import DataSummary, summarise
+from suite.em.rows.observations import Layout, Observations
+from suite.em.search import starts
+from suite.em.search.selection import RESTARTS, Selection, form_of, sizes
+from suite.em.uncertainty.draws import Uncertainty
 
 
 def fit_mixture(
@@ -41,6 +44,8 @@ def fit_mixture(
     covariance: str = "full",
     categorical: Names = None,
     counts: Names = None,
+    gaussian: Names = None,
+    covariates: Names = None,
     weights: str | ArrayLike | None = None,
     missing: Names = (),
     start: Mixture | MixtureFit | Mapping[str, object] | str | ArrayLike | None = None,
@@ -51,15 +56,18 @@ def fit_mixture(
     encoding: str | None = None,
     sheet: Sheet = None,
 ) -> MixtureFit:
-    """Cluster a table's rows. Numbers are Gaussian, text and 0/1 columns categorical, and empty cells marginalised.
+    """Cluster a table's rows. Measurements are Gaussian, labels and codes categorical, and empty cells marginalised.
 
     Args:
         table: A frame, a file or an array.
         k: The number of components, or several to choose from by BIC. It may be left out with a ``start``.
-        columns: The columns to model. By default, all but identifiers and dates.
+        columns: The columns to model. By default, all but covariates, identifiers and dates.
         covariance: The form of the Gaussian covariances: "full", "diagonal", "tied" or "spherical".
-        categorical: Columns whose numbers are labels.
+        categorical: Columns or covariates whose numbers are labels.
         counts: Columns of Poisson counts.
+        gaussian: Columns whose numbers are measurements, though they have few values.
+        covariates: Columns that predict a row's component. A number gets one slope, and labels one for each but the
+            first. Rows with an empty covariate are left out.
         weights: How many times each row counts, as a column's name or an array.
         missing: One or more further spellings of an empty cell.
         start: A ``Mixture``, a dict of some of its parameters, or a first label for each row as a column's name or
@@ -89,7 +97,7 @@ def fit_mixture(
     table, weighted = _column(table, weights, "weights")
     table, labelled = _column(table, None if isinstance(start, Mapping | Mixture | Fit) else start, "start")
     others = [name for name in (weighted, labelled) if name is not None]
-    layout, notes = discover(table, columns, others, None, missing, categorical, counts)
+    layout, notes = discover(table, Declared(columns, None, categorical, counts, gaussian, covariates, missing), others)
     names = list(layout.columns)
     if labelled is not None:
         layout = replace(layout, columns=(*names, labelled), states={**layout.states, labelled: ()})
@@ -102,29 +110,39 @@ def fit_mixture(
         parts = parts.apply(_laid_out, layout)
     elif start is not None:
         size = starts.size_of(parameters := starts.parameters_of(start, Mixture, ["weights"], names))
-    tried = sizes(k, size)
+    tried, logit = sizes(k, size), None
+    if layout.covariates:
+        parts = parts.apply(_explained)
+        parts = parts.apply(relabelled, layout := used_labels(layout, parts))
     found = summarise(parts, layout, tried[-1], Mixture.noun, seed)
+    if layout.covariates:
+        logit = Logit.for_rows(parts, layout.covariates)
 
-    def begin(k: int, number: int, stream: np.random.Generator) -> Mixture:
+    def guess(k: int, number: int, stream: np.random.Generator) -> Mixing:
         if labelled is not None:
             return starts.from_labels(found, found.sample.cells[labelled], k, form, stream)
         if parameters is None:
             return starts.guess(found, k, form, number, stream)
         shares = checked_shares(parameters.get("weights", np.full(k, 1 / k)), "weights", k)
-        return Mixture(layout.columns, starts.from_parameters(found, parameters, k, form), shares)
+        return Mixing(layout.columns, starts.from_parameters(found, parameters, k, form), shares)
+
+    def begin(k: int, number: int, stream: np.random.Generator) -> Mixing:
+        model = guess(k, number, stream)
+        return replace(model, logit=logit and logit.level(model.weights[None]))
 
     trial = partial(_expect, Parts([found.sample]))
     full = trial if found.whole else partial(_expect, parts)
-    selection = Selection(found, full, trial, found.sample.weighting().sum(), max_iter, tol, seed, here=parts.remote)
-    climb, checks, candidates = selection.best(tried, begin, restarts, start is not None)
-    checks += notes + doubts + _data_checks(climb.model, found, sum(parts.gather(len)))
-    shown = _shown(found, seed)
-    points = pd.DataFrame({name: shown.cells[name].astype(float) for name in layout.numbers[: plots.MOST_AXES]})
-    fields, labels = fit_fields(climb, found.weight, seed, checks), climb.model._shares(shown)[0].argmax(axis=0)
-    return MixtureFit(**fields, candidates=candidates, points=points, point_labels=labels)
+    assign, weight = partial(parts.total, assignment.of_rows), found.sample.weighting().sum()
+    selection = Selection(found, full, trial, assign, weight, max_iter, tol, seed, here=parts.remote)
+    climb, checks, candidates, assignments = selection.best(tried, begin, restarts, start is not None)
+    own, findings = kept.of_mixture(climb.model, found, seed)
+    checks += notes + doubts + _data_checks(climb.model, found, sum(parts.gather(len))) + findings
+    model = climb.model._as(Mixture, uncertainty=Uncertainty.of(climb.model, found, climb.statistics or (), seed, None))
+    fields = fit_fields(replace(climb, model=model), found.weight, seed, checks)
+    return MixtureFit(**fields, candidates=candidates, assignments=assignments, **own)
 
 
-def _expect(parts: Parts[Observations], model: Mixture) -> tuple[float, list[Array]]:
+def _expect(parts: Parts[Observations], model: Mixing) -> tuple[float, list[Array]]:
     total, *statistics = parts.total(expect, model)
     return float(total), statistics
 
@@ -148,21 +166,19 @@ def _column(table: TableLike, given: object, what: str) -> tuple[TableLike, str 
     return table, f"{what}="
 
 
+def _explained(rows: Observations) -> Observations:
+    return replace(rows, weights=rows.weighting() * ~rows.unexplained())
+
+
 def _laid_out(rows: Observations, layout: Layout) -> Observations:
     return replace(rows, layout=layout)
 
 
-def _shown(found: DataSummary, seed: int) -> Observations:
-    weights, stream = found.sample.weighting(), np.random.default_rng(seed)
-    if len(weights) <= SHOWN and np.ptp(weights) == 0:
-        return found.sample
-    return found.sample[stream.choice(len(weights), SHOWN, replace=np.ptp(weights) > 0, p=weights / weights.sum())]
-
-
-def _data_checks(model: Mixture, found: DataSummary, rows: int) -> list[Check]:
+def _data_checks(model: Mixing, found: DataSummary, rows: int) -> list[Check]:
     checks, layout = [], model._layout
     if rows > found.count:
-        text = f"Left out for having no values or no weight: {counted(rows - found.count, 'row')}."
+        lacking = "no values, no weight or an empty covariate" if layout.covariates else "no values or no weight"
+        text = f"Left out for having {lacking}: {counted(rows - found.count, 'row')}."
         checks.append(Check("rows", True, text))
     free = np.prod([float(min(len(states), 1e3)) for states in list(layout.states.values())[:50]]) - 1
     if not layout.numbers and model.parameter_count > free:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
@@ -14,10 +14,10 @@ from suite.core.checks import Check, failures
 from suite.core.display import number
 from suite.core.em import Climb, Model, Statistics
 from suite.core.saving import State
-from suite.em import plots
-from suite.em.components import Absent, Components
+from suite.em.describing import plots
 from suite.em.hmm import HMM
 from suite.em.mixture import Mixture
+from suite.em.models.components import Absent
 from suite.report import Page, Result, Section
 from suite.report.fit import plot_history
 
@@ -96,8 +96,9 @@ class Fit(Result):
 class ComponentFit(Fit):
     """What a fitted mixture and a fitted HMM share."""
 
-    model: Components
+    model: Mixture | HMM
     candidates: pd.DataFrame
+    assignments: Array | None = field(default=None, kw_only=True)
 
     def plot_bic(self) -> Figure:
         """The BIC of each k that was tried, with the chosen one ringed."""
@@ -131,6 +132,7 @@ class MixtureFit(ComponentFit):
         checks: What to be wary of. The first is convergence.
         seed: The ``rng`` that repeats the fit.
         candidates: A row for each k that was tried, with its BIC and whether it is sound.
+        assignments: The weight that each component (columns) has among the rows that are likeliest in each (rows).
         points: Up to 2,000 of the rows, in the first numeric columns, for the plot.
         point_labels: Their likeliest components.
     """
@@ -164,6 +166,7 @@ class HMMFit(ComponentFit):
         checks: What to be wary of. The first is convergence.
         seed: The ``rng`` that repeats the fit.
         candidates: A row for each k that was tried, with its BIC and whether it is sound.
+        assignments: The weight that each state (columns) has among the steps that are likeliest in each (rows).
         excerpt: The first 3,000 steps and their states, for the plot.
     """
 

@@ -173,7 +173,7 @@ def test_a_saved_fit_with_dates_reports(tmp_path):
         ([1, 2.5, 3], {"emission": "poisson"}, "2.5.*count"),
         ([1, np.inf, 3], {}, "inf in column 'value'"),
         ([4, 4, 4], {}, "constant"),
-        ([2, 3, 2, 3], {"k": 3}, "2 distinct rows"),
+        ([2, 3, 2, 3], {"k": 3, "emission": "gaussian"}, "2 distinct rows"),
         (np.arange(200) / 7, {"emission": "categorical"}, "'value' has 200 different values"),
         ([1, 2, 3], {"emission": "normal"}, "'gaussian'"),
         ([[1], [2], [3]], {}, "one step"),

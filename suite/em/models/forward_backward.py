@@ -1,4 +1,7 @@
-"""Forward, backward and Viterbi over a batch of steps, from ``begin``. ``first`` marks where a sequence starts."""
+"""Forward, backward and Viterbi over a batch of steps, from ``begin``. ``first`` marks where a sequence starts.
+
+``moves`` holds the transitions into each step of the batch, or one matrix for them all.
+"""
 
 import math
 
@@ -20,17 +23,17 @@ def forward(
     likelihoods: Array, initial: Array, moves: Array, first: Array, begin: int, filtered: Array, fixed: tuple[int, ...]
 ) -> float:
     """Fill ``filtered`` and return the batch's log likelihood, or NaN if only logarithms would be exact."""
-    k, size = len(fixed) or len(moves), likelihoods.shape[1]
-    ahead, into, product, log_likelihood = np.empty(k), moves.T.copy(), 1.0, 0.0
+    k, size = len(fixed) or len(initial), likelihoods.shape[1]
+    ahead, product, log_likelihood = np.empty(k), 1.0, 0.0
     for step in range(size):
-        t, total, least = begin + step, 0.0, 1.0
+        t, total, least, at = begin + step, 0.0, 1.0, step if len(moves) > 1 else 0
         for j in range(k):
             chance = 0.0
             if first[t]:
                 chance = initial[j]
             else:
                 for i in range(k):
-                    chance += filtered[t - 1, i] * into[j, i]
+                    chance += filtered[t - 1, i] * moves[at, i, j]
                 least = min(least, chance)
             ahead[j] = chance * likelihoods[j, step]
             total += ahead[j]
@@ -46,21 +49,27 @@ def forward(
 
 
 @kernel
-def backward(predicted: Array, moves: Array, first: Array, begin: int, beliefs: Array, fixed: tuple[int, ...]) -> None:
-    """Smooth the filtered ``beliefs``, and turn each step's ``predicted`` next state into smoothed/predicted."""
-    k, size = len(fixed) or len(moves), len(predicted)
-    for step in range(size - 1, -1, -1):
-        t = begin + step
-        if t + 1 == len(first) or first[t + 1]:
-            predicted[step] = 0.0
+def backward(size: int, moves: Array, first: Array, begin: int, beliefs: Array, fixed: tuple[int, ...]) -> Array:
+    """Smooth the filtered ``beliefs``, and return the expected counts of the moves into these steps, like ``moves``."""
+    k = len(fixed) or moves.shape[1]
+    counts, ratios = np.zeros(moves.shape), np.empty(k)
+    for t in range(begin + size - 1, begin - 1, -1):
+        if first[t]:
             continue
+        at = t - begin if len(moves) > 1 else 0
         for j in range(k):
-            predicted[step, j] = beliefs[t + 1, j] / predicted[step, j]
+            predicted = 0.0
+            for i in range(k):
+                predicted += beliefs[t - 1, i] * moves[at, i, j]
+            ratios[j] = beliefs[t, j] / predicted
         for i in range(k):
             total = 0.0
             for j in range(k):
-                total += moves[i, j] * predicted[step, j]
-            beliefs[t, i] *= total
+                share = beliefs[t - 1, i] * moves[at, i, j] * ratios[j]
+                counts[at, i, j] += share
+                total += share
+            beliefs[t - 1, i] = total
+    return counts
 
 
 @kernel
@@ -78,8 +87,9 @@ def _log_dot(one: Array, other: Array) -> float:
 def log_forward(scores: Array, initial: Array, moves: Array, first: Array, begin: int, filtered: Array) -> float:
     """``forward`` with every argument in logarithms. At an impossible step it stops, leaving a row of -inf."""
     k, size = scores.shape
-    zeros, into, log_likelihood = np.zeros(k), moves.T.copy(), 0.0
+    zeros, log_likelihood = np.zeros(k), 0.0
     for t in range(begin, begin + size):
+        into = moves[t - begin if len(moves) > 1 else 0].T
         for j in range(k):
             filtered[t, j] = scores[j, t - begin] + (initial[j] if first[t] else _log_dot(filtered[t - 1], into[j]))
         total = _log_dot(filtered[t], zeros)
@@ -93,24 +103,26 @@ def log_forward(scores: Array, initial: Array, moves: Array, first: Array, begin
 
 @kernel
 def log_backward(size: int, moves: Array, first: Array, begin: int, beliefs: Array) -> Array:
-    """Turn log filtered ``beliefs`` into smoothed probabilities, and return the expected counts of moves."""
-    k = len(moves)
-    counts, smoothed, into = np.zeros((k, k)), np.empty(k), moves.T.copy()
+    """``backward`` for ``moves`` and filtered ``beliefs`` in logarithms. What it leaves is in probabilities."""
+    k = moves.shape[1]
+    counts, smoothed = np.zeros(moves.shape), np.empty(k)
     for t in range(begin + size - 1, begin - 1, -1):
         if t + 1 == len(first) or first[t + 1]:
             for i in range(k):
                 beliefs[t, i] = math.exp(beliefs[t, i])
+        if first[t]:
             continue
+        at = t - begin if len(moves) > 1 else 0
         smoothed[:] = 0.0
         for j in range(k):
-            if beliefs[t + 1, j] > 0:
-                predicted = _log_dot(beliefs[t], into[j])
+            if beliefs[t, j] > 0:
+                predicted = _log_dot(beliefs[t - 1], moves[at, :, j])
                 for i in range(k):
-                    share = beliefs[t + 1, j] * math.exp(beliefs[t, i] + moves[i, j] - predicted)
-                    counts[i, j] += share
+                    share = beliefs[t, j] * math.exp(beliefs[t - 1, i] + moves[at, i, j] - predicted)
+                    counts[at, i, j] += share
                     smoothed[i] += share
         for i in range(k):  # A loop compiles in a fraction of the time of an array assignment.
-            beliefs[t, i] = smoothed[i]
+            beliefs[t - 1, i] = smoothed[i]
     return counts
 
 
@@ -123,10 +135,11 @@ def best_moves(scores: Array, initial: Array, moves: Array, first: Array, begin:
     k, size = scores.shape
     ahead = np.empty(k)
     for t in range(begin, begin + size):
+        at = t - begin if len(moves) > 1 else 0
         for j in range(k):
             top, source = -math.inf, 0
             for i in range(k):
-                score = best[i] + (initial[j] if first[t] else moves[i, j])
+                score = best[i] + (initial[j] if first[t] else moves[at, i, j])
                 if score > top:
                     top, source = score, i
             ahead[j], back[t, j] = top + scores[j, t - begin], source

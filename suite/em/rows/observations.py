@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,29 +14,46 @@ from suite.core.errors import TooLarge
 from suite.core.names import Label
 from suite.data import Wanted
 from suite.data.encoding.labels import encode
-from suite.data.table.columns import Columns
+from suite.data.parsing.numbers import values_of
+from suite.data.table.columns import Columns, Spelled
 
 BATCH = 4096
 MOST_CELLS = 250_000_000  # In one answer: 2 GB.
+Covariates: TypeAlias = Mapping[str, tuple[str, ...] | None]  # Each one's labels, or None for numbers.
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns in order, those that hold counts, and the states of those that hold labels."""
+    """The modelled columns in order, those that hold counts, and the states of those that hold labels.
+
+    In a column named in ``nearest``, a number that is no state counts as the nearest one.
+    """
 
     columns: tuple[str, ...]
     counts: tuple[str, ...]
     states: Mapping[str, tuple[str, ...]]
     missing: tuple[Label, ...] = ()
+    nearest: tuple[str, ...] = ()
+    covariates: Covariates = field(default_factory=dict)
 
     def wanted(self, keys: Sequence[str] = (), weights: Sequence[str] = (), steps: bool = False) -> Wanted:
         """What to read from a table, with any further columns, which may have no empty cell."""
-        labels, numbers = [*self.states, *keys], [*self.numbers, *weights]
+        labels, numbers = [*self.labelled, *keys], [*(x for x in self.inputs if x not in self.labelled), *weights]
         return Wanted(labels, numbers, complete=[*keys, *weights], missing=self.missing, steps=steps)
 
     @property
+    def inputs(self) -> list[str]:
+        """The modelled columns, and then the covariates."""
+        return [*self.columns, *self.covariates]
+
+    @cached_property
+    def labelled(self) -> dict[str, tuple[str, ...]]:
+        """The states of the columns and covariates that hold labels."""
+        return {**self.states, **{name: x for name, x in self.covariates.items() if x is not None}}
+
+    @property
     def numbers(self) -> list[str]:
-        """The columns that don't hold labels."""
+        """The modelled columns that don't hold labels."""
         return [name for name in self.columns if name not in self.states]
 
     @property
@@ -56,10 +75,14 @@ class Observations:
     @classmethod
     def of(cls, part: Columns, layout: Layout, weights: str | None = None) -> Observations:
         """Check a part of a table. Its numbers are not copied."""
-        cells = {name: encode(part.labels[name], states) for name, states in layout.states.items()}
+        cells = {
+            name: (_nearest if name in layout.nearest else encode)(part.labels[name], states)
+            for name, states in layout.labelled.items()
+        }
         holes = {name for name, codes in cells.items() if (codes < 0).any()}
-        cells |= {name: part.numbers[name] for name in layout.numbers}
-        holes |= {name for name in layout.numbers if np.isnan(cells[name]).any()}
+        numbers = {name: part.numbers[name] for name in layout.inputs if name not in cells}
+        cells |= numbers
+        holes |= {name for name, values in numbers.items() if np.isnan(values).any()}
         for name in layout.counts:
             odd = (cells[name] < 0) | (cells[name] > np.floor(cells[name]))
             part.require(name, ~odd, "which is not a count (a whole number, 0 or more)")
@@ -94,7 +117,24 @@ class Observations:
 
     def absent(self, name: str) -> Array:
         """Which of a column's cells are empty."""
-        return np.asarray(self.cells[name] < 0 if name in self.layout.states else np.isnan(self.cells[name]))
+        return np.asarray(self.cells[name] < 0 if name in self.layout.labelled else np.isnan(self.cells[name]))
+
+    def design(self) -> Array:
+        """The covariates' terms in their own units: terms x rows, with NaN for an empty cell."""
+        terms = [np.ones((1, len(self)))]
+        for name, states in self.layout.covariates.items():
+            x = self.cells[name]
+            terms.append(x[None] if states is None else np.where(x < 0, np.nan, x == np.c_[1 : len(states)]))
+        return np.concatenate(terms, dtype=float)
+
+    def unexplained(self) -> Array:
+        """Which rows have an empty covariate."""
+        gaps = [self.absent(name) for name in self.layout.covariates if name in self.holes]
+        return np.asarray(np.any(gaps, axis=0)) if gaps else np.zeros(len(self), dtype=bool)
+
+    def counted(self) -> Array:
+        """Which rows tell about the covariates' effects: those that have them all, and any weight."""
+        return np.asarray(~self.unexplained() & (True if self.weights is None else self.weighting() > 0))
 
     @property
     def plain(self) -> bool:
@@ -107,6 +147,21 @@ class Observations:
         if self.holes.issuperset(self.layout.columns):
             weights[np.all([self.absent(name) for name in self.layout.columns], axis=0)] = 0
         return weights
+
+
+def terms_of(covariates: Covariates) -> list[str]:
+    """The intercept, each numeric covariate, and each label but a covariate's first."""
+    terms = ([name] if x is None else [f"{name}={state}" for state in x[1:]] for name, x in covariates.items())
+    names = [term for own in terms for term in own]
+    return ["intercept" + "_" * ("intercept" in names), *names]
+
+
+def _nearest(column: Spelled, states: Sequence[str]) -> Array:
+    values = values_of(column.spellings)
+    places = np.where(np.isfinite(values), abs(values[:, None] - values_of(states)).argmin(axis=1), -1)
+    codes = np.append(places, -1).astype(np.int8)[column.codes]
+    encode(replace(column, codes=np.where(codes < 0, column.codes, -1)), states)  # It refuses a word.
+    return np.asarray(codes)
 
 
 def refuse_size(rows: int, width: int, what: str) -> None:

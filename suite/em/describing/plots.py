@@ -13,8 +13,8 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.figures import COLOURS, GREY, canvas, colour, short
-from suite.em.hmm import HMM
-from suite.em.mixture import Mixture
+from suite.em.models.chain import Chain
+from suite.em.models.mixing import Mixing
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -24,7 +24,7 @@ MOST_AXES, MOST_PANELS, MOST_BARS = 4, 9, 8
 RADIUS = math.sqrt(-2 * math.log(0.05))  # The ellipse that holds 95%.
 
 
-def clusters(model: Mixture, points: pd.DataFrame, labels: Array) -> Figure:
+def clusters(model: Mixing, points: pd.DataFrame, labels: Array) -> Figure:
     """A panel for each pair of the first numeric columns, then one for each of the first categorical ones."""
     panels: list[Callable[[Axes], None]]
     panels = [partial(_scatter, model, points, labels, *pair) for pair in combinations(points.columns, 2)]
@@ -41,7 +41,7 @@ def clusters(model: Mixture, points: pd.DataFrame, labels: Array) -> Figure:
 
 
 def regimes(
-    model: HMM, times: Array, axis: str, first: Array, values: Mapping[str, Array], beliefs: Array, path: Array
+    model: Chain, times: Array, axis: str, first: Array, values: Mapping[str, Array], beliefs: Array, path: Array
 ) -> Figure:
     """A panel for each of the first columns, and one of the states' probabilities."""
     from matplotlib.dates import ConciseDateFormatter
@@ -92,7 +92,7 @@ def _legend(figure: Figure, names: list[str], title: str) -> None:
     figure.legend(handles=handles, title=title, loc="outside right upper")
 
 
-def _scatter(model: Mixture, points: pd.DataFrame, labels: Array, x: str, y: str, axis: Axes) -> None:
+def _scatter(model: Mixing, points: pd.DataFrame, labels: Array, x: str, y: str, axis: Axes) -> None:
     size = 14 if len(points) < 500 else 6
     axis.scatter(points[x], points[y], c=[colour(j) for j in labels], s=size, alpha=0.55, linewidths=0)
     axis.set(xlabel=short(x), ylabel=short(y))
@@ -104,7 +104,7 @@ def _scatter(model: Mixture, points: pd.DataFrame, labels: Array, x: str, y: str
             axis.plot(*(model.means[j, at, None] + RADIUS * ring), color=colour(j), linewidth=1.4)
 
 
-def _histogram(model: Mixture, column: pd.Series, axis: Axes) -> None:
+def _histogram(model: Mixing, column: pd.Series, axis: Axes) -> None:
     from scipy import stats
 
     x, counts = column.dropna().to_numpy(), bool(model._layout.counts)
@@ -125,7 +125,7 @@ def _histogram(model: Mixture, column: pd.Series, axis: Axes) -> None:
     axis.set(xlabel=short(column.name), ylabel="density")
 
 
-def _bars(model: Mixture, name: str, axis: Axes) -> None:
+def _bars(model: Mixing, name: str, axis: Axes) -> None:
     table = model.probabilities[name]
     table = table.iloc[:, np.sort(np.argsort(-model.weights @ table.to_numpy())[:MOST_BARS])]
     places, height = np.arange(table.shape[1]), 0.8 / model.k

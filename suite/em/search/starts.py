@@ -10,18 +10,18 @@ import numpy as np
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing
 from suite.core.names import match
-from suite.em.components import Components, Family
-from suite.em.data_summary import DataSummary
-from suite.em.discrete import Categorical, Poisson
-from suite.em.gaussian import Gaussian
-from suite.em.mixture import Mixture
-from suite.em.parameters import PARAMETERS, finite_array, overridden
+from suite.em.families.discrete import Categorical, Poisson
+from suite.em.families.gaussian import Gaussian
+from suite.em.models.components import Components, Family
+from suite.em.models.mixing import Mixing
+from suite.em.models.parameters import PARAMETERS, finite_array, overridden
+from suite.em.rows.data_summary import DataSummary
 
 AXES = 12  # A column with more labels is projected onto this many.
 ROUNDS = 10
 
 
-def guess(data: DataSummary, k: int, form: str, number: int, stream: np.random.Generator) -> Mixture:
+def guess(data: DataSummary, k: int, form: str, number: int, stream: np.random.Generator) -> Mixing:
     """Most starts come from k-means. The rest slice the rows along their main axis or by distance from the middle."""
     points, weights = _points(data, stream), data.sample.weighting()
     if data.sample.layout.numbers and number in (1, 2):
@@ -35,7 +35,7 @@ def guess(data: DataSummary, k: int, form: str, number: int, stream: np.random.G
     return from_labels(data, labels, k, form, stream)
 
 
-def from_labels(data: DataSummary, labels: Array, k: int, form: str, stream: np.random.Generator) -> Mixture:
+def from_labels(data: DataSummary, labels: Array, k: int, form: str, stream: np.random.Generator) -> Mixing:
     """The M-step for these labels of the sample's rows, softened so that nothing starts out impossible."""
     layout, families = data.sample.layout, list[Family]()
     if measures := tuple(layout.measures):
@@ -43,8 +43,9 @@ def from_labels(data: DataSummary, labels: Array, k: int, form: str, stream: np.
         spreads = np.tile(np.diag(data.deviations[at] ** 2), (k, 1, 1))
         families.append(Gaussian(measures, np.tile(data.centres[at], (k, 1)), spreads, form))
     families += [Poisson(name, np.ones(k)) for name in layout.counts]
-    families += [Categorical(name, x, np.full((k, len(x)), 1 / len(x))) for name, x in layout.states.items()]
-    model = Mixture(layout.columns, tuple(families), np.full(k, 1 / k))
+    for name, x in layout.states.items():
+        families.append(Categorical(name, x, np.full((k, len(x)), 1 / len(x)), name in layout.nearest))
+    model = Mixing(layout.columns, tuple(families), np.full(k, 1 / k))
     totals = model._no_statistics()
     model._add_statistics(totals, data.sample, (labels == np.arange(k)[:, None]).astype(float))
     model = model._maximised(totals, data)

@@ -14,10 +14,10 @@ from suite.core.arguments import not_one
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import Names, label, match
-from suite.em.columns import names_of
-from suite.em.components import Family
-from suite.em.discrete import LEAST, Categorical, Poisson
-from suite.em.gaussian import Gaussian
+from suite.em.families.discrete import LEAST, Categorical, Poisson
+from suite.em.families.gaussian import Gaussian
+from suite.em.models.components import Family
+from suite.em.rows.columns import names_of
 
 Tables: TypeAlias = ArrayLike | pd.DataFrame | Mapping[str, ArrayLike | pd.DataFrame]
 PARAMETERS = {"means": Gaussian, "covariances": Gaussian, "rates": Poisson, "probabilities": Categorical}

@@ -12,10 +12,10 @@ import scipy
 
 from suite.core.arrays import Array, frozen
 from suite.core.saving import Stored
-from suite.em import densities
-from suite.em.data_summary import DataSummary
-from suite.em.gaussian import UNUSED, bisected
-from suite.em.observations import Observations
+from suite.em.families import densities
+from suite.em.families.gaussian import UNUSED, bisected
+from suite.em.rows.data_summary import DataSummary
+from suite.em.rows.observations import Observations
 
 LEAST = 1e-30  # Too small to change a fit, but it keeps an unseen case possible and the arithmetic fast.
 
@@ -82,12 +82,13 @@ class Poisson(Stored):
 
 @dataclass(frozen=True, eq=False)
 class Categorical(Stored):
-    """A row of probabilities of the ``states`` for each component."""
+    """A row of probabilities of the ``states`` for each component. ``nearest`` is as in a ``Layout``."""
 
     kind: ClassVar[str] = "em.Categorical"
     column: str
     states: tuple[str, ...]
     probabilities: Array
+    nearest: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "probabilities", frozen(self.probabilities))

@@ -10,7 +10,7 @@ import pandas as pd
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.parts import Parts
-from suite.em.observations import Layout, Observations
+from suite.em.rows.observations import Layout, Observations
 
 SAMPLE = 10_000
 STRIDE = 2**16

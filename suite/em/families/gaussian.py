@@ -13,9 +13,9 @@ import scipy
 from suite.core.arrays import Array, frozen
 from suite.core.em import Degenerate
 from suite.core.saving import Stored
-from suite.em import densities
-from suite.em.data_summary import DataSummary
-from suite.em.observations import Observations
+from suite.em.families import densities
+from suite.em.rows.data_summary import DataSummary
+from suite.em.rows.observations import Observations
 
 COVARIANCES = ("full", "diagonal", "tied", "spherical")
 SINGULAR = "a covariance is singular. Look for extreme values, or use covariance='diagonal'."

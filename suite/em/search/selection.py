@@ -17,11 +17,11 @@ from suite.core.checks import Check
 from suite.core.em import Climb, Degenerate, Steps
 from suite.core.errors import NotApplicable, SuiteError, counted, listing
 from suite.core.names import as_list, option
-from suite.em.components import Components, Model
-from suite.em.data_summary import DataSummary
-from suite.em.gaussian import COVARIANCES
-from suite.em.observations import refuse_size
-from suite.em.squarem import leap
+from suite.em.families.gaussian import COVARIANCES
+from suite.em.models.components import Components, Model
+from suite.em.rows.data_summary import DataSummary
+from suite.em.rows.observations import refuse_size
+from suite.em.search.squarem import leap
 
 RESTARTS = 10
 MOST_COMPONENTS = 200
@@ -60,6 +60,7 @@ class Selection(Generic[Model]):
     data: DataSummary
     expect: Expect[Model]
     trial: Expect[Model]
+    assign: Callable[[Model], Sequence[Array]]
     tried: float
     max_iter: int
     tol: float
@@ -68,7 +69,7 @@ class Selection(Generic[Model]):
 
     def best(
         self, sizes: Sequence[int], start: Start[Model], restarts: int, given: bool
-    ) -> tuple[Fitted[Model], list[Check], pd.DataFrame]:
+    ) -> tuple[Fitted[Model], list[Check], pd.DataFrame, Array]:
         """The sound fit with the lowest BIC, its checks, and a row for each k.
 
         A ``given`` start keeps its numbering.
@@ -85,16 +86,22 @@ class Selection(Generic[Model]):
             climb = self._run(begin, 1) if given else self._ordered(self._climb(begin, k, restarts))
             checks, count = self._checks(climb), climb.model.parameter_count
             bic = -2 * climb.log_likelihood + count * math.log(self.data.weight)
-            found.append((climb, checks))
-            rows.append((k, climb.log_likelihood, count, bic, climb.converged, not any(x.invalidates for x in checks)))
-        table = pd.DataFrame(rows, columns=["k", "log_likelihood", "parameters", "bic", "converged", "sound"])
+            entropy, assignments = self.assign(climb.model)
+            found.append((climb, checks, assignments))
+            clean = float(1 - entropy / (self.data.weight * math.log(k))) if k > 1 else math.nan
+            scores = bic, -2 * climb.log_likelihood + 2 * count, float(bic + 2 * entropy), clean, restarts, 1
+            sound = not any(x.invalidates for x in checks)
+            rows.append((k, climb.log_likelihood, count, *scores, climb.converged, sound))
+        names = "k log_likelihood parameters bic aic icl entropy starts found_best converged sound"
+        table = pd.DataFrame(rows, columns=names.split())
         at = int(table.sort_values(["sound", "bic"], ascending=[False, True]).index[0])
-        climb, checks = found[at]
+        climb, checks, assignments = found[at]
         if len(sizes) > 1:
             edge, among = at == len(sizes) - 1 or (at == 0 and sizes[0] > 1), "" if table.sound.all() else " sound"
             text = f"k={sizes[at]} has the lowest BIC of the{among} fits with k={listing(sizes)}."
             checks.append(Check("choice of k", not edge, text + " That is the end of the range: widen it." * edge))
-        return replace(climb, model=replace(climb.model, missing=self.data.sample.layout.missing)), checks, table
+        model = replace(climb.model, missing=self.data.sample.layout.missing)
+        return replace(climb, model=model), checks, table, assignments
 
     def _run(
         self, start: Callable[..., Model], restarts: int, *, sample: bool = False, strict: bool = False
@@ -134,7 +141,7 @@ class Selection(Generic[Model]):
         model, (counts, *_) = climb.model, climb.statistics or ()
         key = model.means if model._layout.measures else model.rates if model._layout.counts else -counts
         order = np.argsort(key.reshape(model.k, -1)[:, 0], kind="stable")
-        return replace(climb, model=model._reordered(order), statistics=[counts[order]])
+        return replace(climb, model=(model := model._reordered(order)), statistics=self.expect(model)[1])
 
     def _checks(self, climb: Fitted[Model]) -> list[Check]:
         model, (counts, *_) = climb.model, climb.statistics or ()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import ClassVar, Self, TypeAlias, TypeVar
 
@@ -12,30 +12,31 @@ import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array, frozen
-from suite.core.display import Shown
 from suite.core.errors import NotApplicable, counted
 from suite.core.names import Label
-from suite.core.saving import Saveable
-from suite.em.data_summary import DataSummary
-from suite.em.discrete import Categorical, Poisson
-from suite.em.gaussian import Gaussian
-from suite.em.observations import Layout, Observations
+from suite.core.saving import State
+from suite.em.families.discrete import Categorical, Poisson
+from suite.em.families.gaussian import Gaussian
+from suite.em.models.covariates import Logit
+from suite.em.rows.data_summary import DataSummary
+from suite.em.rows.observations import Layout, Observations
 
 Family: TypeAlias = Gaussian | Poisson | Categorical
 OneFamily = TypeVar("OneFamily", bound=Family)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Components(Shown, Saveable, ABC):
+class Components(ABC):
     """The ``families`` cover the ``columns`` between them, and are independent within a component.
 
-    ``missing`` lists further spellings of an empty cell.
+    ``missing`` lists further spellings of an empty cell, and ``logit`` holds the effects of any covariates.
     """
 
     noun: ClassVar[str]
     columns: tuple[str, ...]
     families: tuple[Family, ...]
     missing: tuple[Label, ...] = field(default=(), kw_only=True)
+    logit: Logit | None = field(default=None, kw_only=True)
 
     @property
     @abstractmethod
@@ -69,10 +70,21 @@ class Components(Shown, Saveable, ABC):
         families = self._needed(Categorical, "probabilities")
         return {x.column: pd.DataFrame(x.probabilities, self._index, list(x.states), copy=True) for x in families}
 
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        """The covariates' log odds: a row for each component against component 0, or each move against staying."""
+        logit = self._needed_logit()
+        moves = np.argwhere(logit.allowed & (np.arange(self.k) != logit.baselines[:, None]))
+        index = pd.MultiIndex.from_arrays([*moves.T], names=["from", "to"])
+        rows = pd.Index(moves[:, 1], name=self.noun) if self.noun == "component" else index
+        return pd.DataFrame(logit.log_odds()[tuple(moves.T)], rows, pd.Index(logit.terms, name="term"))
+
     @cached_property
     def _layout(self) -> Layout:
         states = {family.column: family.states for family in self._all(Categorical)}
-        return Layout(self.columns, tuple(family.column for family in self._all(Poisson)), states, self.missing)
+        counts = tuple(family.column for family in self._all(Poisson))
+        nearest = tuple(family.column for family in self._all(Categorical) if family.nearest)
+        return Layout(self.columns, counts, states, self.missing, nearest, self.logit.covariates if self.logit else {})
 
     @property
     def _index(self) -> pd.Index:
@@ -85,6 +97,17 @@ class Components(Shown, Saveable, ABC):
         if not (found := self._all(kind)):
             raise Absent(f"This model has no {kind.__name__} columns, so it has no {what}. See its summary().")
         return found
+
+    def _needed_logit(self) -> Logit:
+        if not self.logit:
+            raise Absent("This model has no covariates. Fit one with covariates=.")
+        return self.logit
+
+    def _as(self, kind: type[Model], **more: object) -> Model:
+        """The same parameters in a class above or below this one."""
+        shared = {x.name for x in fields(self)} & {x.name for x in fields(kind)}
+        state: State = {name: getattr(self, name) for name in shared} | more
+        return kind(**state)
 
     def _scores(self, rows: Observations, prior: float | Array = 0.0) -> Array:
         """The log density of each row under each component, plus ``prior``: k x rows."""
@@ -104,12 +127,14 @@ class Components(Shown, Saveable, ABC):
         return [np.zeros(())] * (1 + len(self.families))
 
     def _maximised(self, statistics: Sequence[Array], data: DataSummary) -> Self:
-        """The M-step. A subclass keeps any statistics of its own after those of the families."""
+        """The M-step. A subclass keeps its own statistics after the families', and any of the covariates come last."""
         pairs = zip(self.families, statistics[1:], strict=False)
-        return replace(self, families=tuple(family.maximised(sums, data) for family, sums in pairs))
+        families = tuple(family.maximised(sums, data) for family, sums in pairs)
+        return replace(self, families=families, logit=self.logit and self.logit.maximised(statistics[-1]))
 
     def _reordered(self, order: Array) -> Self:
-        return replace(self, families=tuple(family.reordered(order) for family in self.families))
+        families = tuple(family.reordered(order) for family in self.families)
+        return replace(self, families=families, logit=self.logit and self.logit.reordered(order))
 
     def _collapsed(self, data: DataSummary) -> dict[int, list[str]]:
         return {j: names for family in self._all(Gaussian) for j, names in family.collapsed(data).items()}
@@ -127,7 +152,8 @@ class Components(Shown, Saveable, ABC):
         layout = self._layout
         kinds = {"Gaussian": layout.measures, "Poisson": layout.counts, "categorical": list(layout.states)}
         text = ", ".join(counted(len(names), f"{kind} column") for kind, names in kinds.items() if names)
-        return text + (f"; {self._all(Gaussian)[0].form} covariance" if len(layout.measures) > 1 else "")
+        text += f"; {self._all(Gaussian)[0].form} covariance" if len(layout.measures) > 1 else ""
+        return text + (f"; {counted(len(layout.covariates), 'covariate')}" if layout.covariates else "")
 
 
 Model = TypeVar("Model", bound=Components)

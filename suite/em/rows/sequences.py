@@ -9,14 +9,14 @@ import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError
+from suite.core.errors import SuiteError, shown
 from suite.data import TableLike
 from suite.data.encoding.order import Order, in_time
 from suite.data.sources.frames import in_pandas
 from suite.data.table.columns import Columns
 from suite.data.table.reading import read
-from suite.em.columns import as_table
-from suite.em.observations import Layout, Observations
+from suite.em.rows.columns import as_table
+from suite.em.rows.observations import Layout, Observations
 
 WINDOW = 250
 
@@ -38,9 +38,17 @@ class Sequences:
     ) -> Sequences:
         """Order a table that has been read."""
         if sequence is None and time is None:
-            return cls(Observations.of(table, layout), np.arange(len(table)) == 0, table, slice(None))
-        timing = in_time(table, sequence, time, dayfirst)
-        return cls(Observations.of(table, layout)[timing.rows], timing.first, table, timing.rows, timing, sequence)
+            found = cls(Observations.of(table, layout), np.arange(len(table)) == 0, table, slice(None))
+        else:
+            timing = in_time(table, sequence, time, dayfirst)
+            found = cls(Observations.of(table, layout)[timing.rows], timing.first, table, timing.rows, timing, sequence)
+        for name in filter(found.rows.holes.__contains__, layout.covariates):
+            if (gaps := found.rows.absent(name) & ~found.first).any():
+                raise SuiteError(
+                    f"Row {shown(found.name(int(gaps.argmax())))} has no value for the covariate {shown(name)}, which "
+                    "the move into that step needs. Fill it in. Only the first step of a sequence may lack one."
+                )
+        return found
 
     def restored(self, values: Array) -> Array:
         """Values for the steps, in the order of the table's rows."""

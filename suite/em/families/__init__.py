@@ -1,0 +1,1 @@
+"""The distributions of columns within a component."""

@@ -1,0 +1,1 @@
+"""Mixtures and hidden chains as parameters, with their E and M steps."""

@@ -1,0 +1,129 @@
+"""The parameters of a hidden Markov model, its recursions, and its E and M steps."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+
+from suite.core.arrays import Array, frozen
+from suite.core.errors import ImpossibleEvidence, shown
+from suite.em.families.densities import normalise
+from suite.em.families.discrete import logs_of, shares_of
+from suite.em.models.components import Components
+from suite.em.models.forward_backward import backward, best_moves, forward, log_backward, log_forward, trace, unrolled
+from suite.em.rows.data_summary import DataSummary
+from suite.em.rows.observations import Observations, refuse_size
+from suite.em.rows.sequences import Sequences
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Chain(Components):
+    """With covariates, ``transitions`` are the average over the fit's steps."""
+
+    noun: ClassVar[str] = "state"
+    initial: Array
+    transitions: Array
+
+    def __post_init__(self) -> None:
+        for name in ("initial", "transitions"):
+            object.__setattr__(self, name, frozen(getattr(self, name)))
+
+    @property
+    def k(self) -> int:
+        """The number of states."""
+        return len(self.initial)
+
+    @property
+    def parameter_count(self) -> int:
+        """The free parameters. A probability that is fixed at zero is not one."""
+        moves = self.logit.parameter_count if self.logit else np.count_nonzero(self.transitions) - self.k
+        return int(np.count_nonzero(self.initial) - 1 + moves + sum(x.parameter_count for x in self.families))
+
+    def _moves(self, rows: Observations) -> Array:
+        """The transitions into each of these steps: steps x k x k, or 1 x k x k with no covariates."""
+        if not self.logit:
+            return self.transitions[None].copy()
+        return np.ascontiguousarray(self.logit.chances(self.logit.design(rows)).transpose(2, 0, 1))
+
+    def _forward(self, data: Sequences) -> tuple[float, Array, bool]:
+        """The log likelihood, the filtered beliefs, and whether those had to be kept as logarithms."""
+        refuse_size(len(data.rows), self.k, "The states' probabilities")
+        beliefs, total, fixed = np.empty((len(data.rows), self.k)), 0.0, unrolled(self.k)
+        for begin, batch in data.rows.batches():
+            scores = self._scores(batch)
+            total += normalise(scores).sum()
+            total += forward(scores, self.initial, self._moves(batch), data.first, begin, beliefs, fixed)
+            if math.isnan(total):
+                break
+        else:
+            return float(total), beliefs, False
+        total = 0.0
+        for begin, batch in data.rows.batches():
+            chain = logs_of(self.initial), logs_of(self._moves(batch))
+            total += log_forward(self._scores(batch), *chain, data.first, begin, beliefs)
+            if total == -math.inf:
+                break
+        return total, beliefs, True
+
+    def _possible(self, data: Sequences) -> tuple[float, Array, bool]:
+        total, beliefs, logs = self._forward(data)
+        if total == -math.inf:
+            raise _impossible(data, int(np.isneginf(beliefs).all(axis=1).argmax()))
+        return total, beliefs, logs
+
+    def _filtered(self, data: Sequences) -> Array:
+        """Each state's probability given the steps so far: steps x k."""
+        _, beliefs, logs = self._possible(data)
+        return np.exp(beliefs, out=beliefs) if logs else beliefs
+
+    def _smoothed(self, data: Sequences) -> Array:
+        """Each state's probability given the whole sequence: steps x k."""
+        return self._backward(data)[1]
+
+    def _expected(self, data: Sequences) -> tuple[float, list[Array]]:
+        """The E-step. After the families' statistics come the starts, the moves, and any of the covariates."""
+        total, _, statistics = self._backward(data)
+        return total, statistics
+
+    def _backward(self, data: Sequences) -> tuple[float, Array, list[Array]]:
+        total, beliefs, logs = self._possible(data)
+        totals, moved, slopes = self._no_statistics(), np.zeros((self.k, self.k)), np.zeros(())
+        for begin, batch in data.rows.batches(backwards=True):
+            moves = self._moves(batch)
+            if logs:
+                counts = log_backward(len(batch), logs_of(moves), data.first, begin, beliefs)
+            else:
+                counts = backward(len(batch), moves, data.first, begin, beliefs, unrolled(self.k))
+            moved += counts.sum(axis=0)
+            self._add_statistics(totals, batch, np.ascontiguousarray(beliefs[begin : begin + len(batch)].T))
+            if logit := self.logit:
+                by_origin = moves.transpose(1, 2, 0), counts.transpose(1, 2, 0)
+                slopes = slopes + logit.statistics(logit.design(batch), *by_origin)
+        return total, beliefs, [*totals, beliefs[data.first].sum(axis=0), moved, *[slopes] * bool(self.logit)]
+
+    def _path(self, data: Sequences) -> Array:
+        """The most probable states."""
+        refuse_size(len(data.rows), self.k, "The search for a path")
+        best, back = np.zeros(self.k), np.empty((len(data.rows), self.k), dtype=np.int32)
+        for begin, batch in data.rows.batches():
+            chain = logs_of(self.initial), logs_of(self._moves(batch))
+            if (step := best_moves(self._scores(batch), *chain, data.first, begin, best, back)) >= 0:
+                raise _impossible(data, step)
+        return trace(back, int(best.argmax()))
+
+    def _maximised(self, statistics: Sequence[Array], data: DataSummary) -> Self:
+        starts, moved = statistics[1 + len(self.families) :][:2]
+        initial, transitions = shares_of(starts, self.initial), shares_of(moved, self.transitions)
+        return replace(super()._maximised(statistics, data), initial=initial, transitions=transitions)
+
+    def _reordered(self, order: Array) -> Self:
+        moves = self.transitions[np.ix_(order, order)]
+        return replace(super()._reordered(order), initial=self.initial[order], transitions=moves)
+
+
+def _impossible(data: Sequences, step: int) -> ImpossibleEvidence:
+    return ImpossibleEvidence(f"Row {shown(data.name(step))} is impossible under the model, given the rows before it.")
