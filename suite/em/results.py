@@ -13,6 +13,7 @@ from suite.core.arrays import Array, frozen
 from suite.core.checks import Check, failures
 from suite.core.display import number
 from suite.core.em import Climb, Model, Statistics
+from suite.core.random import Seed
 from suite.core.saving import State
 from suite.em.describing import plots
 from suite.em.hmm import HMM
@@ -23,6 +24,8 @@ from suite.report.fit import plot_history
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+    from suite.core.posterior import Posterior
 
 MOST_TABLES = 12
 
@@ -99,6 +102,25 @@ class ComponentFit(Fit):
     model: Mixture | HMM
     candidates: pd.DataFrame
     assignments: Array | None = field(default=None, kw_only=True)
+
+    def posterior(self, draws: int | None = None, *, rng: Seed = None) -> Posterior:
+        """Draws of the parameters, with the components numbered alike in all of them.
+
+        Args:
+            draws: How many. By default, those behind the fit's own intervals.
+            rng: A seed or a NumPy Generator.
+
+        Returns:
+            Whichever the model has of "weights", "initial", "transitions", "means", "spreads", "correlations", "rates",
+            "probabilities" and "coefficients".
+
+        Raises:
+            NotApplicable: If an older release saved the fit.
+            TooLarge: If the model has too many parameters to draw.
+        """
+        if self.model.uncertainty is None:
+            raise Absent("An older release saved this fit, so it has no posterior. Fit it again with start=fit.")
+        return self.model.uncertainty.posterior(draws, rng)
 
     def plot_bic(self) -> Figure:
         """The BIC of each k that was tried, with the chosen one ringed."""
