@@ -8,9 +8,11 @@ from suite.core.arrays import Array
 from suite.core.compiled import inlined, kernel
 
 BLOCK = 256  # Rows that stay in the fastest cache.
+FEW_STATES = 8  # Up to here, vectorised passes for each state beat one pass that scatters.
 LOG_TWO_PI = math.log(2 * math.pi)
 NEGLIGIBLE = -500.0  # A log ratio below this counts as zero, which keeps slow subnormal numbers out.
 _TAYLOR = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
+_ATANH = tuple(2 / power for power in range(21, 0, -2))
 _LOG_FACTORIALS = np.array([math.lgamma(count + 1) for count in range(1024)])
 
 
@@ -26,11 +28,25 @@ def _exp(x: float) -> float:
     return value if x > NEGLIGIBLE else 0.0
 
 
+@inlined
+def _log(x: float) -> float:
+    """log(x), likewise, for an x that is neither zero nor subnormal."""
+    bits = np.float64(x).view(np.int64)
+    power = (bits - 0x3FE6A09E667F3BCD) >> 52  # What is left lies between the roots of a half and of two.
+    rest = np.int64(bits - (power << 52)).view(np.float64)
+    ratio, series = (rest - 1) / (rest + 1), 0.0
+    for coefficient in _ATANH:
+        series = series * (ratio * ratio) + coefficient
+    return series * ratio + np.int32(power) * 0.6931471805599453
+
+
 @kernel
 def normalise(scores: Array) -> Array:
     """Turn each column of log scores into shares, in place, and return its log total."""
     k, n = scores.shape
-    top, total = np.full(n, -np.inf), np.zeros(n)
+    top, total = np.empty(n), np.empty(n)
+    for t in range(n):
+        top[t], total[t] = -np.inf, 0.0
     for j in range(k):
         for t in range(n):
             top[t] = scores[j, t] if scores[j, t] > top[t] else top[t]
@@ -39,12 +55,52 @@ def normalise(scores: Array) -> Array:
             scores[j, t] = _exp(scores[j, t] - top[t])
             total[t] += scores[j, t]
     for t in range(n):
-        top[t] += math.log(total[t])
+        top[t] += _log(total[t])  # With a total of zero it is already minus infinity.
         total[t] = 1 / total[t] if total[t] else 0.0
     for j in range(k):
         for t in range(n):
             scores[j, t] *= total[t]
     return top
+
+
+@kernel
+def likeliest(scores: Array, places: Array) -> int:
+    """Put the place of each column's first top score in ``places``. Returns the first column with none, or -1."""
+    k, n = scores.shape
+    top = np.empty(n)
+    for t in range(n):
+        top[t], places[t] = -np.inf, 0
+    for j in range(k):
+        for t in range(n):
+            score, best, place = scores[j, t], top[t], places[t]
+            top[t], places[t] = score if score > best else best, j if score > best else place
+    for t in range(n):
+        if top[t] == -np.inf:
+            return t
+    return -1
+
+
+@kernel
+def assigned(shares: Array, weighted: Array, places: Array, table: Array) -> float:
+    """Add each column of the ``weighted`` shares to the row of ``table`` at its place, and return their entropy."""
+    (k, n), entropy = shares.shape, 0.0
+    for j in range(k):
+        for t in range(n):
+            entropy -= weighted[j, t] * _log(shares[j, t] + 1e-300)
+    for t in range(n):
+        for j in range(k):
+            table[places[t], j] += weighted[j, t]
+    return entropy
+
+
+@kernel
+def add_totals(shares: Array, totals: Array) -> None:
+    """Add each row's sum."""
+    for j in range(len(shares)):
+        total = 0.0
+        for t in range(shares.shape[1]):
+            total += shares[j, t]
+        totals[j] += total
 
 
 @inlined
@@ -108,8 +164,9 @@ def gaussian_scores(
     """Add each component's log density. ``whiteners`` are inverse Cholesky factors, with three columns of padding."""
     (d, n), k = x.shape, len(means)
     z, y, nothing = np.zeros((d + 3, BLOCK)), np.zeros(BLOCK), np.empty((0, 0))
-    constants = np.full(k, -0.5 * d * LOG_TWO_PI)
+    constants = np.empty(k)
     for j in range(k):
+        constants[j] = -0.5 * d * LOG_TWO_PI
         for a in range(d):
             constants[j] += math.log(whiteners[j, a, a])
     for begin in range(0, n, BLOCK):
@@ -142,7 +199,7 @@ def gaussian_scores(
 def gaussian_moments(x: Array, means: Array, precisions: Array, diagonal: bool, holes: bool, shares: Array) -> Array:
     """Per component, the lower triangle of the weighted sum of v v', where v is 1, then the row less its mean."""
     (d, n), k = x.shape, len(means)
-    z, y, moments = np.zeros((d + 3, BLOCK)), np.empty(BLOCK), np.zeros((k, d + 1, d + 4))
+    z, y, moments = np.zeros((d + 3, BLOCK)), np.empty(BLOCK), np.zeros((k, d + 1, d + 1))
     for begin in range(0, n, BLOCK):
         size = min(BLOCK, n - begin)
         for j in range(k):
@@ -171,39 +228,78 @@ def gaussian_moments(x: Array, means: Array, precisions: Array, diagonal: bool, 
                         s2 += y[t] * z[b + 2, t]
                         s3 += y[t] * z[b + 3, t]
                     sums[a + 1, b + 1] += s0
-                    sums[a + 1, b + 2] += s1 if b + 1 < a else 0.0
-                    sums[a + 1, b + 3] += s2 if b + 2 < a else 0.0
-                    sums[a + 1, b + 4] += s3 if b + 3 < a else 0.0
-    return moments[:, :, : d + 1]
+                    for c, later in ((b + 1, s1), (b + 2, s2), (b + 3, s3)):
+                        if c < a:
+                            sums[a + 1, c + 1] += later
+    return moments
 
 
 @kernel
 def poisson_scores(counts: Array, rates: Array, scores: Array) -> None:
     """Add each component's log probability. Large counts take Stirling's form, in which nothing big cancels."""
+    factorials, large = np.empty(len(counts)), False
+    for t in range(len(counts)):
+        factorials[t] = _LOG_FACTORIALS[int(counts[t])] if counts[t] < len(_LOG_FACTORIALS) else 0.0
+        large |= counts[t] >= len(_LOG_FACTORIALS)
     for j in range(len(rates)):
         rate, log_rate = rates[j], math.log(rates[j])
         for t in range(len(counts)):
+            score = counts[t] * log_rate - rate - factorials[t]
+            scores[j, t] += score if counts[t] < len(_LOG_FACTORIALS) else 0.0
+        for t in range(len(counts) if large else 0):
             x = counts[t]
-            if x < len(_LOG_FACTORIALS):
-                scores[j, t] += x * log_rate - rate - _LOG_FACTORIALS[int(x)]
-            elif not math.isnan(x):
+            if x >= len(_LOG_FACTORIALS):
                 log_ratio = math.log1p((rate - x) / x) if rate > x / 2 else log_rate - math.log(x)
                 scores[j, t] += x * log_ratio - (rate - x) - 0.5 * (LOG_TWO_PI + math.log(x)) - 1 / (12 * x)
 
 
 @kernel
-def category_scores(codes: Array, logs: Array, scores: Array) -> None:
-    """Add each component's log probability. ``logs`` ends in a column of zeros, which the code -1 finds."""
-    for j in range(len(logs)):
+def poisson_sums(counts: Array, shares: Array) -> Array:
+    """Each component's weight among the filled cells, and then its weighted sum of them."""
+    sums = np.empty((2, len(shares)))
+    for j in range(len(shares)):
+        weight = total = 0.0
+        for t in range(len(counts)):
+            x, share = counts[t], shares[j, t]
+            weight += share if x >= 0 else 0.0
+            total += share * x if x >= 0 else 0.0
+        sums[0, j], sums[1, j] = weight, total
+    return sums
+
+
+@kernel
+def category_scores(codes: Array, probabilities: Array, scores: Array) -> None:
+    """Add each component's log probability. The code -1 is an empty cell."""
+    k, states = probabilities.shape
+    logs = np.zeros(states + 1)
+    for j in range(k):
+        if states > len(codes):
+            for t in range(len(codes)):
+                scores[j, t] += math.log(probabilities[j, codes[t]]) if codes[t] >= 0 else 0.0
+            continue
+        for state in range(states):
+            logs[state + 1] = math.log(probabilities[j, state])
         for t in range(len(codes)):
-            scores[j, t] += logs[j, codes[t]]
+            scores[j, t] += logs[np.uint64(codes[t] + 1)]  # With no sign, an index needs no test.
 
 
 @kernel
 def category_counts(codes: Array, states: int, shares: Array) -> Array:
     """Each component's expected count of each state."""
-    counts = np.zeros((len(shares), states + 1))
-    for t in range(len(codes)):
-        for j in range(len(shares)):
-            counts[j, codes[t]] += shares[j, t]
-    return counts[:, :states]
+    counts = np.zeros((len(shares), states))
+    if states > FEW_STATES:
+        for t in range(len(codes)):
+            for j in range(len(shares) if codes[t] >= 0 else 0):
+                counts[j, codes[t]] += shares[j, t]
+        return counts
+    for j in range(len(shares)):
+        for state in range(0, states, 2):
+            one = other = 0.0
+            for t in range(len(codes)):
+                code, share = codes[t], shares[j, t]
+                one += share if code == state else 0.0
+                other += share if code == state + 1 else 0.0
+            counts[j, state] = one
+            if state + 1 < states:
+                counts[j, state + 1] = other
+    return counts

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
@@ -12,25 +11,25 @@ import scipy
 
 from suite.core.arrays import Array, frozen
 from suite.core.saving import Stored
-from suite.em.families import densities
-from suite.em.families.gaussian import UNUSED, bisected
+from suite.em.families import densities, estimates
+from suite.em.families.estimates import LEAST as LEAST
+from suite.em.families.estimates import UNUSED
+from suite.em.families.gaussian import bisected
 from suite.em.rows.data_summary import DataSummary
 from suite.em.rows.observations import Observations
-
-LEAST = 1e-30  # Too small to change a fit, but it keeps an unseen case possible and the arithmetic fast.
 
 
 def shares_of(counts: Array, before: Array) -> Array:
     """Counts as probabilities along the last axis. A zero that was there ``before`` stays, and no new one appears."""
-    totals = counts.sum(axis=-1, keepdims=True)
-    shares = np.where(totals > UNUSED, counts / np.maximum(totals, UNUSED), before)
-    return np.where(before > 0, np.maximum(shares, LEAST), 0)
+    if counts.shape != before.shape:
+        counts, before = np.broadcast_arrays(counts, before)
+    return estimates.shares(counts.ravel(), before.ravel(), counts.shape[-1]).reshape(counts.shape)
 
 
+@np.errstate(divide="ignore")
 def logs_of(probabilities: Array) -> Array:
     """Logarithms, with -inf for zero."""
-    with np.errstate(divide="ignore"):
-        return np.asarray(np.log(probabilities))
+    return np.asarray(np.log(probabilities))
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,12 +51,11 @@ class Poisson(Stored):
         densities.poisson_scores(rows.matrix([self.column])[0], self.rates, scores)
 
     def statistics(self, rows: Observations, shares: Array) -> Array:
-        seen = ~rows.absent(self.column)
-        return np.asarray(np.array([seen, np.where(seen, rows.cells[self.column], 0)], dtype=float) @ shares.T)
+        return densities.poisson_sums(rows.matrix([self.column])[0], shares)
 
     def maximised(self, sums: Array, data: DataSummary) -> Poisson:
-        rates = np.where(sums[0] > UNUSED, sums[1] / np.maximum(sums[0], UNUSED), self.rates)
-        return replace(self, rates=np.maximum(rates, LEAST))
+        rates = np.divide(sums[1], sums[0], out=self.rates.copy(), where=sums[0] > UNUSED)
+        return Poisson(self.column, np.maximum(rates, LEAST))
 
     def distances(self, j: int) -> Array:
         return np.asarray((np.sqrt(self.rates) - np.sqrt(self.rates[j])) ** 2 / 2)
@@ -98,13 +96,13 @@ class Categorical(Stored):
         return len(self.probabilities) * (len(self.states) - 1)
 
     def score(self, rows: Observations, scores: Array) -> None:
-        densities.category_scores(rows.cells[self.column], self._logs, scores)
+        densities.category_scores(rows.cells[self.column], self.probabilities, scores)
 
     def statistics(self, rows: Observations, shares: Array) -> Array:
         return densities.category_counts(rows.cells[self.column], len(self.states), shares)
 
     def maximised(self, counts: Array, data: DataSummary) -> Categorical:
-        return replace(self, probabilities=shares_of(counts, self.probabilities))
+        return Categorical(self.column, self.states, shares_of(counts, self.probabilities), self.nearest)
 
     def distances(self, j: int) -> Array:
         return -logs_of(np.sqrt(self.probabilities * self.probabilities[j]).sum(axis=1))
@@ -124,7 +122,3 @@ class Categorical(Stored):
 
     def predicted(self, beliefs: Array, tails: tuple[float, float]) -> dict[str, Array]:
         return {f"{self.column}={x}": p for x, p in zip(self.states, (beliefs @ self.probabilities).T, strict=True)}
-
-    @cached_property
-    def _logs(self) -> Array:
-        return np.column_stack([logs_of(self.probabilities), np.zeros(len(self.probabilities))])

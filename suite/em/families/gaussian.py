@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import compress
 from typing import ClassVar
 
 import numpy as np
@@ -13,13 +14,13 @@ import scipy
 from suite.core.arrays import Array, frozen
 from suite.core.em import Degenerate
 from suite.core.saving import Stored
-from suite.em.families import densities
+from suite.em.families import densities, estimates
 from suite.em.rows.data_summary import DataSummary
 from suite.em.rows.observations import Observations
 
 COVARIANCES = ("full", "diagonal", "tied", "spherical")
 SINGULAR = "a covariance is singular. Look for extreme values, or use covariance='diagonal'."
-UNUSED = 1e-100  # A component with less weight than this keeps its parameters.
+ON_FLOOR = 0.999  # The floor's variance over a component's own.
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,31 +60,27 @@ class Gaussian(Stored):
 
     def maximised(self, moments: Array, data: DataSummary) -> Gaussian:
         """The likeliest components that are no narrower than the floors."""
-        counts, at = moments[:, 0, 0], data.at(self.columns)
-        used = (counts > UNUSED)[:, None, None]
-        averages = (moments + np.tril(moments, -1).swapaxes(1, 2)) / np.maximum(counts, UNUSED)[:, None, None]
-        shifts = averages[:, 0, 1:] * used[:, 0]
-        spreads = np.where(used, averages[:, 1:, 1:] - shifts[:, :, None] * shifts[:, None, :], self.covariances)
-        floors, variances = data.floors[at], np.diagonal(spreads, axis1=1, axis2=2)
+        at, means, spreads = data.at(self.columns), self.means.copy(), self.covariances.copy()
+        floors, moments = data.floors.take(at), np.ascontiguousarray(moments)
+        wide = estimates.gaussians(moments, means, spreads, floors, self.form == "tied", self._diagonal)
         if self.form == "spherical":  # Round in standard units, so that no column's own unit matters.
-            units = data.deviations[at] ** 2
-            variances = np.maximum((variances / units).mean(axis=1, keepdims=True), (floors**2 / units).max()) * units
-        if self.form == "tied":
-            spreads = np.broadcast_to(np.average(spreads, axis=0, weights=counts), spreads.shape)
-            variances = np.diagonal(spreads, axis1=1, axis2=2)
-        if self._diagonal:
-            spreads = np.maximum(variances, floors**2)[:, None, :] * np.eye(len(at))
-        else:
-            spreads = _no_narrower(spreads, np.outer(floors, floors))
-        return replace(self, means=self.means + shifts, covariances=spreads)
+            units = data.deviations.take(at) ** 2
+            sizes = np.maximum(spreads.diagonal(0, 1, 2) @ (1 / units) / len(at), (floors**2 / units).max())
+            spreads = sizes[:, None, None] * np.diag(units)
+        elif not wide:
+            spreads = np.maximum(spreads, np.diag(floors**2)) if self._diagonal else _no_narrower(spreads, floors)
+        return Gaussian(self.columns, means, spreads, self.form)
 
     def collapsed(self, data: DataSummary) -> dict[int, list[str]]:
         """The components that rest on the floor, with the columns in which they do."""
-        floors = data.floors[data.at(self.columns)]
+        floors, precisions = data.floors.take(data.at(self.columns)), self._inverses[1]
+        traces = (precisions.diagonal(0, 1, 2) @ floors**2).tolist()  # No eigenvalue is above their sum.
+        if not (narrow := [j for j, trace in enumerate(traces) if trace > ON_FLOOR]):
+            return {}
         # The precision's largest eigenvalue stays accurate where the covariance's smallest would not.
-        values, vectors = np.linalg.eigh(self._inverses[1] * np.outer(floors, floors))
-        flat = (vectors**2 * (values > 0.999)[:, None, :]).sum(axis=2)
-        return {j: [self.columns[a] for a in np.flatnonzero(x > 1e-3)] for j, x in enumerate(flat) if x.any()}
+        values, vectors = np.linalg.eigh(precisions[narrow] * (floors[:, None] * floors))
+        flat = zip(narrow, (vectors**2 @ (values > ON_FLOOR)[:, :, None] > 1e-3)[:, :, 0].tolist(), strict=True)
+        return {j: list(compress(self.columns, marks)) for j, marks in flat if any(marks)}
 
     def distances(self, j: int) -> Array:
         """Bhattacharyya's distance from one component to each."""
@@ -128,14 +125,11 @@ class Gaussian(Stored):
 
     @cached_property
     def _inverses(self) -> tuple[Array, Array]:
-        (k, d), units = self.means.shape, self.deviations[:, None, :]
-        try:
-            factors = np.linalg.cholesky(self.covariances / units / units.swapaxes(1, 2))
-        except np.linalg.LinAlgError:
-            raise Degenerate(SINGULAR) from None
-        whiteners, padded = np.tril(np.linalg.inv(factors)) / units, np.zeros((k, d, d + 3))
-        padded[:, :, :d] = whiteners
-        return padded, whiteners.swapaxes(1, 2) @ whiteners
+        k, d = self.means.shape
+        whiteners, precisions = np.zeros((k, d, d + 3)), np.zeros((k, d, d))
+        if not estimates.invert(self.covariances, self._diagonal, whiteners, precisions):
+            raise Degenerate(SINGULAR)
+        return whiteners, precisions
 
 
 def bisected(beliefs: Array, cdf: Callable[[Array], Array], tail: float, low: float, high: float, steps: int) -> Array:
@@ -152,12 +146,8 @@ def _normal_cdf(means: Array, deviations: Array, x: Array) -> Array:
     return np.asarray(scipy.special.ndtr((x - means) / deviations))
 
 
-def _no_narrower(spreads: Array, units: Array) -> Array:
+def _no_narrower(spreads: Array, floors: Array) -> Array:
     """Raising the eigenvalues to the floor is the exact M-step under that bound, so the likelihood still can't fall."""
-    scaled = spreads / units
-    try:
-        np.linalg.cholesky(scaled - np.eye(len(units)))
-    except np.linalg.LinAlgError:
-        values, vectors = np.linalg.eigh(scaled)
-        return np.asarray(spreads + (vectors * np.maximum(1 - values, 0)[:, None, :]) @ vectors.swapaxes(1, 2) * units)
-    return spreads
+    units = floors[:, None] * floors
+    values, vectors = np.linalg.eigh(spreads / units)
+    return np.asarray(spreads + (vectors * np.maximum(1 - values, 0)[:, None, :]) @ vectors.swapaxes(1, 2) * units)

@@ -11,11 +11,20 @@ import numpy as np
 
 from suite.core.arrays import Array, frozen
 from suite.core.errors import ImpossibleEvidence, shown
+from suite.core.saving import State
 from suite.em.families.densities import normalise
 from suite.em.families.discrete import logs_of, shares_of
-from suite.em.models.components import Components
-from suite.em.models.forward_backward import backward, best_moves, forward, log_backward, log_forward, trace, unrolled
-from suite.em.rows.data_summary import DataSummary
+from suite.em.models.components import NOTHING, Components, added
+from suite.em.models.forward_backward import (
+    backward,
+    best_scores,
+    counts_of,
+    forward,
+    log_backward,
+    log_forward,
+    trace,
+    unrolled,
+)
 from suite.em.rows.observations import Observations, refuse_size
 from suite.em.rows.sequences import Sequences
 
@@ -82,7 +91,15 @@ class Chain(Components):
 
     def _smoothed(self, data: Sequences) -> Array:
         """Each state's probability given the whole sequence: steps x k."""
-        return self._backward(data)[1]
+        _, beliefs, logs = self._possible(data)
+        for begin, batch in data.rows.batches(backwards=True):
+            self._smooth(len(batch), self._moves(batch), data.first, begin, beliefs, logs)
+        return beliefs
+
+    def _smooth(self, size: int, moves: Array, first: Array, begin: int, beliefs: Array, logs: bool) -> Array:
+        if logs:
+            return log_backward(size, logs_of(moves), first, begin, beliefs)
+        return backward(size, moves, first, begin, beliefs, unrolled(self.k))
 
     def _expected(self, data: Sequences) -> tuple[float, list[Array]]:
         """The E-step. After the families' statistics come the starts, the moves, and any of the covariates."""
@@ -91,34 +108,35 @@ class Chain(Components):
 
     def _backward(self, data: Sequences) -> tuple[float, Array, list[Array]]:
         total, beliefs, logs = self._possible(data)
-        totals, moved, slopes = self._no_statistics(), np.zeros((self.k, self.k)), np.zeros(())
+        totals, moved, slopes = self._no_statistics(), NOTHING, NOTHING
         for begin, batch in data.rows.batches(backwards=True):
-            moves = self._moves(batch)
-            if logs:
-                counts = log_backward(len(batch), logs_of(moves), data.first, begin, beliefs)
-            else:
-                counts = backward(len(batch), moves, data.first, begin, beliefs, unrolled(self.k))
-            moved += counts.sum(axis=0)
-            self._add_statistics(totals, batch, np.ascontiguousarray(beliefs[begin : begin + len(batch)].T))
+            size, moves = len(batch), self._moves(batch)
+            found = self._smooth(size, moves, data.first, begin, beliefs, logs)
+            counts = found if logs else counts_of(found, moves)
+            moved = added(moved, counts.sum(axis=0) if self.logit else counts[0])
+            self._add_statistics(totals, batch, beliefs[begin : begin + size].T)
             if logit := self.logit:
                 by_origin = moves.transpose(1, 2, 0), counts.transpose(1, 2, 0)
                 slopes = slopes + logit.statistics(logit.design(batch), *by_origin)
-        return total, beliefs, [*totals, beliefs[data.first].sum(axis=0), moved, *[slopes] * bool(self.logit)]
+        starts = beliefs.take(data.starts, axis=0).sum(axis=0)
+        return total, beliefs, [*totals, starts, moved, *[slopes] * bool(self.logit)]
 
     def _path(self, data: Sequences) -> Array:
         """The most probable states."""
         refuse_size(len(data.rows), self.k, "The search for a path")
-        best, back = np.zeros(self.k), np.empty((len(data.rows), self.k), dtype=np.int32)
+        best, path = np.empty((len(data.rows), self.k)), np.empty(len(data.rows), np.int64)
         for begin, batch in data.rows.batches():
             chain = logs_of(self.initial), logs_of(self._moves(batch))
-            if (step := best_moves(self._scores(batch), *chain, data.first, begin, best, back)) >= 0:
+            if (step := best_scores(self._scores(batch), *chain, data.first, begin, best, unrolled(self.k))) >= 0:
                 raise _impossible(data, step)
-        return trace(back, int(best.argmax()))
+        path[-1] = best[-1].argmax()
+        for begin, batch in data.rows.batches(backwards=True):
+            trace(len(batch), logs_of(self._moves(batch)), data.first, begin, best, path)
+        return path
 
-    def _maximised(self, statistics: Sequence[Array], data: DataSummary) -> Self:
+    def _own_maximised(self, statistics: Sequence[Array]) -> State:
         starts, moved = statistics[1 + len(self.families) :][:2]
-        initial, transitions = shares_of(starts, self.initial), shares_of(moved, self.transitions)
-        return replace(super()._maximised(statistics, data), initial=initial, transitions=transitions)
+        return {"initial": shares_of(starts, self.initial), "transitions": shares_of(moved, self.transitions)}
 
     def _reordered(self, order: Array) -> Self:
         moves = self.transitions[np.ix_(order, order)]

@@ -15,6 +15,7 @@ from suite.core.arrays import Array, frozen
 from suite.core.errors import NotApplicable, counted
 from suite.core.names import Label
 from suite.core.saving import State
+from suite.em.families.densities import add_totals
 from suite.em.families.discrete import Categorical, Poisson
 from suite.em.families.gaussian import Gaussian
 from suite.em.models.covariates import Logit
@@ -23,6 +24,7 @@ from suite.em.rows.observations import Layout, Observations
 
 Family: TypeAlias = Gaussian | Poisson | Categorical
 OneFamily = TypeVar("OneFamily", bound=Family)
+NOTHING = frozen(0)  # A sum with no terms yet.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -111,26 +113,36 @@ class Components(ABC):
 
     def _scores(self, rows: Observations, prior: float | Array = 0.0) -> Array:
         """The log density of each row under each component, plus ``prior``: k x rows."""
-        scores = np.full((self.k, len(rows)), prior)
+        scores = np.empty((self.k, len(rows)))
+        scores[:] = prior
         for family in self.families:
             family.score(rows, scores)
         return scores
 
     def _add_statistics(self, totals: list[Array], rows: Observations, shares: Array) -> None:
         """``totals`` holds the components' weights, then each family's statistics."""
-        shares = shares if rows.plain else shares * rows.weighting()
-        totals[0] = totals[0] + shares.sum(axis=1)
+        shares = np.ascontiguousarray(shares if rows.uneven is None else shares * rows.uneven, float)
+        totals[0] = np.zeros(self.k) if totals[0] is NOTHING else totals[0] + np.zeros(self.k)
+        add_totals(shares, totals[0])
         for at, family in enumerate(self.families, 1):
-            totals[at] = totals[at] + family.statistics(rows, shares)
+            totals[at] = added(totals[at], family.statistics(rows, shares))
 
     def _no_statistics(self) -> list[Array]:
-        return [np.zeros(())] * (1 + len(self.families))
+        return [NOTHING] * (1 + len(self.families))
 
     def _maximised(self, statistics: Sequence[Array], data: DataSummary) -> Self:
         """The M-step. A subclass keeps its own statistics after the families', and any of the covariates come last."""
-        pairs = zip(self.families, statistics[1:], strict=False)
-        families = tuple(family.maximised(sums, data) for family, sums in pairs)
-        return replace(self, families=families, logit=self.logit and self.logit.maximised(statistics[-1]))
+        families = tuple([family.maximised(statistics[at], data) for at, family in enumerate(self.families, 1)])
+        logit = self.logit and self.logit.maximised(statistics[-1])
+        kept = {name: getattr(self, name) for name in self.__dataclass_fields__ if name in vars(self)}
+        state: State = kept | self._own_maximised(statistics) | {"families": families, "logit": logit}
+        model = type(self)(**state)
+        vars(model)["_layout"] = self._layout  # It is the same, and slow to build.
+        return model
+
+    @abstractmethod
+    def _own_maximised(self, statistics: Sequence[Array]) -> State:
+        """The subclass's own parameters after the M-step."""
 
     def _reordered(self, order: Array) -> Self:
         families = tuple(family.reordered(order) for family in self.families)
@@ -157,6 +169,11 @@ class Components(ABC):
 
 
 Model = TypeVar("Model", bound=Components)
+
+
+def added(total: Array, more: Array) -> Array:
+    """The sum, at no cost for the first term."""
+    return more if total is NOTHING else total + more
 
 
 class Absent(NotApplicable, AttributeError):

@@ -9,10 +9,10 @@ from typing import ClassVar, Self
 import numpy as np
 
 from suite.core.arrays import Array, frozen
+from suite.core.saving import State
 from suite.em.families.densities import normalise
 from suite.em.families.discrete import logs_of, shares_of
-from suite.em.models.components import Components
-from suite.em.rows.data_summary import DataSummary
+from suite.em.models.components import NOTHING, Components
 from suite.em.rows.observations import Observations
 
 
@@ -50,8 +50,8 @@ class Mixing(Components):
         shares = self._scores(rows, logs_of(self._priors(rows) if priors is None else priors))
         return shares, normalise(shares)
 
-    def _maximised(self, statistics: Sequence[Array], data: DataSummary) -> Self:
-        return replace(super()._maximised(statistics, data), weights=shares_of(statistics[0], self.weights))
+    def _own_maximised(self, statistics: Sequence[Array]) -> State:
+        return {"weights": shares_of(statistics[0], self.weights)}
 
     def _reordered(self, order: Array) -> Self:
         return replace(super()._reordered(order), weights=self.weights[order])
@@ -59,13 +59,12 @@ class Mixing(Components):
 
 def expect(rows: Observations, model: Mixing) -> list[Array]:
     """The E-step on one part: its log likelihood, then statistics that add."""
-    log_likelihood, totals, slopes = 0.0, model._no_statistics(), np.zeros(())
+    log_likelihood, totals, slopes = 0.0, model._no_statistics(), NOTHING
     for _, batch in rows.batches():
         priors = model._priors(batch)
         shares, densities = model._shares(batch, priors)
-        if not batch.plain:
-            weights = batch.weighting()
-            densities = densities[weights > 0] * weights[weights > 0]
+        if (weights := batch.uneven) is not None:
+            densities = np.where(weights > 0, densities, 0) * weights
         log_likelihood += densities.sum()
         model._add_statistics(totals, batch, shares)
         if logit := model.logit:

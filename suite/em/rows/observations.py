@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -17,7 +17,8 @@ from suite.data.encoding.labels import encode
 from suite.data.parsing.numbers import values_of
 from suite.data.table.columns import Columns, Spelled
 
-BATCH = 4096
+BATCH = 4000  # With a power of two, the rows of a k x batch array would compete for one place in the cache.
+KEPT_ROWS, KEPT_CELLS = 16_000, 500_000  # The most for which batches, with their copies of the numbers, are kept.
 MOST_CELLS = 250_000_000  # In one answer: 2 GB.
 Covariates: TypeAlias = Mapping[str, tuple[str, ...] | None]  # Each one's labels, or None for numbers.
 
@@ -51,12 +52,12 @@ class Layout:
         """The states of the columns and covariates that hold labels."""
         return {**self.states, **{name: x for name, x in self.covariates.items() if x is not None}}
 
-    @property
+    @cached_property
     def numbers(self) -> list[str]:
         """The modelled columns that don't hold labels."""
         return [name for name in self.columns if name not in self.states]
 
-    @property
+    @cached_property
     def measures(self) -> list[str]:
         """The Gaussian columns."""
         return [name for name in self.numbers if name not in self.counts]
@@ -106,8 +107,20 @@ class Observations:
 
     def batches(self, size: int = BATCH, backwards: bool = False) -> Iterator[tuple[int, Observations]]:
         """Each batch, with the position of its first row."""
-        for begin in range(0, len(self), size)[:: -1 if backwards else 1]:
-            yield begin, self[begin : begin + size]
+        count, step = len(self), -1 if backwards else 1
+        if 0 < count <= size and count * len(self.cells) <= KEPT_CELLS:
+            return iter([(0, self)])
+        if size == BATCH and count <= KEPT_ROWS and count * len(self.cells) <= KEPT_CELLS:
+            return iter(self._batches[::step])
+        return ((begin, self[begin : begin + size]) for begin in range(0, count, size)[::step])
+
+    @cached_property
+    def _batches(self) -> list[tuple[int, Observations]]:
+        return [(begin, self[begin : begin + BATCH]) for begin in range(0, len(self), BATCH)]
+
+    def __getstate__(self) -> dict[str, object]:
+        """What is kept only for speed doesn't travel."""
+        return {x.name: getattr(self, x.name) for x in fields(self)} | {"_matrices": {}}
 
     def matrix(self, columns: Sequence[str]) -> Array:
         """These columns as the rows of a float64 array."""
@@ -139,7 +152,14 @@ class Observations:
     @property
     def plain(self) -> bool:
         """Whether every row counts once."""
-        return self.weights is None and not self.holes.issuperset(self.layout.columns)
+        return self.uneven is None
+
+    @cached_property
+    def uneven(self) -> Array | None:
+        """The ``weighting``, which must not be changed, or None if every row counts once."""
+        if self.weights is None and not self.holes.issuperset(self.layout.columns):
+            return None
+        return None if ((weights := self.weighting()) == 1).all() else weights
 
     def weighting(self) -> Array:
         """How much each row counts. One with no values at all tells nothing, so it counts for nothing."""

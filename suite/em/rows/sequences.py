@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,11 @@ class Sequences:
                     "the move into that step needs. Fill it in. Only the first step of a sequence may lack one."
                 )
         return found
+
+    @cached_property
+    def starts(self) -> Array:
+        """The first step of each sequence."""
+        return np.flatnonzero(self.first)
 
     def restored(self, values: Array) -> Array:
         """Values for the steps, in the order of the table's rows."""
