@@ -18,6 +18,7 @@ COMMANDS = {
     "effect": "effects",
     "decide": "decisions",
     "cluster": "clusters",
+    "regimes": "regimes",
     "fit": "learning",
     "impute": "imputation",
     "solve": "control",

@@ -1,9 +1,9 @@
-"""Clusters with their ellipses, and regimes over time."""
+"""Clusters with their ellipses, the criteria that choose k, and what the other plots share."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import combinations
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.figures import COLOURS, GREY, canvas, colour, short
-from suite.em.models.chain import Chain
+from suite.core.saving import State
 from suite.em.models.mixing import Mixing
 
 if TYPE_CHECKING:
@@ -24,67 +24,50 @@ MOST_AXES, MOST_PANELS, MOST_BARS = 4, 9, 8
 RADIUS = math.sqrt(-2 * math.log(0.05))  # The ellipse that holds 95%.
 
 
-def clusters(model: Mixing, points: pd.DataFrame, labels: Array) -> Figure:
-    """A panel for each pair of the first numeric columns, then one for each of the first categorical ones."""
+def clusters(model: Mixing, points: pd.DataFrame, labels: Array, bars: bool = True) -> Figure:
+    """A panel for each pair of the first numeric columns, then ``bars`` for the first categorical ones."""
     panels: list[Callable[[Axes], None]]
     panels = [partial(_scatter, model, points, labels, *pair) for pair in combinations(points.columns, 2)]
     panels += [partial(_histogram, model, points[name]) for name in points.columns if len(points.columns) == 1]
-    panels += [partial(_bars, model, name) for name in model._layout.states][: MOST_PANELS - len(panels)]
+    panels += [partial(_bars, model, name) for name in model._layout.states if bars][: MOST_PANELS - len(panels)]
     across = 2 if len(panels) == 4 else min(3, len(panels))
     with canvas(math.ceil(len(panels) / across), across, height=4.4 if across == 1 else 3) as (figure, axes):
         for axis, draw in zip(axes, panels, strict=False):
             draw(axis)
         for axis in axes[len(panels) :]:
             axis.remove()
-        _legend(figure, [f"{j}: {weight:.0%}" for j, weight in enumerate(model.weights)], model.noun)
+        legend(figure, [f"{j}: {weight:.0%}" for j, weight in enumerate(model.weights)], model.noun)
     return figure
 
 
-def regimes(
-    model: Chain, times: Array, axis: str, first: Array, values: Mapping[str, Array], beliefs: Array, path: Array
-) -> Figure:
-    """A panel for each of the first columns, and one of the states' probabilities."""
-    from matplotlib.dates import ConciseDateFormatter
-
-    colours, size = np.array([colour(j) for j in range(model.k)]), 14 if len(times) < 400 else 4
-    with canvas(len(values) + 1, height=2.1) as (figure, axes):
-        for panel, (name, x) in zip(axes, values.items(), strict=False):
-            if states := model._layout.states.get(name):
-                x = np.where(x < 0, np.nan, x)
-                if len(states) <= 12:
-                    panel.set_yticks(range(len(states)), [short(state, 16) for state in states])
-            else:
-                panel.plot(times, x, color=GREY, linewidth=0.5, alpha=0.5)
-            panel.scatter(times, x, c=colours[path], s=size, linewidths=0, zorder=3)
-            panel.set_ylabel(short(name))
-            panel.sharex(axes[-1])
-            panel.tick_params(labelbottom=False)
-        axes[-1].stackplot(times, beliefs.T, colors=colours, step="mid", linewidth=0, alpha=0.85)
-        axes[-1].set(xlabel=axis, ylabel="probability", ylim=(0, 1))
-        if times.dtype.kind == "M":
-            dates = axes[-1].xaxis
-            dates.set_major_formatter(ConciseDateFormatter(dates.get_major_locator()))  # type: ignore[no-untyped-call]
-        elif times.dtype.kind != "f":
-            axes[-1].locator_params(axis="x", integer=True)
-        for panel in axes if 1 < first.sum() <= 60 else ():
-            for time in times[first][1:]:
-                panel.axvline(time - 0.5, color="black", linewidth=0.5)
-        _legend(figure, [str(j) for j in range(model.k)], model.noun)
-    return figure
-
-
-def bics(candidates: pd.DataFrame, k: int, bic: float) -> Figure:
-    """Each candidate's BIC, with a ring round the chosen one."""
-    with canvas(height=2.6) as (figure, (axis,)):
-        axis.plot(candidates["k"], candidates["bic"], marker=".")
-        axis.plot(k, bic, "o", markersize=11, fillstyle="none", color=colour(1))
-        axis.set(xlabel="k", ylabel="BIC")
-        axis.locator_params(axis="x", integer=True)
+def criteria(candidates: pd.DataFrame, k: int) -> Figure:
+    """Each candidate's BIC, AIC and ICL, with a ring round the chosen one and a cross on those that are not sound."""
+    sound, names = candidates["sound"].to_numpy(bool), [x for x in ("bic", "aic", "icl") if x in candidates]
+    with canvas(height=3) as (figure, (axis,)):
+        for at, name in enumerate(names):
+            look: State = {"color": colour(at), "linewidth": 1 if at else 2, "label": name.upper()}
+            axis.plot(candidates["k"], candidates[name], marker="o", markersize=4, markevery=sound.tolist(), **look)
+        if len(unsound := candidates[~sound]):
+            places = np.tile(unsound["k"], len(names)), unsound[names].to_numpy().T.ravel()
+            axis.plot(*places, "x", color="black", label="not sound")
+        chosen = candidates["bic"][candidates["k"] == k]
+        axis.plot(k, chosen, "o", markersize=12, fillstyle="none", color="black", label="chosen")
+        axis.set(xlabel="k", ylabel="lower is better")
+        axis.locator_params(axis="x", integer=True, min_n_ticks=1)
         axis.ticklabel_format(axis="y", useOffset=False)
+        figure.legend(loc="outside right upper")
     return figure
 
 
-def _legend(figure: Figure, names: list[str], title: str) -> None:
+def set_heights(axes: Sequence[Axes], heights: Sequence[float]) -> None:
+    """Share a figure's height among a column of panels."""
+    grid = axes[0].get_gridspec()
+    assert grid
+    grid.set_height_ratios(heights)
+
+
+def legend(figure: Figure, names: list[str], title: str) -> None:
+    """The classes' colours."""
     from matplotlib.patches import Patch
 
     handles = [Patch(color=colour(j), label=name) for j, name in enumerate(names[: len(COLOURS)])]
