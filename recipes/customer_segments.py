@@ -36,7 +36,9 @@ try:
     fit = em.fit_mixture(table, k=range(1, 6), columns=[name for name in cells if name != ID], rng=0)
     shares = fit.model.responsibilities(table)
     write_table(cells.assign(segment=shares.idxmax(axis=1), probability=shares.max(axis=1)), "customer_segments.csv")
-    print(fit, f"Wrote customer_segments.csv and {fit.report('customer_segments.html')}", sep="\n\n")
+    marks = fit.profiles().groupby("component").head(2).round(2).to_string(index=False)
+    print(fit, f"What sets each segment apart:\n{marks}", sep="\n\n", end="\n\n")
+    print(f"Wrote customer_segments.csv and {fit.report('customer_segments.html')}")
 except SuiteError as error:
     print(error, file=sys.stderr)
     sys.exit(2)

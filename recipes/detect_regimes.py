@@ -20,7 +20,8 @@ def simulated() -> pd.DataFrame:
 try:
     table = sys.argv[1] if len(sys.argv) > 1 else simulated()
     fit = em.fit_hmm(table, k=range(1, 4), emission="gaussian", columns="value", time="date", rng=0)
-    print(fit, f"The next five steps:\n{fit.model.forecast(table, 5).round(3)}", sep="\n\n")
+    print(fit, f"How long they last:\n{fit.dwell_times().T.round(2)}", sep="\n\n", end="\n\n")
+    print(f"The next five steps:\n{fit.model.forecast(table, 5).round(3)}")
     print(f"\nWrote {fit.report('detect_regimes.html')}")
 except SuiteError as error:
     print(error, file=sys.stderr)

@@ -76,7 +76,7 @@ def show(
 ) -> None:
     """Write the report, then print the fit. A command may have ``more`` for programs, and ``tables`` for people."""
     from suite.core.display import cell
-    from suite.em.describing import intervals, pages
+    from suite.em.describing import pages
 
     if report:
         fit.report(report)
@@ -87,7 +87,7 @@ def show(
         data |= {"sizes": fit.sizes(), "profiles": fit.profiles(), "parameters": fit.parameters()}
         say("", data | {"coefficients": effects, **(more or {}), "checks": fit._all_checks()}, True)
         return
-    listed = {"Sizes": intervals.folded(fit.sizes().round({"expected rows": 1}), ("share",)).round(3)}
+    listed = {"Sizes": pages.size_table(fit.model, fit.sizes())}
     if effects is not None:
         against = "component 0" if fit.model.noun == "component" else "staying"
         listed[f"Covariates, against {against}"] = pages.coefficient_table(effects)

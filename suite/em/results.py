@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array, frozen
@@ -244,7 +243,7 @@ class ComponentFit(Fit):
         self.model._needed_logit()
         drawn = []
         if self.model.uncertainty and self._draws:
-            drawn = self.model.uncertainty.models(self.model, BAND_DRAWS, np.random.default_rng(self.seed))
+            drawn = self.model.uncertainty.models(self.model, BAND_DRAWS, None)
         return effects.plot(self.model, [x._needed_logit() for x in drawn], level)
 
     def plot_bic(self) -> Figure:
@@ -289,8 +288,8 @@ class ComponentFit(Fit):
         model, found = self.model, self._features()
         sizes = None if self.assignments is None and isinstance(model, HMM) else self.sizes()
         sections = [
-            pages.classes(model, sizes, found, getattr(self, "entropy", math.nan), figures),
-            pages.profile(model, self._draws, found),
+            pages.classes(model, sizes, getattr(self, "entropy", math.nan), figures),
+            *pages.profile(model, self._draws, found),
             *pages.spreads(model, self._draws),
         ]
         if model.logit and model.k > 1:

@@ -34,8 +34,11 @@ def named(values: Array) -> dict[str, Array]:
     return {name: x.ravel() for name, x in zip(ENDS, values, strict=False)}
 
 
-def worded(values: Array, share: bool = False) -> list[str]:
-    """What ``bounded`` gave for one row, as in '0.36 (0.30 to 0.42)'. The digits are those that the intervals merit."""
+def worded(values: Array, share: bool = False, least: int = 0) -> list[str]:
+    """What ``bounded`` gave for one row, as in '0.36 (0.30 to 0.42)'. The digits are those that the intervals merit.
+
+    A ``share`` is a probability, and ``least`` the fewest decimals.
+    """
     if len(values) == 1:
         return [f"{x:.3f}" if share else number(x) for x in values[0]]
     finite = np.isfinite(values).all(axis=0)
@@ -43,7 +46,9 @@ def worded(values: Array, share: bool = False) -> list[str]:
     width = max(widths, default=0) if share else min(filter(None, widths), default=0)
     places = 1 - math.floor(math.log10(width)) if width > 0 else None
     if share:
-        places = min(max(places or 2, 2), 6)
+        places = 2 if width >= 0.03 else min(max(places or 2, 2), 6)
+    elif least and places is not None:
+        places = max(places, least)
     texts = [[_digits(x, places) for x in own] for own in values.T]
     return [
         x if own[1] == own[2] else f"{x} ({low} to {high})" for own, (x, low, high) in zip(values.T, texts, strict=True)
@@ -63,7 +68,7 @@ def folded(table: pd.DataFrame, shares: tuple[str, ...] = ()) -> pd.DataFrame:
 
 def _digits(value: float, places: int | None) -> str:
     if math.isinf(value):
-        return "∞"
+        return "inf"
     if places is None or places > 7 or abs(value) >= 1e15:
         figures = 4 if places is None or not value else math.floor(math.log10(abs(value))) + 1 + places
         return f"{value:.{min(max(figures, 2), 15)}g}"

@@ -55,44 +55,39 @@ def _by_class(model: Components, rows: Sequence[tuple[str, list[str]]], title: s
     return pd.DataFrame([cells for _, cells in rows], names, [f"{model.noun} {j}" for j in range(model.k)])
 
 
-def classes(
-    model: Components,
-    sizes: pd.DataFrame | None,
-    found: Sequence[Feature],
-    entropy: float,
-    figures: Mapping[str, Figure],
-) -> Section:
-    """How large each class is, what marks it, and how cleanly rows are assigned."""
-    noun, rows = model.noun, "steps" if isinstance(model, Chain) else "rows"
-    table = pd.DataFrame(index=model._index) if sizes is None else folded(sizes.round({"expected rows": 1}), ("share",))
-    table = table.round(3).rename(columns=lambda name: name.replace("rows", rows))
-    if model.k > 1:
-        table["stands out for"] = [profiles.marks(found, j) for j in range(model.k)]
-    text = ""
+def classes(model: Components, sizes: pd.DataFrame | None, entropy: float, figures: Mapping[str, Figure]) -> Section:
+    """How large each class is, and how cleanly rows are assigned."""
+    noun, row, text = model.noun, "step" if isinstance(model, Chain) else "row", ""
     if not np.isnan(entropy):
         text = (
-            f"Each {rows[:-1]} is assigned to its likeliest {noun}, and the average probability says how sure that is. "
-            f"The relative entropy is {entropy:.2f}, where 1 means that no {rows[:-1]} is in doubt."
+            f"Each {row} is assigned to its likeliest {noun}, and the average probability says how sure that is. "
+            f"The relative entropy is {entropy:.2f}, where 1 means that no {row} is in doubt."
         )
-    return Section(f"The {noun}s", text, table if table.shape[1] else None, figures)
+    return Section(f"The {noun}s", text, None if sizes is None else size_table(model, sizes), figures)
 
 
-def profile(model: Components, draws: Draws, found: Sequence[Feature]) -> Section:
-    """Each class beside the others."""
-    kept = profiles.most_telling(found, MOST_PROFILED)
-    kinds = ["each column's mean"] * bool(model._layout.numbers) + ["each label's probability"] * bool(
-        model._layout.states
-    )
+def size_table(model: Components, sizes: pd.DataFrame) -> pd.DataFrame:
+    """The sizes, for reading."""
+    forms = {"share": "{:.3f}", "expected rows": "{:,.1f}", "average probability": "{:.3f}"}
+    table = _formatted(folded(sizes, ("share",)), forms)
+    return table.rename(columns=lambda name: name.replace("rows", "steps")) if isinstance(model, Chain) else table
+
+
+def profile(model: Components, draws: Draws, found: Sequence[Feature]) -> list[Section]:
+    """Each class beside the others: in words and a picture, and then in numbers."""
+    kept, layout, sections = profiles.most_telling(found, MOST_PROFILED), model._layout, []
+    if model.k > 1 and len(found) > 1:
+        figure, caption = profiles.plot(model, found), f"The profile of each {model.noun}."
+        if figure.legends:
+            caption += " A grey line marks the overall value." + " Coloured lines are 95% intervals." * bool(draws)
+        marks = pd.DataFrame({"stands out for": [profiles.marks(found, j) for j in range(model.k)]}, model._index)
+        sections.append(Section("What sets them apart", "", marks, {caption: figure}))
+    kinds = ["each column's mean"] * bool(layout.numbers) + ["each label's probability"] * bool(layout.states)
     text = f"The table has {' and '.join(kinds)} within a {model.noun}." + BRACKETS * bool(draws)
     if len(kept) < len(found):
         text += f" It shows the {len(kept)} most telling of {len(found):,}, and fit.profiles() has them all."
         kept.sort(key=lambda x: -x.telling)
-    caption = f"The profile of each {model.noun}."
-    figure = profiles.plot(model, found)
-    if figure.legends:
-        caption += " A grey line marks the overall value." + " Coloured lines are 95% intervals." * bool(draws)
-    figures = {caption: figure} if len(found) > 1 else {}
-    return Section("What sets them apart", text, profiles.side_by_side(kept, model.noun), figures)
+    return [*sections, Section("Profiles", text, profiles.side_by_side(kept, model.noun))]
 
 
 def spreads(model: Components, draws: Draws) -> list[Section]:
@@ -111,19 +106,19 @@ def moves(model: Chain, draws: Draws, dwell_times: pd.DataFrame) -> list[Section
     cells = [worded(x, True) for x in np.moveaxis(known["transition"].values, 1, 0)]
     table = pd.DataFrame(cells, model._index.rename("from state"), known["transition"].terms)
     table["initial"] = worded(known["initial"].values[:, :, 0], True)
-    average = " With covariates, these are for the average transitions over the fit's steps." * bool(model.logit)
+    average = " With covariates, these rest on the average transitions over the fit's steps." * bool(model.logit)
     text = "The probability of each state at the next step, and of starting in each." + average
     stays = "The expected stay, in steps, and the long-run share follow from the transitions." + average
     stays += " The spells are those of the most probable path, cut short where a sequence ends." * (
         "spells" in dwell_times
     )
-    stays += " A state with a stay of ∞ is never left." * bool(np.isinf(dwell_times["expected stay"]).any())
+    stays += " A state with a stay of 'inf' is never left." * bool(np.isinf(dwell_times["expected stay"]).any())
     return [Section("Transitions", text, table), Section("Dwell times", stays, stay_table(dwell_times))]
 
 
 def stay_table(dwell_times: pd.DataFrame) -> pd.DataFrame:
     """The dwell times, for reading."""
-    return folded(dwell_times.round({"mean spell": 1}), ("long-run share",))
+    return _formatted(folded(dwell_times, ("long-run share",)), {"mean spell": "{:,.1f}"})
 
 
 def covariates(model: Components, coefficients: pd.DataFrame, figure: Figure) -> Section:
@@ -146,15 +141,16 @@ def covariates(model: Components, coefficients: pd.DataFrame, figure: Figure) ->
 
 
 def coefficient_table(coefficients: pd.DataFrame) -> pd.DataFrame:
-    """The coefficients, for reading."""
-    names = {"estimate": "log odds", "low": "log odds low", "high": "log odds high"}
-    table = folded(coefficients.filter(["estimate", "sd", "low", "high"]).rename(columns=names))
-    odds = [
-        [f"{x:.3g}" if x < 100 or x > 1e6 else f"{x:,.0f}" for x in own]
-        for own in coefficients.filter(like="odds").to_numpy()
+    """The coefficients, for reading. An intercept gives odds, not a ratio of them."""
+    logs = coefficients.filter(["estimate", "low", "high"]).to_numpy()
+    table = pd.DataFrame({"log odds": [worded(x[:, None], least=2)[0] for x in logs]}, coefficients.index)
+    if "sd" in coefficients:
+        table["sd"] = [f"{x:#.2g}".rstrip(".") for x in coefficients["sd"]]
+    terms, ratios = coefficients.index.get_level_values("term"), coefficients.filter(like="odds").to_numpy()
+    table["odds ratio"] = [
+        worded(x[:, None], least=2)[0] * (term != terms[0]) for term, x in zip(terms, ratios, strict=True)
     ]
-    table["odds ratio"] = [x + f" ({' to '.join(ends)})" * bool(ends) for x, *ends in odds]
-    return table.assign(sd=[f"{x:.2g}" for x in table["sd"]]) if "sd" in table else table
+    return table
 
 
 def residuals(model: Chain, checks: Sequence[Check], figure: Figure) -> Section:
@@ -185,7 +181,10 @@ def statistics(candidates: pd.DataFrame, k: int) -> Section:
 def candidate_table(candidates: pd.DataFrame) -> pd.DataFrame:
     """The candidates, with the digits that papers give."""
     forms = {"log_likelihood": "{:,.3f}", "bic": "{:,.1f}", "aic": "{:,.1f}", "icl": "{:,.1f}", "entropy": "{:.3f}"}
-    table = candidates.copy()
-    for name in filter(table.columns.__contains__, forms):
-        table[name] = ["" if np.isnan(x) else forms[name].format(x) for x in table[name]]
+    table = _formatted(candidates, forms)
     return table.rename(columns=lambda name: name.upper() if len(name) == 3 else name.replace("_", " "))
+
+
+def _formatted(table: pd.DataFrame, forms: Mapping[str, str]) -> pd.DataFrame:
+    names = [name for name in forms if name in table and table[name].dtype.kind == "f"]
+    return table.assign(**{name: ["" if np.isnan(x) else forms[name].format(x) for x in table[name]] for name in names})

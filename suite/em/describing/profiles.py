@@ -109,7 +109,7 @@ def marks(found: Sequence[Feature], j: int, most: int = 3) -> str:
         if abs(difference := x.differences[0, j]) >= NOTABLE and len(said) < most:
             words = ("lower", "higher") if x.label is None else ("less often", "more often")
             said.setdefault(x.column, f"{words[int(difference > 0)]} {short(x.name, 60)}")
-    return "; ".join(said.values()) or "nothing much"
+    return "; ".join(said.values()) or "near the overall value in every column"
 
 
 def plot(model: Components, found: Sequence[Feature]) -> Figure:

@@ -56,6 +56,11 @@ def plot(model: Chain, excerpt: State) -> tuple[Figure, str]:
         for axis, below, (_, _, name) in reversed([*zip(axes, axes[1:], panels, strict=False)]):
             if not name:
                 axis.set_xlim(below.get_xlim())
+        for at in range(across := len(tracks[0]["values"])):  # A column has one scale in every sequence.
+            same = axes[at : across * len(tracks) : across]
+            limits = [end for axis in same for end in axis.get_ylim()]
+            for axis in same:
+                axis.set_ylim(min(limits), max(limits))
         figure.align_ylabels()
         plots.legend(figure, [str(j) for j in range(model.k)], model.noun)
     return figure, _caption(kept)

@@ -82,9 +82,8 @@ def correlations(model: Components, draws: Draws, level: float) -> dict[str, Blo
         if family.form in ("full", "tied") and len(names := family.columns) > 1:
             one, other = np.triu_indices(len(names), 1)
             estimate = family.covariances[:, one, other] / family.deviations[:, one] / family.deviations[:, other]
-            drawn = draws["correlations"][..., one, other] if draws else None
             terms = [f"{names[a]}, {names[b]}" for a, b in zip(one, other, strict=True)]
-            return {"correlation": Block(terms, bounded(estimate, drawn, level))}
+            return {"correlation": Block(terms, bounded(estimate, draws.get("correlations"), level))}
     return {}
 
 

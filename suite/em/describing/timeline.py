@@ -57,7 +57,11 @@ def reduced(
     close = None
     if count == 1 and len(path) > WHOLE:
         columns = columns[:1]
-        close = track(len(path) - CLOSE, len(path), f"The last {CLOSE} steps")
+        change = len(path) - int((path[::-1] != path[-1]).argmax())
+        end = min(max(change + CLOSE // 2, CLOSE), len(path))
+        close = track(
+            end - CLOSE, end, f"A close-up of {CLOSE} steps" + ", with the last change" * (change < len(path))
+        )
     carpet = _carpet(model.k, times, edges, path, names or {}) if count > MOST_TRACKS else None
     return {
         "axis": axis,
