@@ -56,6 +56,7 @@ class Steps(Generic[Model, Statistics]):
     rows: float
     log_prior: Callable[[Model], float] = lambda _: 0.0
     leap: Callable[[Sequence[Model], float], tuple[Model, float]] | None = None
+    plain: int = PLAIN_ITER
 
     def run(
         self,
@@ -77,9 +78,7 @@ class Steps(Generic[Model, Statistics]):
 
         def screen(number: int) -> Climb[Model, Statistics]:
             first = Climb[Model, Statistics](start(number, streams[number]))
-            return (
-                first if restarts == 1 else self._climb(first, min(max_iter, SCREENING_ITER), max(tol, SCREENING_TOL))
-            )
+            return first if restarts == 1 else self.climb(first, min(max_iter, SCREENING_ITER), max(tol, SCREENING_TOL))
 
         numbers = range(restarts)
         climbs = list(map(screen, numbers)) if here else spread(screen, numbers, "Trying starts", compiled=threads)
@@ -89,12 +88,12 @@ class Steps(Generic[Model, Statistics]):
         for number in sorted(numbers, key=behind.__getitem__):
             if not (best := climbs[number]).abandoned:
                 with progress("Fitting") as advance:
-                    best = self._climb(best, max_iter, tol, advance)
+                    best = self.climb(best, max_iter, tol, advance)
                 if not best.abandoned:
                     return replace(best, rivals=tuple(scores))
         raise NotApplicable(f"No start gave a usable fit: {best.message}")
 
-    def _climb(
+    def climb(
         self,
         climb: Climb[Model, Statistics],
         max_iter: int,
@@ -109,7 +108,7 @@ class Steps(Generic[Model, Statistics]):
             while not (
                 ending := self._ending(history, max_iter, tol, not leapt or (leapt <= enough and len(recent) > 2))
             ):
-                if self.leap and tol and len(recent) == 3 and len(history) > PLAIN_ITER:
+                if self.leap and tol and len(recent) == 3 and len(history) > self.plain:
                     guess, reach = self.leap(recent, limit)
                     landed = self._landing(guess)
                     if landed and (objective := landed.history[0]) > history[-1]:

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
@@ -21,17 +20,19 @@ from suite.em.hmm import HMM
 from suite.em.models import assignment
 from suite.em.models.chain import Chain
 from suite.em.models.covariates import Logit
-from suite.em.models.parameters import checked_shares
 from suite.em.results import HMMFit, fit_fields
 from suite.em.rows.columns import Data, Declared, discover, names_of, relabelled, used_labels, with_states
-from suite.em.rows.data_summary import SAMPLE, summarise
+from suite.em.rows.data_summary import summarise
 from suite.em.rows.observations import refuse_size
 from suite.em.rows.sequences import Sequences, long_table, read_steps
-from suite.em.search import starts
-from suite.em.search.selection import RESTARTS, Selection, form_of, sizes
+from suite.em.search.chain_starts import ChainStarts, Shape, trial_steps
+from suite.em.search.restarts import Problem
+from suite.em.search.selection import choose, form_of, sizes
+from suite.em.search.starts import Given, Starts
 from suite.em.uncertainty.draws import Uncertainty
 
 EMISSIONS = ("auto", "gaussian", "poisson", "categorical")
+CHAIN = ("initial", "transitions")
 
 
 def fit_hmm(
@@ -50,7 +51,7 @@ def fit_hmm(
     gaussian: Names = None,
     covariates: Names = None,
     start: HMM | HMMFit | Mapping[str, object] | None = None,
-    restarts: int = RESTARTS,
+    restarts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
     rng: Seed = None,
@@ -76,8 +77,10 @@ def fit_hmm(
         gaussian: Columns of measurements, likewise.
         covariates: Columns that predict the move into their row's step. A number gets one slope, and labels one for
             each but the first. Only a sequence's first step may have an empty one.
-        start: An ``HMM``, or a dict of some of its parameters. It replaces the restarts, and its zeros stay zero.
-        restarts: The starts to try for each k. Above 10,000 rows they run on a sample of about that size.
+        start: An ``HMM``, or a dict of some of its parameters. Its zeros stay zero, and what a dict leaves out still
+            gets restarts.
+        restarts: The starts to try for each k. By default up to 10 are tried, until they agree. Where they disagree,
+            the search goes on by splitting and merging states, for longer if this is larger.
         max_iter: The most iterations. Reaching it leaves ``converged`` false.
         tol: The fit stops when the gain in log likelihood still to come is below this for each row.
         rng: A seed or a NumPy Generator, for the starts.
@@ -118,37 +121,34 @@ def fit_hmm(
         layout = used_labels(layout, Parts([data.rows[~data.first]]))
         data = replace(data, rows=relabelled(data.rows, layout))
         logit = Logit.for_rows(Parts([data.rows[~data.first]]), layout.covariates)
-    parameters = None if start is None else starts.parameters_of(start, HMM, ["initial", "transitions"], names)
-    tried = sizes(k, None if parameters is None else starts.size_of(parameters))
+    given = Given.of(start, HMM, CHAIN, names)
+    tried, shape = sizes(k, given.k), Shape.of(given)
     refuse_size(len(frame), tried[-1], "The states' probabilities")
     found = summarise(Parts([data.rows]), layout, tried[-1] if layout.numbers else 1, HMM.noun, seed)
-
-    def guess(k: int, number: int, stream: np.random.Generator) -> Chain:
-        even = np.full(k, 1 / k)
-        sticky = 0.8 * np.eye(k) + 0.2 * even
-        if parameters is not None:
-            initial = checked_shares(parameters.get("initial", even), "initial", k)
-            moves = checked_shares(parameters.get("transitions", sticky), "transitions", k, k)
-            return Chain(layout.columns, starts.from_parameters(found, parameters, k, form), initial, moves)
-        # Regimes usually last, but some chains alternate or cycle.
-        moves = (sticky, sticky, sticky, np.tile(even, (k, 1)), stream.dirichlet(np.ones(k), k))[number % 5]
-        return Chain(layout.columns, starts.guess(found, k, form, number, stream).families, even, moves)
-
-    def begin(k: int, number: int, stream: np.random.Generator) -> Chain:
-        model = guess(k, number, stream)
-        return replace(model, logit=logit and logit.level(model.transitions))
-
-    trial = data if found.whole else data.excerpts(SAMPLE)
-    steps = partial(_expect, data), partial(_expect, trial)
-    assign, weight = partial(assignment.of_steps, data), trial.rows.weighting().sum()
-    selection = Selection(found, *steps, assign, weight, max_iter, tol, seed)
-    climb, checks, candidates, assignments = selection.best(tried, begin, restarts, start is not None)
-    dayfirst = data.timing.dayfirst if data.timing else dayfirst
+    trial, expect = data if found.whole else trial_steps(data, shape), partial(_expect, data)
+    starts = ChainStarts(
+        Starts(replace(found, sample=trial.rows) if shape else found, form, given), shape, trial.first, logit
+    )
+    problem = Problem(
+        found,
+        expect=expect,
+        trial=expect if found.whole else partial(_expect, trial),
+        tried=trial.rows.weighting().sum(),
+        trial_rows=len(trial.rows),
+        start=starts,
+        shaped=None if given.placed else starts.shaped,
+        max_iter=max_iter,
+        tol=tol,
+        seed=seed,
+        ordering=start is None,
+    )
+    choice = choose(problem, tried, restarts, given.whole(found, CHAIN), partial(assignment.of_steps, data))
+    climb, dayfirst = choice.climb, data.timing.dayfirst if data.timing else dayfirst
     own, findings = kept.of_chain(climb.model, data, time, seed)
     uncertainty = Uncertainty.of(climb.model, found, climb.statistics or (), seed, data)
     model = climb.model._as(HMM, sequence=sequence, time=time, dayfirst=dayfirst, uncertainty=uncertainty)
-    fields = fit_fields(replace(climb, model=model), found.weight, seed, [*checks, *notes, *doubts, *findings])
-    return HMMFit(**fields, candidates=candidates, assignments=assignments, **own)
+    fields = fit_fields(replace(climb, model=model), found.weight, seed, [*choice.checks, *notes, *doubts, *findings])
+    return HMMFit(**fields, candidates=choice.candidates, assignments=choice.assignments, **own)
 
 
 def _expect(data: Sequences, model: Chain) -> tuple[float, list[Array]]:

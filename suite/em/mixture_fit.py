@@ -26,13 +26,13 @@ from suite.em.mixture import Mixture
 from suite.em.models import assignment
 from suite.em.models.covariates import Logit
 from suite.em.models.mixing import Mixing, expect
-from suite.em.models.parameters import checked_shares
 from suite.em.results import Fit, MixtureFit, fit_fields
 from suite.em.rows.columns import Data, Declared, as_table, discover, relabelled, used_labels, with_states
 from suite.em.rows.data_summary import DataSummary, summarise
 from suite.em.rows.observations import Layout, Observations
-from suite.em.search import starts
-from suite.em.search.selection import RESTARTS, Selection, form_of, sizes
+from suite.em.search.restarts import Problem
+from suite.em.search.selection import choose, form_of, sizes
+from suite.em.search.starts import Given, Starts
 from suite.em.uncertainty.draws import Uncertainty
 
 
@@ -49,7 +49,7 @@ def fit_mixture(
     weights: str | ArrayLike | None = None,
     missing: Names = (),
     start: Mixture | MixtureFit | Mapping[str, object] | str | ArrayLike | None = None,
-    restarts: int = RESTARTS,
+    restarts: int | None = None,
     max_iter: int = MAX_ITER,
     tol: float = TOL,
     rng: Seed = None,
@@ -71,8 +71,9 @@ def fit_mixture(
         weights: How many times each row counts, as a column's name or an array.
         missing: One or more further spellings of an empty cell.
         start: A ``Mixture``, a dict of some of its parameters, or a first label for each row as a column's name or
-            an array. It replaces the restarts.
-        restarts: The starts to try for each k. Above 10,000 rows they run on a sample of about that size.
+            an array. What a dict leaves out still gets restarts.
+        restarts: The starts to try for each k. By default up to 10 are tried, until they agree. Where they disagree,
+            the search goes on by splitting and merging components, for longer if this is larger.
         max_iter: The most iterations. Reaching it leaves ``converged`` false.
         tol: The fit stops when the gain in log likelihood still to come is below this for each row.
         rng: A seed or a NumPy Generator, for the starts.
@@ -103,13 +104,13 @@ def fit_mixture(
         layout = replace(layout, columns=(*names, labelled), states={**layout.states, labelled: ()})
     frames = read_parts(table, layout.wanted(weights=as_list(weighted)), whole=True)
     layout, doubts = with_states(layout, frames)
-    parts, parameters, size = frames.apply(Observations.of, layout, weighted), None, None
+    parts = frames.apply(Observations.of, layout, weighted)
+    given = Given.of(None if labelled else start, Mixture, ["weights"], names)
+    size = given.k
     if labelled is not None:
         size = len(layout.states[labelled])
         layout = replace(layout, columns=tuple(names), states={x: s for x, s in layout.states.items() if x != labelled})
         parts = parts.apply(_laid_out, layout)
-    elif start is not None:
-        size = starts.size_of(parameters := starts.parameters_of(start, Mixture, ["weights"], names))
     tried, logit = sizes(k, size), None
     if layout.covariates:
         parts = parts.apply(_explained)
@@ -117,29 +118,40 @@ def fit_mixture(
     found = summarise(parts, layout, tried[-1], Mixture.noun, seed)
     if layout.covariates:
         logit = Logit.for_rows(parts, layout.covariates)
+    starts = Starts(found, form, given)
 
-    def guess(k: int, number: int, stream: np.random.Generator) -> Mixing:
-        if labelled is not None:
-            return starts.from_labels(found, found.sample.cells[labelled], k, form, stream)
-        if parameters is None:
-            return starts.guess(found, k, form, number, stream)
-        shares = checked_shares(parameters.get("weights", np.full(k, 1 / k)), "weights", k)
-        return Mixing(layout.columns, starts.from_parameters(found, parameters, k, form), shares)
+    def shaped(model: Mixing) -> Mixing:
+        shares = given.shares("weights", model.weights)
+        return replace(model, weights=shares, logit=given.effects(logit, shares[None]))
 
     def begin(k: int, number: int, stream: np.random.Generator) -> Mixing:
-        model = guess(k, number, stream)
-        return replace(model, logit=logit and logit.level(model.weights[None]))
+        labels = found.sample.cells[labelled] if labelled else starts.labels(k, number, stream)
+        model = starts.mixing(labels, k, stream)
+        return shaped(replace(model, weights=np.full(k, 1 / k)) if given.placed and not number else model)
 
     trial = partial(_expect, Parts([found.sample]))
-    full = trial if found.whole else partial(_expect, parts)
-    assign, weight = partial(parts.total, assignment.of_rows), found.sample.weighting().sum()
-    selection = Selection(found, full, trial, assign, weight, max_iter, tol, seed, here=parts.remote)
-    climb, checks, candidates, assignments = selection.best(tried, begin, restarts, start is not None)
+    problem = Problem(
+        found,
+        expect=trial if found.whole else partial(_expect, parts),
+        trial=trial,
+        tried=found.sample.weighting().sum(),
+        trial_rows=len(found.sample),
+        start=begin,
+        shaped=None if given.placed else shaped,
+        max_iter=max_iter,
+        tol=tol,
+        seed=seed,
+        ordering=start is None,
+        here=parts.remote,
+    )
+    once = labelled is not None or given.whole(found, ["weights"])
+    choice = choose(problem, tried, restarts, once, partial(parts.total, assignment.of_rows))
+    climb = choice.climb
     own, findings = kept.of_mixture(climb.model, found, seed)
-    checks += notes + doubts + _data_checks(climb.model, found, sum(parts.gather(len))) + findings
+    checks = choice.checks + notes + doubts + _data_checks(climb.model, found, sum(parts.gather(len))) + findings
     model = climb.model._as(Mixture, uncertainty=Uncertainty.of(climb.model, found, climb.statistics or (), seed, None))
     fields = fit_fields(replace(climb, model=model), found.weight, seed, checks)
-    return MixtureFit(**fields, candidates=candidates, assignments=assignments, **own)
+    return MixtureFit(**fields, candidates=choice.candidates, assignments=choice.assignments, **own)
 
 
 def _expect(parts: Parts[Observations], model: Mixing) -> tuple[float, list[Array]]:

@@ -48,7 +48,7 @@ def test_waiting_times_in_days(faithful):
 
 def test_a_collapsed_state_at_the_very_end_keeps_its_transitions(faithful):
     x = np.append(faithful["waiting"], 200)
-    fit = em.fit_hmm(x, 3, rng=0)
+    fit = em.fit_hmm(x, start={"means": [55, 80, 200]}, restarts=1)
     assert "State 2 has collapsed" in repr(fit) and np.allclose(fit.model.transitions.sum(axis=1), 1)
     assert np.isfinite(fit.model.forecast(x, 3).to_numpy()).all()
 

@@ -162,7 +162,7 @@ def test_bic_finds_k_and_says_when_the_range_is_too_short():
 def test_leaps_reach_the_same_maximum_sooner(monkeypatch):
     x = em.Mixture.of([0.3, 0.7], means=[0, 1.5], covariances=[1, 1]).sample(2000, rng=0)["value"]
     fast = em.fit_mixture(x, start={"means": [-1, 3]})
-    monkeypatch.setattr("suite.em.search.selection.leap", None)
+    monkeypatch.setattr("suite.em.search.restarts.leap", None)
     plain = em.fit_mixture(x, start={"means": [-1, 3]}, max_iter=20_000)
     assert fast.converged and plain.converged and 3 * (len(fast.history) - PLAIN_ITER) < len(plain.history) - PLAIN_ITER
     assert np.diff(fast.history).min() >= 0 and fast.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)

@@ -15,13 +15,15 @@ from suite.em.rows.observations import Layout, Observations
 SAMPLE = 10_000
 STRIDE = 2**16
 NARROWEST = 1e-4  # Of a column's local spread.
+SLICES = np.linspace(0, 1, 41)
 
 
 @dataclass(frozen=True, eq=False)
 class DataSummary:
     """``count`` rows tell something, and ``weight`` is their total. The arrays follow the layout's numeric columns.
 
-    ``floors`` are the least standard deviations that a component may have.
+    ``floors`` are the least standard deviations that a component may have. ``steps`` are what most of a column's
+    values are rounded to, and ``repeating`` says whether any occurs twice.
     """
 
     count: int
@@ -30,6 +32,8 @@ class DataSummary:
     centres: Array
     deviations: Array
     floors: Array
+    steps: Array
+    repeating: Array
 
     @property
     def whole(self) -> bool:
@@ -63,7 +67,8 @@ def summarise(parts: Parts[Observations], layout: Layout, k: int, noun: str, see
         if high - low < 1e-100:
             raise SuiteError(f"Column {shown(name)} spans only {high - low:g}. Use a smaller unit.")
     sample = Observations.joined(parts.gather(_sample, SAMPLE / count, SAMPLE / weight, seed))
-    if len(_distinct(sample, k)) < k:
+    head = sample[: 20 * k].matrix(layout.columns)
+    if len({row.tobytes() for row in np.nan_to_num(head.T, nan=np.inf) + 0.0}) < k and len(_distinct(sample, k)) < k:
         rare = _distinct(Observations.joined(parts.gather(_distinct, k)), k)
         if len(rare) < k:
             raise SuiteError(
@@ -73,21 +78,36 @@ def summarise(parts: Parts[Observations], layout: Layout, k: int, noun: str, see
         sample = Observations.joined([sample, rare])
     at = [layout.columns.index(name) for name in layout.numbers]
     lows, highs = lows[at], highs[at]
-    seen = [values[~np.isnan(values)] for values in sample.matrix(layout.numbers)]
+    seen = [np.sort(values[~np.isnan(values)]) for values in sample.matrix(layout.numbers)]
     seen = [x if len(x) else np.array([low, high]) for x, low, high in zip(seen, lows, highs, strict=True)]
-    centres = np.array([np.median(x) for x in seen])
+    centres = np.array([(x[len(x) // 2] + x[(len(x) - 1) // 2]) / 2 for x in seen])
     present, first, second = parts.total(_moments, centres)[0]
     deviations = np.sqrt(np.maximum(second / present - (first / present) ** 2, 0))
     floors = np.array([_floor(x, deviation) for x, deviation in zip(seen, deviations, strict=True)])
-    return DataSummary(int(count), float(weight), sample, centres, deviations, floors)
+    steps, repeating = np.array([_step(x) for x in seen]), np.array([not np.diff(x).all() for x in seen], dtype=bool)
+    return DataSummary(int(count), float(weight), sample, centres, deviations, floors, steps, repeating)
 
 
 def _floor(values: Array, deviation: float) -> float:
     """Rounding to steps of h adds a variance of h²/12, so no narrower component can be told from a single value."""
-    gaps, slices = np.diff(np.unique(values)), np.diff(np.quantile(values, np.linspace(0, 1, 41)))
+    gaps, slices = _gaps(values), np.diff(np.interp(SLICES * (len(values) - 1), np.arange(len(values)), values))
     # The width of a typical slice is not inflated by outliers, nor by the distance between clusters.
-    spread = min(20 * np.median(slices[slices > 0]), deviation) if slices.any() else deviation
+    slices = np.sort(slices[slices > 0])
+    spread = min(20 * slices[len(slices) // 2], deviation) if len(slices) else deviation
     return float(max(NARROWEST * spread, min(gaps.min() / 12**0.5, deviation / 3) if len(gaps) else 0))
+
+
+def _step(values: Array) -> float:
+    """The usual gap between sorted values if there is one, since a few odd values don't change how most are rounded."""
+    if not len(gaps := np.sort(_gaps(values))):
+        return 0.0
+    usual = gaps[len(gaps) // 2]
+    return float(usual if np.mean(abs(gaps - usual) < 1e-3 * usual) > 0.25 else gaps[0])
+
+
+def _gaps(values: Array) -> Array:
+    gaps = values[1:] - values[:-1]
+    return np.asarray(gaps[gaps > 0])
 
 
 def _extent(rows: Observations) -> tuple[Array, Array]:

@@ -1,37 +1,32 @@
-"""Restarts, the choice of k and the checks, for mixtures and HMMs alike."""
+"""The choice of k, for mixtures and HMMs alike."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Generic, TypeAlias
+from typing import Generic
 
 import numpy as np
 import pandas as pd
 
-from suite.core.arguments import whole
+from suite.core.arguments import non_negative, whole
 from suite.core.arrays import Array
 from suite.core.checks import Check
-from suite.core.em import Climb, Degenerate, Steps
+from suite.core.em import Climb
 from suite.core.errors import NotApplicable, SuiteError, counted, listing
 from suite.core.names import as_list, option
+from suite.core.progress import progress
 from suite.em.families.gaussian import COVARIANCES
-from suite.em.models.components import Components, Model
-from suite.em.rows.data_summary import DataSummary
+from suite.em.models.components import Model
 from suite.em.rows.observations import refuse_size
-from suite.em.search.squarem import leap
+from suite.em.search.restarts import RESTARTS, Attempt, Fitted, Problem, Search
 
-RESTARTS = 10
 MOST_COMPONENTS = 200
-MERGED = 0.005  # Bhattacharyya's distance: equal spreads with means 0.2 standard deviations apart.
-FEW = 3  # Rows per Gaussian column, plus one. Resting on the floor with fewer is an accident, not a pattern.
-ROUGH_TOL, ROUGH_ITER = 1e-6, 300
-
-Expect: TypeAlias = Callable[[Model], tuple[float, Sequence[Array]]]
-Start: TypeAlias = Callable[[int, int, np.random.Generator], Model]  # Of k, the start's number and its stream.
-Fitted: TypeAlias = Climb[Model, Sequence[Array]]
+CONTENDING = 10  # In BIC, beyond twice the most that a further search has gained.
+GLANCE = 0.05  # The effort that goes to a k which is far behind.
+MOSTLY = 0.6
+SEPARATED = 10  # Log odds for each standard deviation of a covariate.
 
 
 def sizes(k: int | Iterable[int] | None, given: int | None) -> list[int]:
@@ -54,118 +49,148 @@ def form_of(covariance: str) -> str:
 
 
 @dataclass(frozen=True, eq=False)
-class Selection(Generic[Model]):
-    """``expect`` is the E-step on all the data, and ``trial`` that on a sample of weight ``tried``."""
+class Choice(Generic[Model]):
+    """The chosen fit, its checks, a row for each k, and how its rows are assigned."""
 
-    data: DataSummary
-    expect: Expect[Model]
-    trial: Expect[Model]
-    assign: Callable[[Model], Sequence[Array]]
-    tried: float
-    max_iter: int
-    tol: float
-    seed: int
-    here: bool = False
-
-    def best(
-        self, sizes: Sequence[int], start: Start[Model], restarts: int, given: bool
-    ) -> tuple[Fitted[Model], list[Check], pd.DataFrame, Array]:
-        """The sound fit with the lowest BIC, its checks, and a row for each k.
-
-        A ``given`` start keeps its numbering.
-        """
-        refuse_size(20 * sizes[-1], len(self.data.sample.layout.measures) ** 2, "Fitting the covariances")
-        if len(sizes) > 1 and self.data.unit < 0.5:
-            raise SuiteError(
-                f"BIC takes weights as numbers of rows, but these average {self.data.unit:.3g}. Scale them up to sum "
-                "to the size of the sample, or give one k."
-            )
-        found, rows = [], []
-        for k in sizes:
-            begin = partial(start, k)
-            climb = self._run(begin, 1) if given else self._ordered(self._climb(begin, k, restarts))
-            checks, count = self._checks(climb), climb.model.parameter_count
-            bic = -2 * climb.log_likelihood + count * math.log(self.data.weight)
-            entropy, assignments = self.assign(climb.model)
-            found.append((climb, checks, assignments))
-            clean = float(1 - entropy / (self.data.weight * math.log(k))) if k > 1 else math.nan
-            scores = bic, -2 * climb.log_likelihood + 2 * count, float(bic + 2 * entropy), clean, restarts, 1
-            sound = not any(x.invalidates for x in checks)
-            rows.append((k, climb.log_likelihood, count, *scores, climb.converged, sound))
-        names = "k log_likelihood parameters bic aic icl entropy starts found_best converged sound"
-        table = pd.DataFrame(rows, columns=names.split())
-        at = int(table.sort_values(["sound", "bic"], ascending=[False, True]).index[0])
-        climb, checks, assignments = found[at]
-        if len(sizes) > 1:
-            edge, among = at == len(sizes) - 1 or (at == 0 and sizes[0] > 1), "" if table.sound.all() else " sound"
-            text = f"k={sizes[at]} has the lowest BIC of the{among} fits with k={listing(sizes)}."
-            checks.append(Check("choice of k", not edge, text + " That is the end of the range: widen it." * edge))
-        model = replace(climb.model, missing=self.data.sample.layout.missing)
-        return replace(climb, model=model), checks, table, assignments
-
-    def _run(
-        self, start: Callable[..., Model], restarts: int, *, sample: bool = False, strict: bool = False
-    ) -> Fitted[Model]:
-        def maximise(statistics: Sequence[Array], model: Model) -> Model:
-            model = model._maximised(statistics, self.data)
-            if strict and self._accidents(model, statistics[0] * scale):
-                raise Degenerate(f"a {model.noun} collapsed.")
-            return model
-
-        scale = self.data.weight / self.tried if sample else 1
-        if sample:
-            steps, ending = Steps(self.trial, maximise, self.tried, leap=leap), (ROUGH_ITER, ROUGH_TOL)
-        else:
-            steps, ending = Steps(self.expect, maximise, self.data.weight, leap=leap), (self.max_iter, self.tol)
-        return steps.run(start, restarts, *ending, self.seed, here=self.here)
-
-    def _climb(self, start: Callable[..., Model], k: int, restarts: int) -> Fitted[Model]:
-        """Starts that collapse are set aside. Only if all do is the floor left to hold them."""
-        restarts, sample = min(whole(restarts, "restarts", 1, 10_000), 1 if k == 1 else 10_000), not self.data.whole
-        whole(self.max_iter, "max_iter", 1)
-        try:
-            climb = self._run(start, restarts, sample=sample, strict=True)
-        except NotApplicable:
-            climb = self._run(start, restarts, sample=sample)
-        return replace(self._run(lambda *_: climb.model, 1), rivals=climb.rivals) if sample else climb
-
-    def _accidents(self, model: Components, counts: Array) -> list[int]:
-        """The components that are empty, or that have closed in on a few rows."""
-        rows = counts / self.data.unit
-        few = rows < FEW * (len(model._layout.measures) + 1)
-        collapsed = model._collapsed(self.data) if few.any() else {}
-        return [j for j in range(model.k) if rows[j] < 0.5 or (few[j] and j in collapsed)]
-
-    def _ordered(self, climb: Fitted[Model]) -> Fitted[Model]:
-        """Number the components by their first numeric column, or else from the largest down."""
-        model, (counts, *_) = climb.model, climb.statistics or ()
-        key = model.means if model._layout.measures else model.rates if model._layout.counts else -counts
-        order = np.argsort(key.reshape(model.k, -1)[:, 0], kind="stable")
-        return replace(climb, model=(model := model._reordered(order)), statistics=self.expect(model)[1])
-
-    def _checks(self, climb: Fitted[Model]) -> list[Check]:
-        model, (counts, *_) = climb.model, climb.statistics or ()
-        noun, collapsed, accidents = model.noun, model._collapsed(self.data), self._accidents(model, counts)
-        flat = [
-            f"{noun.title()} {j} has collapsed: it holds {counted(round(counts[j] / self.data.unit), 'row')} with "
-            "almost no spread in "
-            f"{'a combination of ' * (len(names) > 1)}{listing(names, 5)}, so its variance is held at a floor."
-            for j, names in collapsed.items()
-        ] + [f"{noun.title()} {j} is empty." for j in accidents if j not in collapsed]
-        merged = [
-            f"{noun.title()}s {i} and {j} have merged: they are nearly the same distribution."
-            for i in range(model.k)
-            for j in np.flatnonzero(sum(family.distances(i) for family in model.families) < MERGED)
-            if i < j
-        ]
-        aside = sum(score == -math.inf for score in climb.rivals)
-        fine = f"No {noun} has collapsed." + f" Starts set aside because one did: {aside}." * bool(aside)
-        advice = "Look for outliers, ties or a column that follows from others, or lower k."
-        return [
-            Check("collapse", not flat, _first(flat, advice) or fine, bool(accidents)),
-            Check("merging", not merged, _first(merged, "Lower k.") or f"The {noun}s all differ.", bool(merged)),
-        ]
+    climb: Fitted[Model]
+    checks: list[Check]
+    candidates: pd.DataFrame
+    assignments: Array
 
 
-def _first(found: Sequence[str], advice: str) -> str:
-    return " ".join([*found[:2], *[f"Findings not shown: {len(found) - 2}."] * (len(found) > 2), advice]) * bool(found)
+def choose(
+    problem: Problem[Model],
+    sizes: Sequence[int],
+    restarts: int | None,
+    once: bool,
+    assign: Callable[[Model], Sequence[Array]],
+) -> Choice[Model]:
+    """The sound fit with the lowest BIC. With ``once``, the first start is all there is."""
+    data = problem.data
+    restarts = None if restarts is None else whole(restarts, "restarts", 1, 10_000)
+    problem = replace(problem, max_iter=whole(problem.max_iter, "max_iter", 1), tol=non_negative(problem.tol, "tol"))
+    refuse_size(20 * sizes[-1], len(data.sample.layout.measures) ** 2, "Fitting the covariances")
+    if len(sizes) > 1 and data.unit < 0.5:
+        raise SuiteError(
+            f"BIC takes weights as numbers of rows, but these average {data.unit:.3g}. Scale them up to sum "
+            "to the size of the sample, or give one k."
+        )
+    searches = {} if once else _searched(problem, sizes, restarts)
+    fits = [searches[k].finished() for k in sizes] if searches else [_from_the_start(problem, sizes[0])]
+    rows, assignments = zip(*(_described(x, searches.get(x.climb.model.k), assign) for x in fits), strict=True)
+    at = min(range(len(fits)), key=lambda at: (_standing(fits[at]), rows[at]["bic"]))
+    model = replace(fits[at].climb.model, missing=data.sample.layout.missing)
+    checks = fits[at].faults.checks(model.noun) + _covariate_checks(model)
+    if (search := searches.get(model.k)) and len(search.attempts) > 1:
+        checks.append(_agreement(search, model.noun))
+    if len(sizes) > 1:
+        checks.append(_choice_of_k(sizes, at, fits, [row["bic"] for row in rows]))
+    return Choice(replace(fits[at].climb, model=model), checks, pd.DataFrame(rows), assignments[at])
+
+
+def _standing(fit: Attempt[Model]) -> int:
+    """Sound fits come first. Where a column follows from others, none is, and BIC still has a real choice to make."""
+    return (not fit.faults.sound) + fit.faults.accidental
+
+
+def _from_the_start(problem: Problem[Model], k: int) -> Attempt[Model]:
+    found = problem.finish(Climb(problem.start(k, 0, np.random.default_rng(problem.seed))))
+    if found.climb.abandoned:
+        raise NotApplicable(f"No start gave a usable fit: {found.climb.message}")
+    return found
+
+
+def _searched(problem: Problem[Model], sizes: Sequence[int], restarts: int | None) -> dict[int, Search[Model]]:
+    """Restarts for each k. Then a further search where they disagree, which is thorough where k might be chosen."""
+    scale = problem.data.weight / problem.tried
+
+    def bic(k: int) -> float:
+        best = searches[k].best
+        assert best
+        return -2 * scale * best.score + best.climb.model.parameter_count * math.log(problem.data.weight)
+
+    def rank(k: int) -> tuple[int, float]:
+        return (_standing(best) if (best := searches[k].best) else 0), bic(k)
+
+    with progress("Trying starts") as advance:
+        searches = {k: Search(problem, k, advance) for k in sizes}
+        for search in searches.values():
+            search.restart(restarts)
+        unsettled, effort, gain = [k for k in sizes if not searches[k].settled], (restarts or RESTARTS) / RESTARTS, 0.0
+
+        def search_on(k: int, share: float) -> None:
+            nonlocal gain
+            before = bic(k)
+            searches[k].split_and_merge(share * effort, [searches[x] for x in (k - 1, k + 1) if x in searches])
+            gain = max(gain, before - bic(k))
+
+        for k in unsettled if len(sizes) > 1 else ():
+            search_on(k, GLANCE)
+        while near := [k for k in unsettled if bic(k) <= bic(min(sizes, key=rank)) + CONTENDING + 2 * gain]:
+            unsettled.remove(k := min(near, key=rank))
+            search_on(k, 1)
+    return searches
+
+
+def _described(
+    fit: Attempt[Model], search: Search[Model] | None, assign: Callable[[Model], Sequence[Array]]
+) -> tuple[Mapping[str, float], Array]:
+    model, rows, deviance = fit.climb.model, fit.data.weight, -2 * fit.score
+    entropy, assignments = assign(model) if model.k > 1 else (np.zeros(()), np.array([[rows]]))
+    bic = deviance + model.parameter_count * math.log(rows)
+    return {
+        "k": model.k,
+        "log_likelihood": fit.score,
+        "parameters": model.parameter_count,
+        "bic": bic,
+        "aic": deviance + 2 * model.parameter_count,
+        "icl": float(bic + 2 * entropy),
+        "entropy": float(1 - entropy / (rows * math.log(model.k))) if model.k > 1 else math.nan,
+        "starts": len(search.attempts) if search else 1,
+        "found_best": search.found_best if search else 1,
+        "converged": fit.climb.converged,
+        "sound": fit.faults.sound,
+    }, assignments
+
+
+def _agreement(search: Search[Model], noun: str) -> Check:
+    found, moved = search.found_best, len(search.attempts) - search.fresh
+    text = f"{found:,} of {len(search.attempts):,} starts found the best fit."
+    if moved:
+        text += f" The first starts disagreed, so {moved:,} were made by splitting and merging {noun}s."
+    if aside := search.set_aside:
+        text += f" Set aside as likelier but unsound: {counted(len(aside), 'start')}."
+    if mostly := len(aside) > MOSTLY * len(search.attempts):
+        text += f" In the likeliest: {max(aside, key=lambda x: x.score).faults.collapses(noun)[0]}"
+    return Check("starts", found > 1 and not mostly, text + " A better fit may exist: raise restarts." * (found < 2))
+
+
+def _choice_of_k(sizes: Sequence[int], at: int, fits: Sequence[Attempt[Model]], bics: Sequence[float]) -> Check:
+    among = " sound" * (fits[at].faults.sound and not all(x.faults.sound for x in fits))
+    text = f"k={sizes[at]} has the lowest BIC of the{among} fits with k={listing(sizes)}."
+    if edge := at == len(sizes) - 1 or (at == 0 and sizes[0] > 1):
+        text += " That is the end of the range: widen it."
+    if passed := [x for x, bic in zip(fits, bics, strict=True) if bic < bics[at] and _standing(x) == 1]:
+        model = passed[0].climb.model
+        text += (
+            f" k={model.k} has a lower one, but was passed over. {passed[0].faults.collapses(model.noun)[0]} If "
+            "many rows share one value, such as 0, give it a column of labels and leave those cells empty."
+        )
+    return Check("choice of k", not (edge or passed), text)
+
+
+def _covariate_checks(model: Model) -> list[Check]:
+    if not (logit := model.logit) or model.k == 1:
+        return []
+    slopes = np.where(logit.allowed[:, :, None], logit.coefficients, np.nan)
+    spans = (np.nanmax(slopes, axis=1) - np.nanmin(slopes, axis=1)).max(axis=0)
+    # A label's term takes two values, so its whole effect is what counts.
+    labelled = np.array([term not in logit.covariates for term in logit.terms])
+    spans = np.where(labelled, spans / logit.scales, spans)
+    if not (terms := [term for term, span in zip(logit.terms[1:], spans[1:], strict=True) if span > SEPARATED]):
+        return []
+    text = (
+        f"The data sets no limit to the effect of {listing(terms)}, since it all but rules out some {model.noun}. "
+        "Read its interval, and not its estimate."
+    )
+    return [Check("separation", False, text)]
