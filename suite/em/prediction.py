@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -13,33 +13,42 @@ from suite.core.errors import ImpossibleEvidence, shown
 from suite.core.parts import Parts
 from suite.data.table.columns import Columns
 from suite.data.table.reading import read, read_parts
+from suite.em.families.densities import likeliest
 from suite.em.models.chain import Chain
 from suite.em.models.components import Components
 from suite.em.models.mixing import Mixing
 from suite.em.rows.columns import Data, as_table
 from suite.em.rows.observations import Layout, Observations, refuse_size
+from suite.em.rows.plain import RUNS, plain_columns, plain_runs
 from suite.em.rows.sequences import Sequences, long_table, read_steps
+
+Answer = TypeVar("Answer", pd.Series, pd.DataFrame)
 
 
 def responsibilities(model: Mixing, table: Data) -> pd.DataFrame:
     """Each component's share of each row."""
-    return pd.concat(_read(model, table, model.k).gather(_responsibilities, model))
+    return _joined(_read(model, table, model.k).gather(_responsibilities, model))
 
 
 def labels(model: Mixing, table: Data) -> pd.Series[int]:
     """Each row's likeliest component."""
-    return pd.concat(_read(model, table).gather(_labels, model))
+    return _joined(_read(model, table).gather(_labels, model))
 
 
 def log_density(model: Mixing, table: Data) -> pd.Series[float]:
     """The log density of each row's filled cells."""
-    return pd.concat(_read(model, table).gather(_log_density, model))
+    return _joined(_read(model, table).gather(_log_density, model))
 
 
 def steps_of(model: Chain, series: Data, sequence: str | None, time: str | None, dayfirst: bool | None) -> Sequences:
     """Any form of sequences, in time order."""
-    table, sequence = long_table(series, sequence, model._layout.inputs)
-    return Sequences.of(read_steps(table, model._layout, sequence, time), model._layout, sequence, time, dayfirst)
+    layout, found = model._layout, None
+    if sequence is None and time is None and not (found := plain_columns(series, layout)):
+        sequence = RUNS[0] if (found := plain_runs(series, layout)) else None
+    if found is None:
+        table, sequence = long_table(series, sequence, layout.inputs)
+        found = read_steps(table, layout, sequence, time)
+    return Sequences.of(found, layout, sequence, time, dayfirst)
 
 
 def beliefs(model: Chain, data: Sequences, found: Array) -> pd.DataFrame:
@@ -49,7 +58,7 @@ def beliefs(model: Chain, data: Sequences, found: Array) -> pd.DataFrame:
 
 def path(model: Chain, data: Sequences) -> pd.Series:
     """The most probable states, likewise."""
-    return pd.Series(data.restored(model._path(data)), data.table.rows, name=model.noun)
+    return pd.Series(data.restored(model._path(data)), data.table.rows, name=model.noun, copy=False)
 
 
 def covariates_of(model: Components, table: Data) -> tuple[pd.Index, Observations]:
@@ -60,32 +69,40 @@ def covariates_of(model: Components, table: Data) -> tuple[pd.Index, Observation
 
 
 def _read(model: Mixing, table: Data, width: int = 1) -> Parts[Columns]:
-    parts = read_parts(as_table(table, model._layout.inputs), model._layout.wanted(), whole=True)
+    found = plain_columns(table, layout := model._layout)
+    parts = Parts([found]) if found else read_parts(as_table(table, layout.inputs), layout.wanted(), whole=True)
     refuse_size(sum(parts.gather(len)), width, "The answer")
     return parts
 
 
-def _possible_shares(part: Columns, model: Mixing) -> Iterator[tuple[slice, Array]]:
-    for begin, batch in Observations.of(part, model._layout).batches():
-        shares, densities = model._shares(batch)
-        if not (possible := np.isfinite(densities)).all():
-            row = shown(part.rows[begin + int(possible.argmin())])
-            raise ImpossibleEvidence(f"Row {row} is impossible under every component, so it belongs to none.")
-        yield slice(begin, begin + len(batch)), shares
+def _joined(parts: list[Answer]) -> Answer:
+    return parts[0] if len(parts) == 1 else pd.concat(parts)
+
+
+def _impossible(part: Columns, at: int) -> ImpossibleEvidence:
+    row = shown(part.rows[at])
+    return ImpossibleEvidence(f"Row {row} is impossible under every component, so it belongs to none.")
 
 
 def _responsibilities(part: Columns, model: Mixing) -> pd.DataFrame:
-    found = np.empty((len(part), model.k))
-    for rows, shares in _possible_shares(part, model):
-        found[rows] = shares.T
-    return pd.DataFrame(found, part.rows, model._index)
+    found = np.empty((model.k, len(part)))
+    for begin, batch in Observations.of(part, model._layout).batches():
+        found[:, begin : begin + len(batch)], densities = model._shares(batch)
+        if not (possible := np.isfinite(densities)).all():
+            raise _impossible(part, begin + int(possible.argmin()))
+    return pd.DataFrame(found.T, part.rows, model._index, copy=False)
 
 
 def _labels(part: Columns, model: Mixing) -> pd.Series[int]:
-    found = [shares.argmax(axis=0) for _, shares in _possible_shares(part, model)]
-    return pd.Series(np.concatenate(found), part.rows, name=model.noun)
+    found = np.empty(len(part), np.int64)
+    for begin, batch in Observations.of(part, model._layout).batches():
+        if (at := likeliest(model._joint(batch), found[begin : begin + len(batch)])) >= 0:
+            raise _impossible(part, begin + at)
+    return pd.Series(found, part.rows, name=model.noun, copy=False)
 
 
 def _log_density(part: Columns, model: Mixing) -> pd.Series[float]:
-    densities = [model._shares(batch)[1] for _, batch in Observations.of(part, model._layout).batches()]
-    return pd.Series(np.concatenate(densities), part.rows, name="log_density")
+    found = np.empty(len(part))
+    for begin, batch in Observations.of(part, model._layout).batches():
+        found[begin : begin + len(batch)] = model._shares(batch)[1]
+    return pd.Series(found, part.rows, name="log_density", copy=False)

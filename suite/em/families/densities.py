@@ -103,6 +103,24 @@ def add_totals(shares: Array, totals: Array) -> None:
         totals[j] += total
 
 
+def aligned(size: int | np.intp) -> Array:
+    """For kernels, an empty array that begins on a line of the cache, so that no vector straddles two."""
+    room = np.empty(size + 8)
+    start = -(np.int64(room.ctypes.data) // 8) % 8
+    return room[start : start + size]
+
+
+_aligned = kernel(aligned)
+
+
+@kernel
+def _scratch(rows: int | np.intp) -> Array:
+    zeros = _aligned(rows * BLOCK)
+    for at in range(len(zeros)):
+        zeros[at] = 0.0
+    return zeros.reshape(rows, BLOCK)
+
+
 @inlined
 def _centre(x: Array, begin: int, size: int, mean: Array, z: Array) -> None:
     for a in range(len(mean)):
@@ -112,44 +130,48 @@ def _centre(x: Array, begin: int, size: int, mean: Array, z: Array) -> None:
 
 
 @kernel
-def _complete(z: Array, size: int, precision: Array, diagonal: bool, into: Array, moments: Array) -> None:
+def _complete(z: Array, size: int, precision: Array, into: Array, moments: Array) -> None:
     """Put each empty cell's conditional mean in ``z``.
 
     With no ``moments``, add to ``into`` what turns the completed row's log density into the marginal one. Otherwise
     add the conditional covariance to ``moments``, weighted by ``into``.
     """
     d = len(precision)
-    absent, pull, inverse = np.empty(d, np.int64), np.empty(d), np.empty((d, d))
+    absent, pull, inverse, sums = np.empty(d, np.int64), np.empty(d), np.empty((d, d)), np.zeros(size)
+    for a in range(d):
+        for t in range(size):
+            sums[t] += z[a, t]
+    known, correction = 0, 0.0
     for t in range(size):
-        m = 0
+        if not math.isnan(sums[t]):
+            continue
+        m, same = 0, True
         for a in range(d):
             if math.isnan(z[a, t]):
-                z[a, t] = 0.0
-                if not diagonal:
-                    absent[m] = a
-                    m += 1
-                elif len(moments):
-                    moments[a + 1, a + 1] += into[t] / precision[a, a]
-                else:
-                    into[t] += 0.5 * (LOG_TWO_PI - math.log(precision[a, a]))
+                same = same and m < known and absent[m] == a
+                z[a, t], absent[m] = 0.0, a
+                m += 1
+        if not (same and m == known):  # Often the same cells are empty as in the last such row.
+            known, correction = m, 0.0
+            for a in range(m):
+                for b in range(m):
+                    inverse[a, b] = precision[absent[a], absent[b]]
+            for a in range(m):  # Gauss-Jordan in place. The pivots multiply to the determinant.
+                pivot, inverse[a, a] = inverse[a, a], 1.0
+                correction += 0.5 * (LOG_TWO_PI - math.log(pivot))
+                for c in range(m):
+                    inverse[a, c] /= pivot
+                for b in range(m):
+                    if b != a:
+                        factor, inverse[b, a] = inverse[b, a], 0.0
+                        for c in range(m):
+                            inverse[b, c] -= factor * inverse[a, c]
+        if not len(moments):
+            into[t] += correction
         for a in range(m):
             pull[a] = 0.0
             for b in range(d):
                 pull[a] += precision[absent[a], b] * z[b, t]
-            for b in range(m):
-                inverse[a, b] = precision[absent[a], absent[b]]
-        for a in range(m):  # Gauss-Jordan in place. The pivots multiply to the determinant.
-            pivot = inverse[a, a]
-            if not len(moments):
-                into[t] += 0.5 * (LOG_TWO_PI - math.log(pivot))
-            inverse[a, a] = 1.0
-            for c in range(m):
-                inverse[a, c] /= pivot
-            for b in range(m):
-                if b != a:
-                    factor, inverse[b, a] = inverse[b, a], 0.0
-                    for c in range(m):
-                        inverse[b, c] -= factor * inverse[a, c]
         for a in range(m):
             for b in range(m):
                 z[absent[a], t] -= inverse[a, b] * pull[b]
@@ -158,31 +180,25 @@ def _complete(z: Array, size: int, precision: Array, diagonal: bool, into: Array
 
 
 @kernel
-def gaussian_scores(
-    x: Array, means: Array, whiteners: Array, precisions: Array, diagonal: bool, holes: bool, scores: Array
-) -> None:
-    """Add each component's log density. ``whiteners`` are inverse Cholesky factors, with three columns of padding."""
+def gaussian_scores(x: Array, means: Array, whiteners: Array, precisions: Array | None, scores: Array) -> None:
+    """Add each component's log density. ``whiteners`` are inverse Cholesky factors, with three columns of padding.
+
+    The ``precisions`` are given only if a cell is empty, so that the code for that is compiled only then.
+    """
     (d, n), k = x.shape, len(means)
-    z, y, nothing = np.zeros((d + 3, BLOCK)), np.zeros(BLOCK), np.empty((0, 0))
-    constants = np.empty(k)
+    z, y, constants = _scratch(d + 3), _scratch(np.intp(1))[0], np.zeros(k)
     for j in range(k):
-        constants[j] = -0.5 * d * LOG_TWO_PI
         for a in range(d):
-            constants[j] += math.log(whiteners[j, a, a])
+            constants[j] += math.log(whiteners[j, a, a]) - 0.5 * LOG_TWO_PI
     for begin in range(0, n, BLOCK):
         size = min(BLOCK, n - begin)
         for j in range(k):
             out, w = scores[j, begin : begin + size], whiteners[j]
             _centre(x, begin, size, means[j], z)
-            if holes:
-                _complete(z, size, precisions[j], diagonal, out, nothing)
+            if precisions is not None:
+                _complete(z, size, precisions[j], out, z[:0])
             for a in range(d):
                 constant = 0.0 if a else constants[j]
-                if diagonal or a == 0:
-                    w0 = w[a, a]
-                    for t in range(size):
-                        out[t] += constant - 0.5 * (w0 * z[a, t]) ** 2
-                    continue
                 for b in range(0, a + 1, 4):  # Four columns a pass, since the loops wait on memory.
                     w0, w1, w2, w3 = w[a, b], w[a, b + 1], w[a, b + 2], w[a, b + 3]
                     if b + 4 <= a:
@@ -191,22 +207,51 @@ def gaussian_scores(
                     else:
                         for t in range(size):
                             white = y[t] + w0 * z[b, t] + w1 * z[b + 1, t] + w2 * z[b + 2, t] + w3 * z[b + 3, t]
-                            out[t] -= 0.5 * white * white
+                            out[t] += constant - 0.5 * white * white
                             y[t] = 0.0
 
 
 @kernel
-def gaussian_moments(x: Array, means: Array, precisions: Array, diagonal: bool, holes: bool, shares: Array) -> Array:
+def diagonal_scores(x: Array, means: Array, whiteners: Array, holes: bool, scores: Array) -> None:
+    """``gaussian_scores`` for columns that are independent."""
+    (d, n), k = x.shape, len(means)
+    grouped, constants = 0 if holes else d // 4 * 4, np.empty((k, d))
+    for j in range(k):
+        for a in range(d):
+            constants[j, a] = math.log(whiteners[j, a, a]) - 0.5 * LOG_TWO_PI
+    for begin in range(0, n, 2 * BLOCK):
+        end = min(begin + 2 * BLOCK, n)
+        for a in range(0, grouped, 4):
+            x0, x1, x2, x3 = x[a, begin:end], x[a + 1, begin:end], x[a + 2, begin:end], x[a + 3, begin:end]
+            for j in range(k):
+                out, w, c = scores[j, begin:end], whiteners[j], constants[j]
+                m0, m1, m2, m3 = means[j, a], means[j, a + 1], means[j, a + 2], means[j, a + 3]
+                w0, w1, w2, w3 = w[a, a], w[a + 1, a + 1], w[a + 2, a + 2], w[a + 3, a + 3]
+                constant = c[a] + c[a + 1] + c[a + 2] + c[a + 3]
+                for t in range(end - begin):
+                    z0, z1, z2, z3 = w0 * (x0[t] - m0), w1 * (x1[t] - m1), w2 * (x2[t] - m2), w3 * (x3[t] - m3)
+                    out[t] += constant - 0.5 * (z0 * z0 + z1 * z1 + z2 * z2 + z3 * z3)
+        for a in range(grouped, d):
+            x0 = x[a, begin:end]
+            for j in range(k):
+                out, m0, w0, constant = scores[j, begin:end], means[j, a], whiteners[j, a, a], constants[j, a]
+                for t in range(end - begin):
+                    z0 = w0 * (x0[t] - m0)
+                    out[t] += 0.0 if math.isnan(z0) else constant - 0.5 * z0 * z0
+
+
+@kernel
+def gaussian_moments(x: Array, means: Array, precisions: Array | None, shares: Array) -> Array:
     """Per component, the lower triangle of the weighted sum of v v', where v is 1, then the row less its mean."""
     (d, n), k = x.shape, len(means)
-    z, y, moments = np.zeros((d + 3, BLOCK)), np.empty(BLOCK), np.zeros((k, d + 1, d + 1))
+    z, y, moments = _scratch(d + 3), _scratch(np.intp(1))[0], np.zeros((k, d + 1, d + 1))
     for begin in range(0, n, BLOCK):
         size = min(BLOCK, n - begin)
         for j in range(k):
             share, sums = shares[j, begin : begin + size], moments[j]
             _centre(x, begin, size, means[j], z)
-            if holes:
-                _complete(z, size, precisions[j], diagonal, share, sums)
+            if precisions is not None:
+                _complete(z, size, precisions[j], share, sums)
             s0 = 0.0
             for t in range(size):
                 s0 += share[t]
@@ -220,17 +265,33 @@ def gaussian_moments(x: Array, means: Array, precisions: Array, diagonal: bool, 
                     s1 += weighted * z[a, t]
                 sums[a + 1, 0] += s0
                 sums[a + 1, a + 1] += s1
-                for b in range(0, 0 if diagonal else a, 4):
+                for b in range(0, a, 4):
                     s0 = s1 = s2 = s3 = 0.0
                     for t in range(size):
                         s0 += y[t] * z[b, t]
                         s1 += y[t] * z[b + 1, t]
                         s2 += y[t] * z[b + 2, t]
                         s3 += y[t] * z[b + 3, t]
-                    sums[a + 1, b + 1] += s0
-                    for c, later in ((b + 1, s1), (b + 2, s2), (b + 3, s3)):
+                    for c, found in ((b, s0), (b + 1, s1), (b + 2, s2), (b + 3, s3)):
                         if c < a:
-                            sums[a + 1, c + 1] += later
+                            sums[a + 1, c + 1] += found
+    return moments
+
+
+@kernel
+def diagonal_moments(x: Array, means: Array, covariances: Array, shares: Array) -> Array:
+    """``gaussian_moments`` without the products of different columns."""
+    (d, n), k = x.shape, len(means)
+    moments = np.zeros((k, d + 1, d + 1))
+    for a in range(d):
+        for j in range(k):
+            mean, variance, s0, s1, s2 = means[j, a], covariances[j, a, a], 0.0, 0.0, 0.0
+            for t in range(n):
+                z, share = x[a, t] - mean, shares[j, t]
+                s0 += share
+                s1 += share * (0.0 if math.isnan(z) else z)
+                s2 += share * (variance if math.isnan(z) else z * z)
+            moments[j, 0, 0], moments[j, a + 1, 0], moments[j, a + 1, a + 1] = s0, s1, s2
     return moments
 
 

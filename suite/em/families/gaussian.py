@@ -51,12 +51,18 @@ class Gaussian(Stored):
 
     def score(self, rows: Observations, scores: Array) -> None:
         """Add each component's log density of each row."""
-        densities.gaussian_scores(rows.matrix(self.columns), self.means, *self._inverses, *self._flags(rows), scores)
+        x, (whiteners, precisions), holes = rows.matrix(self.columns), self._inverses, self._has_holes(rows)
+        if self._diagonal or self._uncorrelated:
+            densities.diagonal_scores(x, self.means, whiteners, holes, scores)
+        else:
+            densities.gaussian_scores(x, self.means, whiteners, precisions if holes else None, scores)
 
     def statistics(self, rows: Observations, shares: Array) -> Array:
         """Moments about the present means, so that a large offset costs no digits."""
         x = rows.matrix(self.columns)
-        return densities.gaussian_moments(x, self.means, self._inverses[1], *self._flags(rows), shares)
+        if self._diagonal:
+            return densities.diagonal_moments(x, self.means, self.covariances, shares)
+        return densities.gaussian_moments(x, self.means, self._inverses[1] if self._has_holes(rows) else None, shares)
 
     def maximised(self, moments: Array, data: DataSummary) -> Gaussian:
         """The likeliest components that are no narrower than the floors."""
@@ -120,8 +126,13 @@ class Gaussian(Stored):
     def _diagonal(self) -> bool:
         return self.form in ("diagonal", "spherical") or len(self.columns) == 1
 
-    def _flags(self, rows: Observations) -> tuple[bool, bool]:
-        return self._diagonal, not rows.holes.isdisjoint(self.columns)
+    @cached_property
+    def _uncorrelated(self) -> bool:
+        """As a model that is written down often is, whatever its form."""
+        return bool(np.count_nonzero(self.covariances) == self.means.size)
+
+    def _has_holes(self, rows: Observations) -> bool:
+        return not rows.holes.isdisjoint(self.columns)
 
     @cached_property
     def _inverses(self) -> tuple[Array, Array]:

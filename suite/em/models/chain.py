@@ -17,12 +17,11 @@ from suite.em.families.discrete import logs_of, shares_of
 from suite.em.models.components import NOTHING, Components, added
 from suite.em.models.forward_backward import (
     backward,
-    best_scores,
+    best_path,
     counts_of,
     forward,
     log_backward,
     log_forward,
-    trace,
     unrolled,
 )
 from suite.em.rows.observations import Observations, refuse_size
@@ -93,13 +92,11 @@ class Chain(Components):
         """Each state's probability given the whole sequence: steps x k."""
         _, beliefs, logs = self._possible(data)
         for begin, batch in data.rows.batches(backwards=True):
-            self._smooth(len(batch), self._moves(batch), data.first, begin, beliefs, logs)
+            if logs:
+                log_backward(len(batch), logs_of(self._moves(batch)), data.first, begin, beliefs)
+            else:
+                backward(len(batch), self._moves(batch), data.first, begin, beliefs, unrolled(self.k))
         return beliefs
-
-    def _smooth(self, size: int, moves: Array, first: Array, begin: int, beliefs: Array, logs: bool) -> Array:
-        if logs:
-            return log_backward(size, logs_of(moves), first, begin, beliefs)
-        return backward(size, moves, first, begin, beliefs, unrolled(self.k))
 
     def _expected(self, data: Sequences) -> tuple[float, list[Array]]:
         """The E-step. After the families' statistics come the starts, the moves, and any of the covariates."""
@@ -111,8 +108,10 @@ class Chain(Components):
         totals, moved, slopes = self._no_statistics(), NOTHING, NOTHING
         for begin, batch in data.rows.batches(backwards=True):
             size, moves = len(batch), self._moves(batch)
-            found = self._smooth(size, moves, data.first, begin, beliefs, logs)
-            counts = found if logs else counts_of(found, moves)
+            if logs:
+                counts = log_backward(size, logs_of(moves), data.first, begin, beliefs)
+            else:
+                counts = counts_of(backward(size, moves, data.first, begin, beliefs, unrolled(self.k)), moves)
             moved = added(moved, counts.sum(axis=0) if self.logit else counts[0])
             self._add_statistics(totals, batch, beliefs[begin : begin + size].T)
             if logit := self.logit:
@@ -124,14 +123,9 @@ class Chain(Components):
     def _path(self, data: Sequences) -> Array:
         """The most probable states."""
         refuse_size(len(data.rows), self.k, "The search for a path")
-        best, path = np.empty((len(data.rows), self.k)), np.empty(len(data.rows), np.int64)
-        for begin, batch in data.rows.batches():
-            chain = logs_of(self.initial), logs_of(self._moves(batch))
-            if (step := best_scores(self._scores(batch), *chain, data.first, begin, best, unrolled(self.k))) >= 0:
-                raise _impossible(data, step)
-        path[-1] = best[-1].argmax()
-        for begin, batch in data.rows.batches(backwards=True):
-            trace(len(batch), logs_of(self._moves(batch)), data.first, begin, best, path)
+        batches = ((begin, self._scores(x), logs_of(self._moves(x))) for begin, x in data.rows.batches())
+        if isinstance(path := best_path(batches, logs_of(self.initial), data.first), int):
+            raise _impossible(data, path)
         return path
 
     def _own_maximised(self, statistics: Sequence[Array]) -> State:

@@ -90,7 +90,7 @@ class Components(ABC):
 
     @property
     def _index(self) -> pd.Index:
-        return pd.RangeIndex(self.k, name=self.noun)
+        return pd.RangeIndex.from_range(range(self.k), name=self.noun)
 
     def _all(self, kind: type[OneFamily]) -> list[OneFamily]:
         return [family for family in self.families if isinstance(family, kind)]

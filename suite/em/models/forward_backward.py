@@ -4,113 +4,44 @@
 """
 
 import math
+from collections.abc import Iterable
 
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.core.compiled import inlined, kernel
-
-SAFE = 1e-60  # While every state keeps this much probability, what underflows can never matter later.
+from suite.core.compiled import kernel
 
 
 def unrolled(k: int) -> tuple[int, ...]:
-    """A tuple's length is known when a kernel compiles, so with one of length k the short loops unroll."""
-    return (0,) * k if k <= 6 else ()
+    """An entry for each state that a kernel takes at once. A tuple's length is known when it compiles."""
+    return (0,) * (4 if k <= 4 else 8 if k <= 8 else 16)
 
 
-@inlined
-def _times(matrices: Array, at: int | np.uint64, vector: Array, k: int, product: Array) -> None:
-    """One of the matrices times a vector, four rows at a time so that the sums don't wait for one another."""
-    for block in range(k // 4):
-        j, s0, s1, s2, s3 = 4 * block, 0.0, 0.0, 0.0, 0.0
-        for i in range(k):
-            s0 += matrices[at, j, i] * vector[i]
-            s1 += matrices[at, j + 1, i] * vector[i]
-            s2 += matrices[at, j + 2, i] * vector[i]
-            s3 += matrices[at, j + 3, i] * vector[i]
-        product[j], product[j + 1], product[j + 2], product[j + 3] = s0, s1, s2, s3
-    for j in range(k // 4 * 4, k):
-        s0 = 0.0
-        for i in range(k):
-            s0 += matrices[at, j, i] * vector[i]
-        product[j] = s0
-
-
-@kernel
-def _transposed(moves: Array) -> Array:
-    into = np.empty(moves.shape)
-    for at in range(len(moves)):
-        for i in range(moves.shape[1]):
-            for j in range(moves.shape[1]):
-                into[at, j, i] = moves[at, i, j]
-    return into
-
-
-@kernel
 def forward(
-    likelihoods: Array, initial: Array, moves: Array, first: Array, begin: int, filtered: Array, fixed: tuple[int, ...]
+    likelihoods: Array, initial: Array, moves: Array, first: Array, begin: int, filtered: Array, width: tuple[int, ...]
 ) -> float:
     """Fill ``filtered`` and return the batch's log likelihood, or NaN if only logarithms would be exact."""
-    k, size = len(fixed) or len(initial), likelihoods.shape[1]
-    into, starts, found = _transposed(moves), first[begin:], filtered[begin:]
-    now, ahead, total, log_likelihood = np.empty(k), np.empty(k), 1.0, 0.0
-    for j in range(k if begin else 0):
-        now[j] = filtered[begin - 1, j]
-    for t in range(size):
-        least, safe = SAFE * total, True
-        if starts[t]:
-            for j in range(k):
-                ahead[j] = initial[j] * total
-        else:
-            _times(into, t if len(into) > 1 else 0, now, k, ahead)
-            for j in range(k):
-                safe &= ahead[j] > least
-        total = 0.0
-        for j in range(k):
-            now[j] = ahead[j] * likelihoods[j, t]
-            total += now[j]
-        if not (safe and total > least):
-            return math.nan
-        scale = 1 / total
-        for j in range(k):
-            found[t, j] = now[j] * scale
-        if total < 1e-25:  # Scaling at every step would make the next one wait for the division.
-            for j in range(k):
-                now[j] *= scale
-            log_likelihood, total = log_likelihood + math.log(total), 1.0
-    return log_likelihood + math.log(total)
+    from suite.em.models import recursions
+
+    return recursions.forward(likelihoods, initial.copy(), moves, first, begin, filtered, width)
 
 
-@kernel
-def backward(size: int, moves: Array, first: Array, begin: int, beliefs: Array, fixed: tuple[int, ...]) -> Array:
-    """Smooth the filtered ``beliefs``, and return two factors for each step: 2 x steps x k.
+def backward(
+    size: int, moves: Array, first: Array, begin: int, beliefs: Array, width: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """Smooth the filtered ``beliefs``, and return two factors for each step and state.
 
     The expected count of a move is its probability, times the first factor of its origin and the second of its end.
     """
-    k, into = len(fixed) or moves.shape[1], _transposed(moves)
-    factors, before, ratios, sums = np.empty((2, size, k)), np.empty(k), np.empty(k), np.empty(k)
-    for back in range(size):
-        step = np.uint64(size - 1 - back)  # With no sign, an index needs no test.
-        t, earlier = np.uint64(begin + size - 1 - back), np.uint64(begin + size - 2 - back)
-        if first[t]:
-            for j in range(k):
-                factors[0, step, j] = factors[1, step, j] = 0.0
-            continue
-        at = step if len(moves) > 1 else np.uint64(0)
-        for i in range(k):
-            before[i] = factors[0, step, i] = beliefs[earlier, i]
-        _times(into, at, before, k, sums)
-        for j in range(k):
-            ratios[j] = factors[1, step, j] = beliefs[t, j] / sums[j]
-        _times(moves, at, ratios, k, sums)
-        for i in range(k):
-            beliefs[earlier, i] = before[i] * sums[i]
-    return factors
+    from suite.em.models import recursions
+
+    before, ratios = recursions.backward(size, moves, moves.transpose(0, 2, 1).copy(), first, begin, beliefs, width)
+    return before.reshape(size, -1), ratios.reshape(size, -1)[:, : moves.shape[1]]
 
 
-def counts_of(factors: Array, moves: Array) -> Array:
+def counts_of(factors: tuple[Array, Array], moves: Array) -> Array:
     """The expected counts of the moves into the steps, like ``moves``."""
-    before, ratios = factors[0], factors[1]
+    before, ratios = factors
     return np.asarray(moves * (before.T @ ratios if len(moves) == 1 else before[:, :, None] * ratios[:, None, :]))
 
 
@@ -168,54 +99,14 @@ def log_backward(size: int, moves: Array, first: Array, begin: int, beliefs: Arr
     return counts
 
 
-@kernel
-def best_scores(
-    scores: Array, initial: Array, moves: Array, first: Array, begin: int, best: Array, fixed: tuple[int, ...]
-) -> int:
-    """Viterbi's forward pass, in logarithms. Returns the first impossible step, or -1.
+def best_path(batches: Iterable[tuple[int, Array, Array]], initial: Array, first: Array) -> Array | int:
+    """Viterbi's path, or the first impossible step, from each batch's ``begin``, scores and moves in logarithms."""
+    from suite.em.models import recursions
 
-    ``best[t, j]`` becomes the score of the best path that reaches j at t, less a constant for each step.
-    """
-    k, size = len(fixed) or len(initial), scores.shape[1]
-    starts, found, now, ahead = first[begin:], best[begin:], np.empty(k), np.empty(k)
-    for j in range(k if begin else 0):
-        now[j] = best[begin - 1, j]
-    for t in range(size):
-        at = t if len(moves) > 1 else 0
-        if starts[t]:
-            for j in range(k):
-                ahead[j] = initial[j]
-        else:
-            for block in range(k // 4):
-                j, s0, s1, s2, s3 = 4 * block, -math.inf, -math.inf, -math.inf, -math.inf
-                for i in range(k):
-                    s0, s1 = max(s0, now[i] + moves[at, i, j]), max(s1, now[i] + moves[at, i, j + 1])
-                    s2, s3 = max(s2, now[i] + moves[at, i, j + 2]), max(s3, now[i] + moves[at, i, j + 3])
-                ahead[j], ahead[j + 1], ahead[j + 2], ahead[j + 3] = s0, s1, s2, s3
-            for j in range(k // 4 * 4, k):
-                s0 = -math.inf
-                for i in range(k):
-                    s0 = max(s0, now[i] + moves[at, i, j])
-                ahead[j] = s0
-        top = -math.inf
-        for j in range(k):
-            now[j] = found[t, j] = ahead[j] + scores[j, t]
-            top = max(top, now[j])
-        if abs(top) > 1000:  # A large score would leave no digits for the differences.
-            if top == -math.inf:
-                return begin + t
-            for j in range(k):
-                now[j] = found[t, j] = now[j] - top
-    return -1
-
-
-@kernel
-def trace(size: int, moves: Array, first: Array, begin: int, best: Array, path: Array) -> None:
-    """Fill in the state before each of these steps, going back from the last, whose state ``path`` holds."""
-    for t in range(begin + size - 1, max(begin - 1, 0), -1):
-        at, state, top, source = t - begin if len(moves) > 1 else 0, path[t], -math.inf, 0
-        for i in range(best.shape[1]):
-            score = best[t - 1, i] + (0.0 if first[t] else moves[at, i, state])
-            if score > top:
-                top, source = score, i
-        path[t - 1] = source
+    k, width = len(initial), (0, 0) if len(initial) <= 2 else unrolled(len(initial))
+    best, back = np.zeros(k), np.empty(len(first) * k + len(width), np.uint8 if k <= 256 else np.int32)
+    for begin, scores, moves in batches:
+        if (step := recursions.best_moves(scores, initial, moves, first, begin, best, back, width)) >= 0:
+            return step
+    recursions.trace(back, k, int(best.argmax()), path := np.empty(len(first), np.int64))
+    return path

@@ -45,9 +45,13 @@ class Mixing(Components):
         chances[:, rows.unexplained()] = self.weights[:, None]
         return np.asarray(chances)
 
+    def _joint(self, rows: Observations, priors: Array | None = None) -> Array:
+        """The log density of each component and row together: k x rows."""
+        return self._scores(rows, logs_of(self._priors(rows) if priors is None else priors))
+
     def _shares(self, rows: Observations, priors: Array | None = None) -> tuple[Array, Array]:
         """Each component's share of each row, and the rows' log densities."""
-        shares = self._scores(rows, logs_of(self._priors(rows) if priors is None else priors))
+        shares = self._joint(rows, priors)
         return shares, normalise(shares)
 
     def _own_maximised(self, statistics: Sequence[Array]) -> State:

@@ -16,6 +16,7 @@ from suite.data import Wanted
 from suite.data.encoding.labels import encode
 from suite.data.parsing.numbers import values_of
 from suite.data.table.columns import Columns, Spelled
+from suite.em.rows.numbers import Numbers
 
 BATCH = 4000  # With a power of two, the rows of a k x batch array would compete for one place in the cache.
 KEPT_ROWS, KEPT_CELLS = 16_000, 500_000  # The most for which batches, with their copies of the numbers, are kept.
@@ -39,10 +40,10 @@ class Layout:
 
     def wanted(self, keys: Sequence[str] = (), weights: Sequence[str] = (), steps: bool = False) -> Wanted:
         """What to read from a table, with any further columns, which may have no empty cell."""
-        labels, numbers = [*self.labelled, *keys], [*(x for x in self.inputs if x not in self.labelled), *weights]
+        labels, numbers = [*self.labelled, *keys], [*self.unlabelled, *weights]
         return Wanted(labels, numbers, complete=[*keys, *weights], missing=self.missing, steps=steps)
 
-    @property
+    @cached_property
     def inputs(self) -> list[str]:
         """The modelled columns, and then the covariates."""
         return [*self.columns, *self.covariates]
@@ -53,6 +54,11 @@ class Layout:
         return {**self.states, **{name: x for name, x in self.covariates.items() if x is not None}}
 
     @cached_property
+    def unlabelled(self) -> tuple[str, ...]:
+        """The other columns and covariates."""
+        return tuple(name for name in self.inputs if name not in self.labelled)
+
+    @cached_property
     def numbers(self) -> list[str]:
         """The modelled columns that don't hold labels."""
         return [name for name in self.columns if name not in self.states]
@@ -61,6 +67,13 @@ class Layout:
     def measures(self) -> list[str]:
         """The Gaussian columns."""
         return [name for name in self.numbers if name not in self.counts]
+
+
+@dataclass(frozen=True, eq=False)
+class Coded(Spelled):
+    """A column whose values are these ``states``, in order."""
+
+    states: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,17 +89,16 @@ class Observations:
     @classmethod
     def of(cls, part: Columns, layout: Layout, weights: str | None = None) -> Observations:
         """Check a part of a table. Its numbers are not copied."""
-        cells = {
-            name: (_nearest if name in layout.nearest else encode)(part.labels[name], states)
-            for name, states in layout.labelled.items()
-        }
-        holes = {name for name, codes in cells.items() if (codes < 0).any()}
-        numbers = {name: part.numbers[name] for name in layout.inputs if name not in cells}
-        cells |= numbers
-        holes |= {name for name, values in numbers.items() if np.isnan(values).any()}
+        codes = {name: _codes(part.labels[name], x, name in layout.nearest) for name, x in layout.labelled.items()}
+        holes = {name for name, x in codes.items() if x.min(initial=0) < 0}
+        numbers, names = part.numbers, layout.unlabelled
+        if not (isinstance(numbers, Numbers) and numbers.complete):
+            holes |= {name for name in names if np.isnan(numbers[name]).any()}
+        together = isinstance(numbers, Numbers) and numbers.names == names and not codes
+        cells = numbers if together else codes | {name: numbers[name] for name in names}
         for name in layout.counts:
-            odd = (cells[name] < 0) | (cells[name] > np.floor(cells[name]))
-            part.require(name, ~odd, "which is not a count (a whole number, 0 or more)")
+            if (x := cells[name]).dtype.kind == "f" or x.min(initial=0) < 0:
+                part.require(name, ~((x < 0) | (x > np.floor(x))), "which is not a count (a whole number, 0 or more)")
         if weights is not None:
             part.require(weights, part.numbers[weights] >= 0, "which is not a weight of 0 or more")
         return cls(layout, cells, frozenset(holes), None if weights is None else part.numbers[weights])
@@ -99,10 +111,11 @@ class Observations:
         return cls(parts[0].layout, cells, holes, np.concatenate([part.weighting() for part in parts]))
 
     def __len__(self) -> int:
-        return len(next(iter(self.cells.values())))
+        return len(self.cells[next(iter(self.cells))])
 
     def __getitem__(self, which: slice | Array) -> Observations:
-        cells = {name: values[which] for name, values in self.cells.items()}
+        own = self.cells
+        cells = own.rows(which) if isinstance(own, Numbers) else {name: values[which] for name, values in own.items()}
         return Observations(self.layout, cells, self.holes, None if self.weights is None else self.weights[which])
 
     def batches(self, size: int = BATCH, backwards: bool = False) -> Iterator[tuple[int, Observations]]:
@@ -125,7 +138,10 @@ class Observations:
     def matrix(self, columns: Sequence[str]) -> Array:
         """These columns as the rows of a float64 array."""
         if (key := tuple(columns)) not in self._matrices:  # An E-step asks twice.
-            self._matrices[key] = np.array([self.cells[name] for name in key], dtype=float).reshape(len(key), len(self))
+            own = self.cells
+            if not (isinstance(own, Numbers) and own.names == key):
+                own = Numbers(key, [own[name] for name in key], False)
+            self._matrices[key] = own.matrix().reshape(len(key), len(self))
         return self._matrices[key]
 
     def absent(self, name: str) -> Array:
@@ -174,6 +190,12 @@ def terms_of(covariates: Covariates) -> list[str]:
     terms = ([name] if x is None else [f"{name}={state}" for state in x[1:]] for name, x in covariates.items())
     names = [term for own in terms for term in own]
     return ["intercept" + "_" * ("intercept" in names), *names]
+
+
+def _codes(column: Spelled, states: tuple[str, ...], nearest: bool) -> Array:
+    if isinstance(column, Coded) and column.states == states:
+        return column.codes
+    return _nearest(column, states) if nearest else encode(column, states)
 
 
 def _nearest(column: Spelled, states: Sequence[str]) -> Array:

@@ -18,6 +18,7 @@ from suite.data.table.columns import Columns
 from suite.data.table.reading import read
 from suite.em.rows.columns import as_table
 from suite.em.rows.observations import Layout, Observations
+from suite.em.rows.plain import RUNS, plain_columns
 
 WINDOW = 250
 
@@ -38,8 +39,8 @@ class Sequences:
         cls, table: Columns, layout: Layout, sequence: str | None, time: str | None, dayfirst: bool | None
     ) -> Sequences:
         """Order a table that has been read."""
-        if sequence is None and time is None:
-            found = cls(Observations.of(table, layout), np.arange(len(table)) == 0, table, slice(None))
+        if time is None and (first := _firsts(table, sequence)) is not None:
+            found = cls(Observations.of(table, layout), first, table, slice(None), None, sequence)
         else:
             timing = in_time(table, sequence, time, dayfirst)
             found = cls(Observations.of(table, layout)[timing.rows], timing.first, table, timing.rows, timing, sequence)
@@ -76,6 +77,18 @@ class Sequences:
         return replace(self, rows=self.rows[kept], first=self.first[kept] | (np.diff(kept, prepend=-2) > 1))
 
 
+def _firsts(table: Columns, sequence: str | None) -> Array | None:
+    """Which rows start a sequence, if it is plain that each sequence's rows lie together."""
+    first = np.zeros(len(table), dtype=bool)
+    first[0] = True
+    if sequence is None:
+        return first
+    codes = table.labels[sequence].codes
+    np.not_equal(codes[1:], codes[:-1], out=first[1:])
+    runs = codes[first]
+    return first if (runs[1:] > runs[:-1]).all() else None
+
+
 def long_table(series: object, sequence: str | None, columns: Sequence[str] = ()) -> tuple[TableLike, str | None]:
     """Any form of sequences as a table, and the column that tells them apart."""
     items = series if isinstance(series, list | tuple) else ()
@@ -86,10 +99,10 @@ def long_table(series: object, sequence: str | None, columns: Sequence[str] = ()
         raise SuiteError("A list must hold the values of one sequence, or sequences with the same columns.")
     if sequence is not None:
         raise SuiteError("sequence= names a column of one long table. A list of sequences needs none.")
-    return pd.concat(tables, keys=range(len(tables)), names=["sequence", "step"]), "sequence"
+    return pd.concat(tables, keys=range(len(tables)), names=list(RUNS)), RUNS[0]
 
 
 def read_steps(table: TableLike, layout: Layout, sequence: str | None, time: str | None) -> Columns:
     """The whole table, since a sequence can't be cut into parts. Where rows need no key, an empty one is a step."""
     keys = [key for key in (sequence, time) if key is not None]
-    return read(table, layout.wanted(keys, steps=not keys))
+    return plain_columns(table, layout, keys) or read(table, layout.wanted(keys, steps=not keys))
