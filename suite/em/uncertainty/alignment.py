@@ -5,21 +5,20 @@ from __future__ import annotations
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.em.uncertainty.variables import Stack, renumber
+from suite.em.uncertainty.variables import PROBABILITIES, Stack, renumbered
 
 
-def align(stack: Stack, agreement: Array) -> bool:
-    """Renumber each set to hold the rows as the fit does, and say if any changed. Structural zeros stay in place."""
-    changed = False
-    for at in np.flatnonzero(_gains(agreement).max(axis=(1, 2)) > 1e-9).tolist():
-        order = _best(agreement[at])
-        if "transitions" in stack:
-            starts, moves = stack["initial"][at] > 0, stack["transitions"][at] > 0
-            if (starts != starts[order]).any() or (moves != moves[np.ix_(order, order)]).any():
-                continue
-        renumber(stack, at, order)
-        changed = True
-    return changed
+def switched(stack: Stack, agreement: Array) -> dict[int, Array]:
+    """The sets whose components hold the rows otherwise than the fit's, each with the order that puts that right.
+
+    An order that would move a structural zero gives another model, and is left out.
+    """
+    orders = {at: _best(agreement[at]) for at in np.flatnonzero(_gains(agreement).max(axis=(1, 2)) > 1e-9).tolist()}
+    for at, order in list(orders.items()):
+        before = {name: x[at : at + 1] > 0 for name, x in stack.items() if name in PROBABILITIES}
+        if any((x != before[name]).any() for name, x in renumbered(before, {0: order}).items()):
+            del orders[at]
+    return orders
 
 
 def _gains(agreement: Array) -> Array:

@@ -180,8 +180,8 @@ class Augmentation:
         return found
 
     def _count_totals(self, shares: Array) -> Array:
-        """Chains x 2 x k x columns: the rows that have a count, and the counts' sum."""
-        return np.asarray(shares[:, None] @ self.counts.swapaxes(1, 2))
+        """Chains x k x 2 x columns: the rows that have a count, and the counts' sum."""
+        return np.asarray(shares[:, None] @ self.counts.swapaxes(1, 2)).swapaxes(1, 2)
 
     def _per_start(self) -> float:
         """How many sequences each one that starts in the rows stands for."""
@@ -197,9 +197,10 @@ class Augmentation:
             kind: [sums for x, sums in zip(model.families, statistics[1:], strict=False) if isinstance(x, kind)]
             for kind in (Gaussian, Poisson, Categorical)
         }
-        for name, kind, join in (("means", Gaussian, np.concatenate), ("rates", Poisson, np.dstack)):
-            if name in sample:
-                full[name] = join(kinds[kind])
+        if "means" in sample:
+            (full["means"],) = kinds[Gaussian]
+        if "rates" in sample:
+            full["rates"] = np.dstack(kinds[Poisson]).swapaxes(0, 1)
         if "probabilities" in sample:
             full["probabilities"] = np.hstack(kinds[Categorical])
         missed = {name: x - sample[name] for name, x in full.items()}

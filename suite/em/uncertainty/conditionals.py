@@ -31,7 +31,7 @@ def rates(totals: Array, exposures: Array, stream: np.random.Generator) -> Array
     """Poisson rates, from the rows that have a count and the counts' sum."""
     totals = np.maximum(totals, 0)
     return np.asarray(
-        np.maximum(stream.standard_gamma(totals[:, 1] + priors.JEFFREYS) / (totals[:, 0] + exposures), LEAST)
+        np.maximum(stream.standard_gamma(totals[:, :, 1] + priors.JEFFREYS) / (totals[:, :, 0] + exposures), LEAST)
     )
 
 

@@ -20,7 +20,7 @@ from suite.core.saving import State, Stored
 from suite.em.models.components import Components, Model
 from suite.em.rows.data_summary import DataSummary
 from suite.em.rows.sequences import Sequences
-from suite.em.uncertainty import gibbs, variables
+from suite.em.uncertainty import gibbs, sampling, variables
 from suite.em.uncertainty.evidence import Evidence
 
 DRAWS = 1000
@@ -117,7 +117,7 @@ def _drawn(model: Components, evidence: Evidence, draws: int, stream: np.random.
     try:
         _refuse(model, evidence, draws, most)
         with np.errstate(all="ignore"):
-            arrays, check = gibbs.sample(model, evidence, draws, stream)
+            arrays, check = sampling.sample(model, evidence, draws, stream)
         if not all(np.isfinite(x).all() for x in arrays.values()):
             raise Degenerate("a draw overflowed.")
     except (TooLarge, NotApplicable, Degenerate, np.linalg.LinAlgError) as error:

@@ -7,24 +7,16 @@ from collections.abc import Callable
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.core.checks import Check
-from suite.core.errors import TooLarge
-from suite.core.progress import progress
 from suite.em.families.gaussian import Gaussian
 from suite.em.models.components import Components
 from suite.em.uncertainty import conditionals, priors
-from suite.em.uncertainty.alignment import align
+from suite.em.uncertainty.alignment import switched
 from suite.em.uncertainty.augmentation import Augmentation
-from suite.em.uncertainty.convergence import convergence
 from suite.em.uncertainty.evidence import Evidence
-from suite.em.uncertainty.variables import Stack, shown, stack_of
+from suite.em.uncertainty.variables import Stack, renumbered, shown, stack_of
 
-CHAINS, LEAST_LENGTH, WARM_UP = 4, 250, conditionals.TUNING
-WANTED = 0.4  # The effective size, as a share of the draws, at which sampling stops.
-MOST_THINNING = 32
-# Work is counted in operations of about a nanosecond, and not timed, so that a seed repeats its draws.
-BUDGET, MOST_WORK, OVERHEAD = 4e9, 6e10, 2e5
-MAX_R_HAT, MIN_EFFECTIVE = 1.05, 100
+CHAINS = 4
+OVERHEAD = 6e5  # Of a sweep, in operations.
 
 
 class Sampler:
@@ -52,6 +44,10 @@ class Sampler:
         stack, stream = dict(self.stack), self.stream
         hidden = self.rows.hidden(stack, self.chances, not self.rows.single)
         totals = self.rows.totals(stack, hidden)
+        # This comes before the draw, so that each component keeps its own prior.
+        if kept and (orders := switched(stack, self.rows.agreement(hidden))):
+            stack, totals = renumbered(stack, orders), renumbered(totals, orders)
+            self.chances = self.rows.chances(stack)
         for name, prior in self.concentrations.items():
             edges = self.rows.edges if name == "probabilities" else None
             stack[name] = conditionals.dirichlet(totals[name], prior, stream, edges)
@@ -64,8 +60,6 @@ class Sampler:
             if kept:
                 average = self._average(self.chances, totals["logit"]) * self.correction
                 stack[self.averaged] = average / average.sum(axis=-1, keepdims=True)
-        if kept and align(stack, self.rows.agreement(hidden)):
-            self.chances = self.rows.chances(stack)
         self.stack = stack
         return stack
 
@@ -94,31 +88,3 @@ def work_of(model: Components, evidence: Evidence) -> float:
     each = k * (6 + d + square / 8 + 2 * len(layout.counts) + len(layout.states) / 2) + square / 2 + 15
     each += chain * (2 * k * k + 25) + (model.logit.allowed.size * (25 + len(model.logit.scales)) if model.logit else 0)
     return OVERHEAD + CHAINS * (len(rows) * each * (1 if evidence.whole else 2) + k * (d**3 + 100 * d * d))
-
-
-def sample(model: Components, evidence: Evidence, draws: int, stream: np.random.Generator) -> tuple[Stack, Check]:
-    """So many draws, chain after chain. The chains double in length until they have mixed or the budget is spent."""
-    length, work = max(-(-draws // CHAINS), LEAST_LENGTH), work_of(model, evidence)
-    if work * LEAST_LENGTH > MOST_WORK:
-        raise TooLarge("the model is too large to sample in a minute or so. Lower k, or use fewer columns.")
-    sampler, thinning, old = Sampler(model, evidence, stream), 1, 2 * length // 5
-    with progress("Drawing the posterior") as advance:
-        sampler.run(WARM_UP, 1, advance)
-        found = sampler.run(length, 1, advance)
-        while True:
-            r_hat, effective = convergence(found.values())
-            spent = thinning == MOST_THINNING or 2.4 * thinning * LEAST_LENGTH * work > BUDGET
-            if effective >= WANTED * CHAINS * length or spent:
-                break
-            thinning *= 2  # The earliest fifth of the draws goes, as further warm-up.
-            more = sampler.run(length - old, thinning, advance)
-            found = {name: np.hstack([x[:, length + 1 - 2 * old :: 2], more[name]]) for name, x in found.items()}
-    which = np.linspace(0, CHAINS * length, draws, endpoint=False).astype(int)
-    passed, effective = r_hat <= MAX_R_HAT and effective >= MIN_EFFECTIVE, min(effective, draws)
-    text = (
-        f"In {draws:,} draws of the posterior by Gibbs sampling, R-hat is at most {r_hat:.2f} (limit {MAX_R_HAT}) and "
-        f"the effective sample size is at least {effective:,.0f} (floor {MIN_EFFECTIVE})."
-    )
-    advice = f" So the intervals are rough. The {model.noun}s may overlap too much: lower k, or ask for more draws."
-    check = Check("posterior", passed, text + advice * (not passed))
-    return {name: x.reshape(-1, *x.shape[2:])[which] for name, x in found.items()}, check

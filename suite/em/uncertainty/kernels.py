@@ -126,3 +126,14 @@ def drawn_moments(
                 for b in range(a if diagonal else 0, a + 1):
                     moments[c, j, a + 1, b + 1] += weighted * z[b]
     return moments
+
+
+@kernel
+def simulate_path(initial: Array, moves: Array, first: Array, uniforms: Array, labels: Array) -> None:
+    """Draw the states forwards, with no observations."""
+    for t in range(len(labels)):
+        label, mark, at = 0, uniforms[t], t if len(moves) > 1 else 0
+        for j in range(len(initial) - 1):
+            mark -= initial[j] if first[t] else moves[at, labels[t - 1], j]
+            label += mark >= 0
+        labels[t] = label

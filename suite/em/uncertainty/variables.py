@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import combinations
+from itertools import combinations, product
 from typing import TypeAlias
 
 import numpy as np
@@ -20,6 +20,7 @@ from suite.em.models.covariates import Logit
 # before its components. "rates" and "probabilities" hold all their columns end to end.
 Stack: TypeAlias = dict[str, Array]
 SHARES = ("weights", "initial", "transitions")
+PROBABILITIES = (*SHARES, "probabilities")
 
 
 def stack_of(model: Components, count: int = 1) -> Stack:
@@ -70,12 +71,14 @@ def model_of(model: Model, stack: Stack, at: int) -> Model:
     return model._as(type(model), families=families, logit=logit, **{x: stack[x][at] for x in SHARES if x in stack})
 
 
-def renumber(stack: Stack, at: int, order: Array) -> None:
-    """Number one set's components anew, in place."""
-    for name, x in stack.items():
+def renumbered(stack: Stack, orders: Mapping[int, Array]) -> Stack:
+    """A copy in which some of the sets have their components in new orders."""
+    found = {name: x.copy() for name, x in stack.items()}
+    for (name, x), (at, order) in product(found.items(), orders.items()):
         x[at] = x[at][order] if x.shape[1] > 1 else x[at]
         if name in ("transitions", "logit"):
             x[at] = x[at][:, order]
+    return found
 
 
 def moves_of(logit: Logit) -> Array:
