@@ -22,12 +22,13 @@ from suite.data.table.reading import stream
 class Original:
     """A whole table with its cells as they are stored, which for a text file is as text.
 
-    ``columns`` has those that the ``names`` mean. A level of the index is not among them.
+    ``columns`` has those that the ``names`` mean. A level of the index is not among them. With ``steps``, an
+    empty row of a file is a row.
     """
 
-    def __init__(self, table: TableLike, names: Sequence[str]) -> None:
+    def __init__(self, table: TableLike, names: Sequence[str], steps: bool = False) -> None:
         if not isinstance(frame := collected(table), pd.DataFrame):
-            parts = [x.carried for x in stream(table, Wanted(carry=True))]
+            parts = [x.carried for x in stream(table, Wanted(carry=True, steps=steps))]
             frame = pd.DataFrame(pa.concat_tables(parts, promote_options="permissive").to_pandas())
         self.frame = frame
         self._positions = Wanted(names, optional=names).positions(list(map(label, frame.columns)), FRAME)

@@ -12,9 +12,11 @@ from suite.em.own_steps import fit
 from suite.em.results import Fit, HMMFit, MixtureFit
 
 if TYPE_CHECKING:
+    from suite.em.estimators import MixtureClusterer, MixtureImputer
     from suite.em.network import NetworkFit, fit_network
-else:  # These bring in all of graphs.
-    __getattr__ = on_use(__name__, {"NetworkFit": "network", "fit_network": "network"})
+else:  # These bring in scikit-learn, or all of graphs.
+    _ESTIMATORS = {"MixtureClusterer": "estimators", "MixtureImputer": "estimators"}
+    __getattr__ = on_use(__name__, _ESTIMATORS | {"NetworkFit": "network", "fit_network": "network"})
 
 __all__ = [
     "HMM",
@@ -22,7 +24,9 @@ __all__ = [
     "Fit",
     "HMMFit",
     "Mixture",
+    "MixtureClusterer",
     "MixtureFit",
+    "MixtureImputer",
     "NetworkFit",
     "fit",
     "fit_hmm",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from types import EllipsisType
-from typing import ClassVar, TypeAlias
+from typing import ClassVar, TypeAlias, overload
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from suite.core.files import Sheet, file_of
 from suite.core.names import Names
 from suite.core.random import Seed, generator
 from suite.core.saving import Saveable
-from suite.em import forecasting, prediction
+from suite.em import forecasting, imputation, prediction
 from suite.em.models.chain import Chain
 from suite.em.models.parameters import Tables, checked_shares, families_of, finite_array
 from suite.em.rows.columns import BARE, Data
@@ -226,6 +226,66 @@ class HMM(Chain, Shown, Saveable):
         data = self._read(series, sequence, time, encoding, sheet)
         return forecasting.forecast(self, self.uncertainty, data, steps, level, future)
 
+    @overload
+    def impute(
+        self,
+        series: Data,
+        *,
+        draws: None = ...,
+        rng: Seed = ...,
+        sequence: Key = ...,
+        time: Key = ...,
+        encoding: str | None = ...,
+        sheet: Sheet = ...,
+    ) -> pd.DataFrame: ...
+    @overload
+    def impute(
+        self,
+        series: Data,
+        *,
+        draws: int,
+        rng: Seed = ...,
+        sequence: Key = ...,
+        time: Key = ...,
+        encoding: str | None = ...,
+        sheet: Sheet = ...,
+    ) -> list[pd.DataFrame]: ...
+    def impute(
+        self,
+        series: Data,
+        *,
+        draws: int | None = None,
+        rng: Seed = None,
+        sequence: Key = ...,
+        time: Key = ...,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> pd.DataFrame | list[pd.DataFrame]:
+        """Fill the empty cells of the model's columns, given the whole of their sequence.
+
+        Args:
+            series: One sequence, a list of sequences or a long table, as ``fit_hmm`` takes them.
+            draws: None gives means and likeliest labels. A number gives so many tables of joint draws, which allow
+                for the doubt about a fitted model's parameters too.
+            rng: The seed of the draws.
+            sequence: A table's column that tells sequences apart. By default it is the fit's, and None means none.
+            time: A table's column that orders the steps, likewise.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            A filled copy of the table or, with ``draws``, a list of them. Other columns are left as they are.
+
+        Raises:
+            SuiteError: If a column is absent, or a cell doesn't suit its column.
+            ImpossibleEvidence: If the model rules out a row.
+            TooLarge: If the tables would hold over 250 million cells.
+        """
+        keys = self._keys(series, sequence, time)
+        return imputation.of_chain(
+            self._as(Chain), self.uncertainty, file_of(series, encoding, sheet), keys, draws, rng
+        )
+
     def transitions_for(self, table: Data, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
         """The transitions into a step that has a row's covariates.
 
@@ -278,7 +338,9 @@ class HMM(Chain, Shown, Saveable):
     def _headline(self) -> str:
         return f"A hidden Markov model with {counted(self.k, self.noun)} ({self._kinds()})."
 
-    def _read(self, series: Data, sequence: Key, time: Key, encoding: str | None, sheet: Sheet) -> Sequences:
+    def _keys(self, series: Data, sequence: Key, time: Key) -> tuple[str | None, str | None, bool | None]:
         fitted = (None, None) if isinstance(series, BARE) else (self.sequence, self.time)
-        sequence, time = fitted[0] if sequence is ... else sequence, fitted[1] if time is ... else time
-        return prediction.steps_of(self, file_of(series, encoding, sheet), sequence, time, self.dayfirst)
+        return fitted[0] if sequence is ... else sequence, fitted[1] if time is ... else time, self.dayfirst
+
+    def _read(self, series: Data, sequence: Key, time: Key, encoding: str | None, sheet: Sheet) -> Sequences:
+        return prediction.steps_of(self, file_of(series, encoding, sheet), *self._keys(series, sequence, time))

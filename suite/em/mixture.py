@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, overload
 
 import numpy as np
 import pandas as pd
@@ -17,7 +17,7 @@ from suite.core.files import Sheet, file_of
 from suite.core.names import Names
 from suite.core.random import Seed, generator
 from suite.core.saving import Saveable
-from suite.em import prediction
+from suite.em import imputation, prediction
 from suite.em.models.mixing import Mixing
 from suite.em.models.parameters import Tables, checked_shares, families_of, finite_array
 from suite.em.rows.columns import Data
@@ -151,6 +151,43 @@ class Mixture(Mixing, Shown, Saveable):
             TooLarge: If the answer would hold over 250 million numbers.
         """
         return self.log_density(table, encoding=encoding, sheet=sheet).transform(np.exp).rename("density")
+
+    @overload
+    def impute(
+        self, table: Data, *, draws: None = ..., rng: Seed = ..., encoding: str | None = ..., sheet: Sheet = ...
+    ) -> pd.DataFrame: ...
+    @overload
+    def impute(
+        self, table: Data, *, draws: int, rng: Seed = ..., encoding: str | None = ..., sheet: Sheet = ...
+    ) -> list[pd.DataFrame]: ...
+    def impute(
+        self,
+        table: Data,
+        *,
+        draws: int | None = None,
+        rng: Seed = None,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> pd.DataFrame | list[pd.DataFrame]:
+        """Fill the empty cells of the model's columns, given the rest of each row.
+
+        Args:
+            table: A frame or a file with the model's columns, or an array with them in order.
+            draws: None gives means and likeliest labels. A number gives so many tables of joint draws, which allow
+                for the doubt about a fitted model's parameters too.
+            rng: The seed of the draws.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            A filled copy of the table or, with ``draws``, a list of them. Other columns are left as they are.
+
+        Raises:
+            SuiteError: If a column is absent, or a cell doesn't suit its column.
+            ImpossibleEvidence: If the model rules out a row.
+            TooLarge: If the tables would hold over 250 million cells.
+        """
+        return imputation.of_mixture(self._plain, self.uncertainty, file_of(table, encoding, sheet), draws, rng)
 
     def weights_for(self, table: Data, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
         """The probability of each component, given a row's covariates and nothing else.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
 from dataclasses import replace
 from typing import Self
 
@@ -13,12 +12,12 @@ from numpy.typing import ArrayLike
 
 from suite.core.arguments import whole
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, listing, shown
+from suite.core.errors import SuiteError, listing
 from suite.core.names import Label, Names, label, option, several
 from suite.core.quiet import quiet_import
 from suite.core.random import Seed
+from suite.data._sklearn import features, weights_of
 from suite.data.encoding.labels import near
-from suite.data.sources.frames import collected
 from suite.graphs.classification import training as trained
 from suite.graphs.inference.exact import rows
 from suite.graphs.learning.records import Binned, Records
@@ -30,15 +29,11 @@ with quiet_import():
     from sklearn.base import BaseEstimator, ClassifierMixin
     from sklearn.utils import Tags, check_consistent_length, column_or_1d
     from sklearn.utils.multiclass import check_classification_targets
-    from sklearn.utils.validation import check_is_fitted, validate_data
+    from sklearn.utils.validation import check_is_fitted
 
 STRUCTURES = ("tree-augmented", "naive", "learned")
 TRAININGS = ("auto", "conditional", "counts")
 FINE_BINS, GLANCED_ROWS = 32, 200
-
-
-class _WrongType(SuiteError, TypeError):
-    """scikit-learn expects a ``TypeError`` for a cell that is neither text nor a number."""
 
 
 class NetworkClassifier(ClassifierMixin, BaseEstimator):
@@ -108,7 +103,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         )
         if (structure, training) == ("learned", "conditional"):
             raise SuiteError("Only a naive or a tree-augmented structure can have training='conditional'.")
-        table, codes, weights = self._frame(X, reset=True), *self._classes(X, y, sample_weight)
+        table, codes, weights = features(self, X, reset=True), *self._classes(X, y, sample_weight)
         name = own if isinstance(own := getattr(y, "name", None), str) and own.strip() else "class"
         while name.strip().casefold() in {label(x).strip().casefold() for x in table.columns}:
             name += "_"
@@ -154,20 +149,6 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
         fitted = fit(edges, table, states=states, weights=weights, missing=self.missing).fitted
         return FittedNetwork(replace(fitted, rows=None))  # Estimators get pickled, and the rows are not ours to ship.
 
-    def _frame(self, X: ArrayLike, reset: bool) -> pd.DataFrame:
-        """The features under the names that the network has."""
-        if isinstance(table := collected(X), pd.DataFrame):
-            validate_data(self, table, reset=reset, skip_check_array=True)
-        else:
-            cells = np.array(X, object) if isinstance(X, list) else X  # NumPy would turn numbers beside text into text.
-            table = pd.DataFrame(validate_data(self, cells, reset=reset, dtype=None, ensure_all_finite=False))
-            if any(
-                isinstance(x, Mapping | list | set) for _, column in table.select_dtypes(object).items() for x in column
-            ):
-                raise _WrongType("Each cell of the argument must be a string or a number.")
-        names = getattr(self, "feature_names_in_", [f"x{at}" for at in range(table.shape[1])])
-        return table.set_axis(list(names), axis=1).rename_axis([None] * table.index.nlevels).reset_index(drop=True)
-
     def _classes(self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> tuple[Array, Array | None]:
         if y is None:
             raise SuiteError("NetworkClassifier requires y to be passed, but the target y is None.")
@@ -178,14 +159,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             values := np.array(values.tolist()) if values.dtype == object and not isinstance(values[0], str) else values
         )
         self.classes_, codes = np.unique(values, return_inverse=True)
-        if sample_weight is None:
-            return codes, None
-        weights = np.asarray(sample_weight, float)
-        if weights.shape != codes.shape or not (np.isfinite(weights) & (weights >= 0)).all() or not weights.any():
-            raise SuiteError(
-                f"sample_weight is a weight for each row, not negative nor all zero, not {shown(weights)}."
-            )
-        return codes, weights
+        return codes, weights_of(sample_weight, len(codes))
 
     def predict_proba(self, X: ArrayLike) -> Array:
         """Each class's probability, given each row's filled cells. A label that the fit never saw counts as empty.
@@ -200,7 +174,7 @@ class NetworkClassifier(ClassifierMixin, BaseEstimator):
             SuiteError: If a measurement is not a number.
         """
         check_is_fitted(self, "network_")
-        table = self._frame(X, reset=False)
+        table = features(self, X, reset=False)
         if strange := [name for name in table if self._all_new(name, table[name])]:
             warnings.warn(
                 f"The fit saw none of the labels in {listing(strange)}, so those cells count as empty.", stacklevel=2
