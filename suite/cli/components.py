@@ -60,7 +60,8 @@ def write_labelled(
             while {f"{noun}{suffix}", f"{noun}_probability{suffix}"} & set(chunk.titles):
                 suffix += "_new"
             own = found.argmax(axis=1) if labels is None else labels.loc[chunk.rows].to_numpy()
-            added = {f"{noun}{suffix}": own, f"{noun}_probability{suffix}": found[np.arange(len(own)), own]}
+            chances = np.minimum(found[np.arange(len(own)), own], 1)  # Rounding can leave a smoothed one above 1.
+            added = {f"{noun}{suffix}": own, f"{noun}_probability{suffix}": chances}
             yield extended(chunk.carried, pd.DataFrame(added))
 
     suite.data.write_table(chunks(), out)

@@ -20,9 +20,13 @@ from suite.data.table import reading
 from suite.data.table.columns import Columns, Spelled
 
 GLANCE = 2000
-_DATED = re.compile(r"(?i)(.*[^a-z])?(year|yr|date|datetime|timestamp)([^a-z].*)?")
+_NAMES = ("year", "yr", "date", "datetime", "timestamp")
+_DATED = re.compile(rf"(?i)(?!.*(per|to)[ _-])(.*[^a-z])?({'|'.join(_NAMES)})([^a-z].*)?")  # Not 'sales per year'.
 _PART = re.compile(r"(?i)quarter|qtr|month|week|day|hour|minute")
-_COUNTER = re.compile(r"(?i)t|step|period|wave|(time|quarter|month|week|day|hour|minute|second)s?([^a-z].*)?")
+_COUNTER = re.compile(
+    r"(?i)(t|ts|step|period|wave|(time|quarter|month|week|day|hour|minute|second)s?)"
+    r"([ _.]?(no|num|number|index|step|m?s|\(\w+\)))?"
+)
 _PERIOD = re.compile(r"\d{4}[- ]?[QW]\d\d?")
 
 
@@ -67,8 +71,14 @@ def read(table: FilePath, named: Named, missing: Sequence[str]) -> Series:
         # A year with its month, or a date with its hour, is one time in two columns.
         split = not named.time and _repeat(runs, found.labels[time], *finer) is None
         if not (split and _rises(found.labels[time], runs, named.dayfirst)):
-            raise _tied(found, profiles, runs, time, tie)
+            others = {name: x for name, x in profiles.items() if name not in (*clocks, *parts)}
+            raise _tied(found, others, runs, time, tie)
         time = None
+    if time and not named.time and profiles[time].kind != "date" and not profiles[time].numeric:
+        try:
+            parse_times(found.labels[time].values, named.dayfirst, f"column {shown(time)}")
+        except SuiteError as error:
+            raise SuiteError(f"{error} Or add --file-order to take the rows as they come.") from error
     if not named.time:
         notes.append(f"The steps are in order of {shown(time)}." if time else "The steps are in the order of the rows.")
     columns = named.columns
@@ -96,8 +106,8 @@ def _timelike(profile: kinds.Profile, column: Spelled, runs: Array) -> int:
     gaps = np.diff(values[order])[np.diff(runs[order]) == 0]
     gaps = gaps[~np.isnan(gaps)]
     steady = len(gaps) > 1 and ((gaps > 0).all() or (gaps < 0).all())
-    years = np.nanmin(values) >= 1000 and np.nanmax(values) <= 2200
-    if _DATED.fullmatch(name) and (steady or years or name.casefold() in ("year", "date", "timestamp")):
+    years = np.nanmin(values) >= 1500 and np.nanmax(values) <= 2200
+    if name.casefold() in _NAMES or (_DATED.fullmatch(name) and (steady or years)):
         return 2
     if steady and years and np.ptp(gaps) == 0 and abs(gaps[0]) == 1:
         return 2
@@ -141,7 +151,7 @@ def _tied(found: Columns, profiles: Mapping[str, kinds.Profile], runs: Array, ti
         f"Row {found.rows[at]} repeats the {shown(time)} {shown(label(column.spellings[column.codes[at]]))}, so the "
         f"order of the steps is unknown. If the file holds several series, name the column that tells them apart with "
         f"--sequence{f' (such as --sequence {shown(fitting)})' * bool(fitting)}. Otherwise name another --time, or add "
-        "--file-order to take the rows as they come."
+        "--file-order to take the rows as they come, oldest first."
     )
 
 

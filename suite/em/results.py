@@ -294,7 +294,9 @@ class ComponentFit(Fit):
         ]
         if model.logit and model.k > 1:
             sections.append(pages.covariates(model, self.coefficients(), self.plot_covariates()))
-        page = self._page_of(title, [*sections, *own, pages.statistics(self.candidates, model.k)])
+        page = self._page_of(
+            title, [*map(pages.unbroken, [*sections, *own]), pages.statistics(self.candidates, model.k)]
+        )
         return replace(page, method={"Model": model._headline(), **page.method})
 
 

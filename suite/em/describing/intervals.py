@@ -46,7 +46,7 @@ def worded(values: Array, share: bool = False, least: int = 0) -> list[str]:
     width = max(widths, default=0) if share else min(filter(None, widths), default=0)
     places = 1 - math.floor(math.log10(width)) if width > 0 else None
     if share:
-        places = 2 if width >= 0.03 else min(max(places or 2, 2), 6)
+        places = 2 if width >= 0.03 else min(max(places or 2, 2), 6 if (values[0].round(9) % 1).any() else 3)
     elif least and places is not None:
         places = max(places, least)
     texts = [[_digits(x, places) for x in own] for own in values.T]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -133,6 +134,8 @@ def covariates(model: Components, coefficients: pd.DataFrame, figure: Figure) ->
         )
     text += "".join(f" Labels of {shown(x)} are against {shown(own[0])}." for x, own in logit.covariates.items() if own)
     drawn = "low" in coefficients
+    if drawn and coefficients[["low", "high"]].eq(coefficients["estimate"], axis=0).any(axis=None):
+        text += " Where an estimate is at the end of its interval, the data give its sign but not its size."
     caption = "The probabilities along each covariate" + ", with the others at their averages" * (
         len(logit.covariates) > 1
     )
@@ -147,10 +150,23 @@ def coefficient_table(coefficients: pd.DataFrame) -> pd.DataFrame:
     if "sd" in coefficients:
         table["sd"] = [f"{x:#.2g}".rstrip(".") for x in coefficients["sd"]]
     terms, ratios = coefficients.index.get_level_values("term"), coefficients.filter(like="odds").to_numpy()
-    table["odds ratio"] = [
-        worded(x[:, None], least=2)[0] * (term != terms[0]) for term, x in zip(terms, ratios, strict=True)
-    ]
+    table["odds ratio"] = [_ratio(*x) * (term != terms[0]) for term, x in zip(terms, ratios, strict=True)]
     return table
+
+
+def _ratio(*values: float) -> str:
+    """An odds ratio may have any size, as when a class has no rows with some label."""
+    if all(0.1 <= x < 100 for x in values):
+        return worded(np.array(values)[:, None], least=2)[0]
+    estimate, *ends = (f"{x:.3g}" for x in values)
+    return estimate + f" ({' to '.join(ends)})" * bool(ends)
+
+
+def unbroken(section: Section) -> Section:
+    """With each interval kept on one line, so that a narrow cell wraps between the estimate and its bracket."""
+    if section.table is None:
+        return section
+    return replace(section, table=section.table.replace(r"(\(\S*\d) to (\S+\))$", "\\1\xa0to\xa0\\2", regex=True))
 
 
 def residuals(model: Chain, checks: Sequence[Check], figure: Figure) -> Section:

@@ -18,6 +18,7 @@ from suite.em.models.chain import Chain
 from suite.em.rows.sequences import Sequences
 
 WHOLE, BUCKETS, CLOSE = 3000, 1000, 300  # Steps kept as they are, buckets of a longer sequence, and its close-up.
+BROAD = 120  # Buckets, where spells are too many to see. Finer ones would show only noise.
 MOST_TRACKS, MOST_PANELS, MOST_LINES = 4, 6, 3
 CARPET_ROWS, CARPET_COLUMNS = 150, 400
 OVERLAP = 0.2  # Sequences share a time axis if a typical one spans this much of it.
@@ -126,7 +127,7 @@ def _track(model: Chain, times: Array, values: Mapping[str, Array], path: Array)
     if len(path) <= WHOLE:
         own = {name: x.copy() for name, x in values.items()}
         return {"times": times.copy(), "values": own, "shares": np.eye(model.k)[path], "size": 1}
-    size = -(-len(path) // BUCKETS)
+    size = -(-len(path) // (BUCKETS if np.count_nonzero(path[1:] != path[:-1]) < BUCKETS / 4 else BROAD))
     begins = np.arange(0, len(path), size)
     lengths = np.diff(begins, append=len(path))
     kept = {name: _buckets(x, begins, model._layout.states.get(name)) for name, x in values.items()}
