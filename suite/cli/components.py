@@ -81,7 +81,7 @@ def show(
 
     if report:
         fit.report(report)
-    effects = fit.coefficients() if fit.model.logit and fit.model.k > 1 else None
+    effects = fit.coefficients() if fit.model.logit and fit.model.logit.parameter_count else None
     if as_json:
         figures = ("log_likelihood", "bic", "aic", "icl", "entropy", "converged", "candidates")
         data = {"k": fit.model.k, "summary": fit.summary()} | {name: getattr(fit, name) for name in figures}

@@ -62,7 +62,8 @@ def read(table: FilePath, named: Named, missing: Sequence[str]) -> Series:
     free = {name: x for name, x in profiles.items() if name not in (*asked, *keys) and x.uses}
     ranks = {name: rank for name, x in free.items() if (rank := _timelike(x, found.labels[name], runs))}
     clocks = sorted(ranks, key=lambda name: (_repeat(runs, found.labels[name]) is not None, -ranks[name]))
-    if not named.time and not asked and len(clocks) == len(free) == 1:  # A lone column is the series itself.
+    if not named.time and not asked and len(clocks) == len(profiles) == 1 and ranks[clocks[0]] < 3:
+        # A lone column of numbers is the series itself.
         clocks = []
     parts = [name for name in free if name not in clocks and (clocks or named.time) and _is_part(free[name])]
     time, notes = None if named.file_order else named.time or next(iter(clocks), None), []
@@ -81,11 +82,19 @@ def read(table: FilePath, named: Named, missing: Sequence[str]) -> Series:
             raise SuiteError(f"{error} Or add --file-order to take the rows as they come.") from error
     if not named.time:
         notes.append(f"The steps are in order of {shown(time)}." if time else "The steps are in the order of the rows.")
-    columns = named.columns
-    if columns is None and (unused := [x for x in (*clocks, *parts) if x != time and x not in predictors]):
-        rest = [x for name, x in profiles.items() if name not in (*keys, *clocks, *parts, *predictors)]
-        columns, checks = kinds.variables(rest, asked)
-        notes += [f"Not modelled, since they tell the time: {listing(unused)}.", *(x.message for x in checks)]
+    columns, left = named.columns, {*keys, *clocks, *parts, *predictors}
+    if columns is None:
+        constant = [name for name, x in free.items() if name not in left and len(x.uses) == 1]
+        reasons = {
+            "tell the time": [x for x in (*clocks, *parts) if x not in (time, *predictors)],
+            "are constant": constant,
+        }
+        if not (rest := [x for name, x in profiles.items() if name not in (*left, *constant)]):
+            raise SuiteError(f"There is nothing to model: each of {listing(profiles)} is a time, a key or constant.")
+        if any(reasons.values()):
+            columns, checks = kinds.variables(rest, asked)
+            notes += [f"Columns that {why} are not modelled: {listing(x)}." for why, x in reasons.items() if x]
+            notes += [x.message for x in checks]
     return Series(time, columns, [name for name, x in profiles.items() if _may_count(x)], notes)
 
 

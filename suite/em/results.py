@@ -292,7 +292,7 @@ class ComponentFit(Fit):
             *pages.profile(model, self._draws, found),
             *pages.spreads(model, self._draws),
         ]
-        if model.logit and model.k > 1:
+        if model.logit and model.logit.parameter_count:
             sections.append(pages.covariates(model, self.coefficients(), self.plot_covariates()))
         page = self._page_of(
             title, [*map(pages.unbroken, [*sections, *own]), pages.statistics(self.candidates, model.k)]

@@ -54,6 +54,12 @@ def test_a_file_with_the_newest_first_is_put_in_order_of_its_time(name, times, w
     assert out["regime_probability"].tolist()[::-1] == pytest.approx(chances, abs=1e-4)
 
 
+def test_a_constant_column_is_left_out(written):
+    found = data("regimes", written(date=DAYS, ticker="ACME"), "-k", 1)
+    assert found["columns"] == ["value"] and "constant are not modelled: 'ticker'" in found["notes"][1]
+    assert "nothing to model" in run("regimes", written(date=DAYS), "--covariate", "value").err
+
+
 def test_a_year_and_a_month_are_one_time(written, fit):
     found = data("regimes", written(year=MONTHS.year, month=MONTHS.strftime("%b")), "-k", 2)
     assert found["columns"] == ["value"] and found["log_likelihood"] == pytest.approx(fit.log_likelihood)

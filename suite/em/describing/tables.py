@@ -68,7 +68,7 @@ def parameters(model: Components, draws: Draws, level: float) -> pd.DataFrame:
     for kind, (terms, values) in (blocks(model, draws, level) | correlations(model, draws, level)).items():
         keys = {"parameter": kind, model.noun: np.repeat(model._index, len(terms)), "term": terms * model.k}
         parts.append(pd.DataFrame(keys | named(values)))
-    if model.logit and model.k > 1:
+    if model.logit and model.logit.parameter_count:
         table = coefficients(model, draws, level).reset_index()
         if "to" in table:
             table = table.assign(state=table["from"], term="to " + table["to"].astype(str) + ": " + table["term"])
