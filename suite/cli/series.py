@@ -62,8 +62,8 @@ def read(table: FilePath, named: Named, missing: Sequence[str]) -> Series:
     free = {name: x for name, x in profiles.items() if name not in (*asked, *keys) and x.uses}
     ranks = {name: rank for name, x in free.items() if (rank := _timelike(x, found.labels[name], runs))}
     clocks = sorted(ranks, key=lambda name: (_repeat(runs, found.labels[name]) is not None, -ranks[name]))
-    if not named.time and not asked and len(clocks) == len(profiles) == 1 and ranks[clocks[0]] < 3:
-        # A lone column of numbers is the series itself.
+    if not named.time and not asked and len(clocks) == len(profiles) == 1 and ranks[clocks[0]] < 2:
+        # A lone column that merely rises is the series itself.
         clocks = []
     parts = [name for name in free if name not in clocks and (clocks or named.time) and _is_part(free[name])]
     time, notes = None if named.file_order else named.time or next(iter(clocks), None), []
