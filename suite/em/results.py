@@ -9,11 +9,13 @@ from html import escape
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from suite.core.arrays import Array, frozen
 from suite.core.checks import Check, failures
 from suite.core.display import number
 from suite.core.em import Climb, Model, Statistics
+from suite.core.files import Sheet, file_of
 from suite.core.random import Seed
 from suite.core.saving import State
 from suite.em.describing import dwelling, effects, pages, plots, profiles, regimes, residuals, tables
@@ -22,10 +24,12 @@ from suite.em.describing.profiles import Feature
 from suite.em.hmm import HMM
 from suite.em.mixture import Mixture
 from suite.em.models.components import Absent
+from suite.em.rows.columns import Data
 from suite.report import Page, Result, Section
 from suite.report.fit import plot_history
 
 if TYPE_CHECKING:
+    import pymc as pm
     from matplotlib.figure import Figure
 
     from suite.core.posterior import Posterior
@@ -327,6 +331,33 @@ class MixtureFit(ComponentFit):
     def plot(self) -> Figure:
         """The clusters with their ellipses, and the shares of each label in each."""
         return plots.clusters(self.model, self.points, self.point_labels)
+
+    def to_pymc(
+        self,
+        table: Data | None = None,
+        *,
+        weights: str | ArrayLike | None = None,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> pm.Model:
+        """The mixture as a PyMC model, which starts at the fit and has the priors of ``posterior``.
+
+        Args:
+            table: The rows to observe. By default they are the fit's, if it has up to 10,000 and was not loaded.
+            weights: How many times each row of ``table`` counts, as a column's name or an array.
+            encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
+            sheet: A workbook's sheet, by name or by position from 0.
+
+        Returns:
+            The model, with each row's component summed out.
+
+        Raises:
+            SuiteError: If there is no table and the fit doesn't hold its rows, or a cell doesn't suit its column.
+        """
+        from suite.em import _pymc
+
+        rows = None if table is None else file_of(table, encoding, sheet)
+        return _pymc.mixture_model(self.model, self.model.uncertainty, rows, weights)
 
     def _page(self) -> Page:
         caption = "Colour marks the likeliest component. An ellipse holds 95% of its component."

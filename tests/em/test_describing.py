@@ -99,6 +99,14 @@ def test_sizes_and_criteria_follow_from_the_responsibilities():
     assert (fit.entropy, fit.icl, fit.aic) == pytest.approx(expected)
 
 
+def test_pymc_starts_at_the_fit_with_its_rows_or_a_file(tmp_path):
+    (table := TRUTH.sample(80, rng=0)[["value"]]).to_csv(tmp_path / "rows.csv", index=False, encoding="utf-32")
+    fit = em.fit_mixture(table, 2, rng=0)
+    for model in (fit.to_pymc(), fit.to_pymc(tmp_path / "rows.csv", encoding="utf-32")):
+        density = model.compile_fn(model.observedlogp, inputs=model.value_vars, mode="FAST_COMPILE")
+        assert density(model.initial_point()) == pytest.approx(fit.log_likelihood, abs=1e-3)
+
+
 def test_reading_the_checks_draws_nothing(monkeypatch):
     monkeypatch.setattr(gibbs, "sample", None)
     fit = em.fit_hmm(TRUTH.sample(100, rng=0)["value"], 2, rng=0)
