@@ -23,7 +23,7 @@ def cluster(
     weights: Annotated[str | None, Option(metavar="COL", help="How many times each row counts.")] = None,
     missing: Missing = None,
     covariance: Covariance = "full",
-    restarts: Restarts = 10,
+    restarts: Restarts = None,
     max_iter: MaxIter = 2000,
     out: Annotated[
         Path | None, Option(metavar="FILE", help="Write the table with its clusters: .csv, .xlsx or .parquet.")

@@ -27,7 +27,7 @@ Gaussian = Annotated[
     list[str] | None, Option(metavar="COL", help="A column of measurements, though it has few values.")
 ]
 Covariance = Annotated[str, Option(help="full, diagonal, tied or spherical.")]
-Restarts = Annotated[int, Option(help="The starts to try for each k.")]
+Restarts = Annotated[int | None, Option(help="The starts to try for each k. Default: up to 10, until they agree.")]
 MaxIter = Annotated[int, Option(help="The most iterations of EM.")]
 Save = Annotated[Path | None, Option(metavar="FILE.suite", help="Save the fit, for suite.load.")]
 

@@ -32,7 +32,7 @@ def regimes(
     covariate: Annotated[list[str] | None, Option(metavar="COL", help="A column that predicts the moves.")] = None,
     missing: Missing = None,
     covariance: Covariance = "full",
-    restarts: Restarts = 10,
+    restarts: Restarts = None,
     max_iter: MaxIter = 2000,
     forecast: Annotated[int | None, Option(metavar="N", help="Predict so many steps after each sequence.")] = None,
     future: Annotated[Path | None, Option(metavar="FILE", help="The covariates at each step of the forecast.")] = None,

@@ -39,7 +39,7 @@ def forecast(
     last = np.flatnonzero(np.append(data.first[1:], True))
     whole(len(last) * steps, "sequences x steps", 1, MOST_FORECASTS)
     refuse_size(len(last) * steps, model.k + sum(map(len, model._layout.states.values())), "The forecast")
-    index, names = pd.Index(range(1, steps + 1), name="ahead"), list[object]()
+    index, names = pd.Index(range(1, steps + 1), name="ahead"), list[str]()
     if data.key is not None:
         names = data.table.labels[data.key].texts()[data.order][last].tolist()
         index = pd.MultiIndex.from_product([names, index], names=[data.key, "ahead"])
@@ -68,7 +68,7 @@ def forecast(
 
 
 def _coming(
-    model: Chain, future: Data | None, key: str | None, names: Sequence[object], steps: int
+    model: Chain, future: Data | None, key: str | None, names: list[str], steps: int
 ) -> tuple[Observations, Array] | None:
     """The covariates ahead, and which of their rows serves each sequence (or all of them) at each step."""
     if not model.logit:

@@ -43,7 +43,7 @@ def of_mixture(model: Mixing, uncertainty: Uncertainty | None, table: Data, draw
     def hidden(drawn: Mixing, stream: Stream) -> Array:
         shares, logs = drawn._shares(rows[gappy])
         if not (possible := np.isfinite(logs)).all():
-            raise prediction._impossible(found, gappy[possible.argmin()])
+            raise prediction.impossible(found, gappy[possible.argmin()])
         if stream is None:
             return shares
         draw_labels(shares, stream.random(len(gappy)), labels := np.empty(len(gappy), dtype=int))
@@ -153,5 +153,5 @@ def _drawn(family: Family, rows: Observations, labels: Array, stream: np.random.
 def _completed(family: Gaussian, gaps: Array, j: int) -> Array:
     """Gaps from one component's mean, columns x rows, with each empty one's conditional mean."""
     gaps = np.ascontiguousarray(gaps)
-    densities._complete(gaps, gaps.shape[1], family._inverses[1][j], np.zeros(gaps.shape[1]), np.empty((0, 0)))
+    densities.complete(gaps, gaps.shape[1], family._inverses[1][j], np.zeros(gaps.shape[1]), np.empty((0, 0)))
     return gaps

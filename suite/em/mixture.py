@@ -150,7 +150,8 @@ class Mixture(Mixing, Shown, Saveable):
             SuiteError: If a column is absent, or a cell doesn't suit its column.
             TooLarge: If the answer would hold over 250 million numbers.
         """
-        return self.log_density(table, encoding=encoding, sheet=sheet).transform(np.exp).rename("density")
+        logs = self.log_density(table, encoding=encoding, sheet=sheet)
+        return pd.Series(np.exp(logs.to_numpy()), logs.index, name="density", copy=False)
 
     @overload
     def impute(

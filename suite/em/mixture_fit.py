@@ -30,6 +30,7 @@ from suite.em.results import Fit, MixtureFit, fit_fields
 from suite.em.rows.columns import Data, Declared, as_table, discover, relabelled, used_labels, with_states
 from suite.em.rows.data_summary import DataSummary, summarise
 from suite.em.rows.observations import Layout, Observations
+from suite.em.rows.plain import plain_columns
 from suite.em.search.restarts import Problem
 from suite.em.search.selection import choose, form_of, sizes
 from suite.em.search.starts import Given, Starts
@@ -102,7 +103,8 @@ def fit_mixture(
     names = list(layout.columns)
     if labelled is not None:
         layout = replace(layout, columns=(*names, labelled), states={**layout.states, labelled: ()})
-    frames = read_parts(table, layout.wanted(weights=as_list(weighted)), whole=True)
+    plain = plain_columns(table, layout, weights=as_list(weighted))
+    frames = Parts([plain]) if plain else read_parts(table, layout.wanted(weights=as_list(weighted)), whole=True)
     layout, doubts = with_states(layout, frames)
     parts = frames.apply(Observations.of, layout, weighted)
     given = Given.of(None if labelled else start, Mixture, ["weights"], names)

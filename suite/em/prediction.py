@@ -79,7 +79,8 @@ def _joined(parts: list[Answer]) -> Answer:
     return parts[0] if len(parts) == 1 else pd.concat(parts)
 
 
-def _impossible(part: Columns, at: int) -> ImpossibleEvidence:
+def impossible(part: Columns, at: int) -> ImpossibleEvidence:
+    """The error for a row that no component can give."""
     row = shown(part.rows[at])
     return ImpossibleEvidence(f"Row {row} is impossible under every component, so it belongs to none.")
 
@@ -89,7 +90,7 @@ def _responsibilities(part: Columns, model: Mixing) -> pd.DataFrame:
     for begin, batch in Observations.of(part, model._layout).batches():
         found[:, begin : begin + len(batch)], densities = model._shares(batch)
         if not (possible := np.isfinite(densities)).all():
-            raise _impossible(part, begin + int(possible.argmin()))
+            raise impossible(part, begin + int(possible.argmin()))
     return pd.DataFrame(found.T, part.rows, model._index, copy=False)
 
 
@@ -97,7 +98,7 @@ def _labels(part: Columns, model: Mixing) -> pd.Series[int]:
     found = np.empty(len(part), np.int64)
     for begin, batch in Observations.of(part, model._layout).batches():
         if (at := likeliest(model._joint(batch), found[begin : begin + len(batch)])) >= 0:
-            raise _impossible(part, begin + at)
+            raise impossible(part, begin + at)
     return pd.Series(found, part.rows, name=model.noun, copy=False)
 
 

@@ -15,7 +15,7 @@ from scipy import stats
 import suite
 from suite import NotApplicable, SuiteError, em
 from suite.em.describing import dwelling, intervals, residuals
-from suite.em.uncertainty import gibbs
+from suite.em.uncertainty import sampling
 from tests.benchmarks.residuals import RIGHT, WRONG, catches, false_alarms
 from tests.breaking import fails_when
 from tests.conftest import ROOT
@@ -108,7 +108,7 @@ def test_pymc_starts_at_the_fit_with_its_rows_or_a_file(tmp_path):
 
 
 def test_reading_the_checks_draws_nothing(monkeypatch):
-    monkeypatch.setattr(gibbs, "sample", None)
+    monkeypatch.setattr(sampling, "sample", None)
     fit = em.fit_hmm(TRUTH.sample(100, rng=0)["value"], 2, rng=0)
     assert check_of(fit).passed and fit.entropy > 0.9 and fit.plot().axes and fit.plot_residuals().axes
 

@@ -24,6 +24,16 @@ def hmm():
     return em.fit_hmm(table, 2, columns=["x", "c"], rng=0)
 
 
+def with_covariates(fit, columns):
+    table = em.HMM.of([0.5, 0.5], [[0.9, 0.1], [0.2, 0.8]], **PARAMETERS).sample(80, rng=0)
+    return fit(table, 2, columns=columns, covariates=["n", "c"], rng=0)
+
+
+def described(fit):
+    tables = fit.parameters()[["estimate", "low", "high"]], fit.coefficients(), fit.sizes()
+    return [fit.log_likelihood, fit.icl, *(x for table in tables for x in table.select_dtypes("number").sum())]
+
+
 def linkage():
     """Rao's genetic linkage problem, with the user's own steps."""
 
@@ -37,4 +47,9 @@ SAMPLES = {
     "own_fit": (linkage, lambda x: [x.log_likelihood, x.model, *x.history]),
     "mixture_fit": (mixture, lambda x: [x.log_likelihood, x.bic, *x.model.log_density(ROWS)]),
     "hmm_fit": (hmm, lambda x: [x.log_likelihood, x.bic, *x.model.smooth(ROWS)[0]]),
+    "mixture_with_covariates": (lambda: with_covariates(em.fit_mixture, "x"), described),
+    "hmm_with_covariates": (
+        lambda: with_covariates(em.fit_hmm, "x"),
+        lambda x: [*described(x), *x.dwell_times().to_numpy().ravel()],
+    ),
 }

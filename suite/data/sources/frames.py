@@ -57,7 +57,9 @@ class Frame(Source):
 
         self.series = {at: column(at - len(levels)) for at in self.positions.values()}
         self.arrays = {
-            at: x.to_numpy() for at, x in self.series.items() if isinstance(x.dtype, np.dtype) and x.dtype.kind in "fiu"
+            at: np.asarray(x, x.dtype.newbyteorder("="))  # Arrow refuses the big-endian numbers of FITS and netCDF.
+            for at, x in self.series.items()
+            if isinstance(x.dtype, np.dtype) and x.dtype.kind in "fiu"
         }
         self.numeric = [at for at, x in self.series.items() if pd.api.types.is_numeric_dtype(x.dtype)]
         if wanted.carry:

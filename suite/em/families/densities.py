@@ -130,7 +130,7 @@ def _centre(x: Array, begin: int, size: int, mean: Array, z: Array) -> None:
 
 
 @kernel
-def _complete(z: Array, size: int, precision: Array, into: Array, moments: Array) -> None:
+def complete(z: Array, size: int, precision: Array, into: Array, moments: Array) -> None:
     """Put each empty cell's conditional mean in ``z``.
 
     With no ``moments``, add to ``into`` what turns the completed row's log density into the marginal one. Otherwise
@@ -196,7 +196,7 @@ def gaussian_scores(x: Array, means: Array, whiteners: Array, precisions: Array 
             out, w = scores[j, begin : begin + size], whiteners[j]
             _centre(x, begin, size, means[j], z)
             if precisions is not None:
-                _complete(z, size, precisions[j], out, z[:0])
+                complete(z, size, precisions[j], out, z[:0])
             for a in range(d):
                 constant = 0.0 if a else constants[j]
                 for b in range(0, a + 1, 4):  # Four columns a pass, since the loops wait on memory.
@@ -251,7 +251,7 @@ def gaussian_moments(x: Array, means: Array, precisions: Array | None, shares: A
             share, sums = shares[j, begin : begin + size], moments[j]
             _centre(x, begin, size, means[j], z)
             if precisions is not None:
-                _complete(z, size, precisions[j], share, sums)
+                complete(z, size, precisions[j], share, sums)
             s0 = 0.0
             for t in range(size):
                 s0 += share[t]

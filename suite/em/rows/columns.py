@@ -24,6 +24,7 @@ from suite.em.rows.observations import Layout, Observations
 Data: TypeAlias = TableLike | ArrayLike | Sequence[object]
 BARE = np.ndarray, pd.Series, list, tuple, range  # Data with no names for its columns.
 MOST_COLUMNS = 500
+GLANCED = 2**14  # Rows in a batch, while the columns' kinds are found. It bounds the memory that this takes.
 RECURRING_CODES, RECURRING_NUMBERS = 2, 5  # Rows for each value. Small whole numbers need less proof than others.
 
 
@@ -76,7 +77,7 @@ def discover(table: TableLike, declared: Declared, others: Sequence[str]) -> tup
     found, checks = dict[str, kinds.Profile](), list[Check]()
     if declared.columns is None or (names and not declared.kind) or predictors:
         listed = [*names, *predictors, *others]
-        wanted = Wanted(listed, missing=tuple(marks), others=declared.columns is None, glance=True)
+        wanted = Wanted(listed, missing=tuple(marks), others=declared.columns is None, glance=True, rows=GLANCED)
         found = {x.name: x for x in read_parts(table, wanted).total(kinds.profiles)}
     free = {name: x for name, x in found.items() if name not in (*others, *predictors)}
     told = _told(declared, names or list(free), predictors)

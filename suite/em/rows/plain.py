@@ -76,22 +76,25 @@ def _numbered(count: int) -> pd.Index:
 
 
 def _of_frame(frame: pd.DataFrame, names: tuple[str, ...], labelled: bool) -> Array | list[Array] | None:
-    # The public way builds a Series for each column, which takes longer than scoring a thousand rows.
-    column = getattr(frame, "_get_column_array", None) or (lambda at: frame.iloc[:, at].values)
+    def column(at: int) -> object:
+        return frame[titles[at]].values
+
     if not len(frame) or not all(map(str.strip, names)):
         return None
-    if (titles := tuple(frame.columns.tolist())) == names and len(names) > 2 and not labelled:
-        first, last = column(0), column(len(names) - 1)
-        # A large frame is taken whole only if that is unlikely to copy it.
-        if type(first) is type(last) is np.ndarray and first.dtype == float:
-            cheap = frame.size <= KEPT_CELLS or (first.base is not None and first.base is last.base)
-            if cheap and (whole := _of_array(frame.to_numpy())) is not None:
-                return whole
+    if (titles := tuple(frame.columns.tolist())) == names and not labelled and len({*names}) == len(names):
+        # A Series for each column takes longer than scoring a thousand rows. A large frame must not be copied, though.
+        cheap = frame.size <= KEPT_CELLS or _of_one_array(column(0), column(-1))
+        if cheap and (whole := _of_array(frame.to_numpy())) is not None:
+            return whole
     places = {x if type(x) is str else label(x): at for at, x in enumerate(titles)}
     if len(places) < len(titles) or not all(name in places for name in names):
         return None
     arrays: list[Any] = [column(places[name]) for name in names]
     return arrays if all(type(x) is np.ndarray and x.dtype in _TYPES for x in arrays) else None
+
+
+def _of_one_array(first: object, last: object) -> bool:
+    return type(first) is np.ndarray and type(last) is np.ndarray and first.base is last.base is not None
 
 
 def _checked(

@@ -157,7 +157,7 @@ def _agreement(search: Search[Model], noun: str) -> Check:
     found, moved = search.found_best, len(search.attempts) - search.fresh
     text = f"{found:,} of {len(search.attempts):,} starts found the best fit."
     if moved:
-        text += f" The first starts disagreed, so {moved:,} were made by splitting and merging {noun}s."
+        text += f" Splitting and merging {noun}s made {moved:,} of the starts."
     if aside := search.set_aside:
         text += f" Set aside as likelier but unsound: {counted(len(aside), 'start')}."
     if mostly := len(aside) > MOSTLY * len(search.attempts):
