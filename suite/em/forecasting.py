@@ -41,7 +41,7 @@ def forecast(
     refuse_size(len(last) * steps, model.k + sum(map(len, model._layout.states.values())), "The forecast")
     index, names = pd.Index(range(1, steps + 1), name="ahead"), list[str]()
     if data.key is not None:
-        names = data.table.labels[data.key].texts()[data.order][last].tolist()
+        names = list(map(str, data.table.labels[data.key].texts()[data.order][last]))
         index = pd.MultiIndex.from_product([names, index], names=[data.key, "ahead"])
     coming = _coming(model, future, data.key, names, steps)
     fitted = model._filtered(data)[last]  # It also refuses an impossible row, by name.

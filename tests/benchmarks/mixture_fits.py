@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from hmmlearn import hmm
 from sklearn.mixture import GaussianMixture
+from threadpoolctl import threadpool_limits
 
 from suite import em
 from tests.benchmarks.measuring import ratio, seconds
 from tests.conftest import SHARED
 
 CLOSE, SURE = 0.1, 0.95  # In log likelihood, and the chance with which the peer's restarts must get that close.
-PEER_SECONDS, PEER_STARTS = 6, (5, 40)  # For each tolerance.
+PEER_SECONDS, PEER_STARTS = 4, (5, 40)  # For each tolerance.
 
 
 def clusters(n, k, d, apart, seed=0):
@@ -68,11 +69,22 @@ def needed(peer, wanted):
     return min(found) if found else (spent, None)
 
 
+def quickest_threads(peer):
+    """On small data, the peers are several times faster on one thread than on their default number."""
+
+    def took(threads):
+        with threadpool_limits(threads):
+            return min(peer(1e-3, 0)[0] for _ in range(2))
+
+    return min((1, None), key=took)
+
+
 def compared(name, ours, peer):
     ours(rng=0)
     fits = []
     time = np.mean([seconds(lambda seed=seed: fits.append(ours(rng=seed))) for seed in range(3)])
-    theirs, restarts = needed(peer, min(fit.log_likelihood for fit in fits))
+    with threadpool_limits(quickest_threads(peer)):
+        theirs, restarts = needed(peer, min(fit.log_likelihood for fit in fits))
     if restarts is None:
         return name, "5×", f"over {ratio(time, theirs)}, since no start got there"
     return name, "5×", f"{ratio(time, theirs)}, with {restarts} start{'s' * (restarts > 1)}"
@@ -88,7 +100,7 @@ def mixtures():
         (10_000, 3, 4, 4),
         (10_000, 8, 10, 1),
         (100_000, 6, 4, 3),
-        (10**6, 8, 10, 2),
+        (300_000, 8, 10, 2),
     ]:
         cases[f"{n:,} simulated rows, k = {k}, d = {d}"] = clusters(n, k, d, apart), k
     for name, (x, k) in cases.items():
@@ -104,7 +116,7 @@ def chains():
         (10_000, 4, 1, 2.5),
         (10_000, 3, 3, 2),
         (100_000, 5, 2, 2),
-        (10**6, 3, 1, 3),
+        (300_000, 3, 1, 3),
     ]:
         x = regimes(n, k, d, apart)
         name = f"{n:,} simulated steps, k = {k}, d = {d}, against hmmlearn"
