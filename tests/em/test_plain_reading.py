@@ -139,3 +139,14 @@ def test_marks_for_an_empty_cell_still_count():
     values = np.random.default_rng(0).normal(size=50)
     model = em.fit_mixture(values, k=1, missing=[-99]).model
     assert model.log_density(np.array([-99.0, np.nan])).tolist() == [0, 0]
+
+
+@pytest.mark.parametrize("kind", [">f8", ">f4", ">i4"])
+def test_big_endian_numbers_give_the_same_fit(kind):
+    x = (100 * em.Mixture.of([0.5, 0.5], means=[0, 9], covariances=[1, 1]).sample(200, rng=0)[["value"]]).round()
+    swapped = x.to_numpy().astype(kind)
+    expected = em.fit_mixture(x, 2, rng=0)
+    for table in (swapped, pd.DataFrame(swapped, columns=["value"])):
+        fit = em.fit_mixture(table, 2, rng=0)
+        assert fit.log_likelihood == pytest.approx(expected.log_likelihood)
+        assert fit.model.labels(table).tolist() == expected.model.labels(x).tolist()
