@@ -180,3 +180,12 @@ def test_tallies_add_and_agree_with_numpy(values, offset, cut):
 def test_a_space_in_a_title_may_stand_for_an_underscore(tmp_path):
     (tmp_path / "t.csv").write_text("Steps so far,\nNext State,Reward\nb,2\n")
     assert read_frame(tmp_path / "t.csv", ["next_state"], numbers=["reward"]).to_numpy().tolist() == [["b", 2]]
+
+
+def test_the_order_of_categories_does_not_depend_on_the_rows(tmp_path):
+    frame = read_frame(write(tmp_path, "answer,size\nyes,10\nno,2\nmaybe,\n"))
+    assert list(frame["answer"].cat.categories) == ["maybe", "no", "yes"]
+    assert list(frame["size"].cat.categories) == ["2", "10"]
+    assert list(frame["answer"]) == ["yes", "no", "maybe"]
+    ranked = pd.DataFrame({"size": pd.Categorical(["large", "small"], ["small", "large"])})
+    assert list(read_frame(ranked)["size"].cat.categories) == ["small", "large"]

@@ -264,3 +264,15 @@ def test_a_recipe_gives_the_published_fit(recipe, file, figures, shared, tmp_pat
     runpy.run_path(str(ROOT / "recipes" / f"{recipe}.py"), run_name="__main__")
     printed = capsys.readouterr().out
     assert all(figure in printed for figure in figures) and (tmp_path / f"{recipe}.html").exists()
+
+
+def test_ratings_are_stacked_on_one_scale_whatever_the_order_of_their_categories():
+    scale, shares = ["1 low", "2 middle", "3 high"], np.array([[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]])
+    tables = {f"q{at}": pd.DataFrame(shares, columns=scale).iloc[:, np.roll([0, 1, 2], at)] for at in range(4)}
+    table = em.Mixture.of([0.5, 0.5], probabilities=tables).sample(600, rng=0).drop(columns="component")
+    fit = em.fit_mixture(table, 2, rng=0)
+    assert len({tuple(x) for x in fit.model.probabilities.values()}) == 3
+    (axis,) = fit.plot_profiles().axes
+    assert [bars.get_label() for bars in axis.containers] == scale
+    lows = np.ravel([x["1 low"] for x in fit.model.probabilities.values()])
+    np.testing.assert_allclose([bar.get_width() for bar in axis.containers[0]], lows)

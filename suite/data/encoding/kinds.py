@@ -16,10 +16,11 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import Label, fold, label
-from suite.data.encoding.labels import ANSWERS, in_order, meanings, merged, uses_of
+from suite.data.encoding.labels import ANSWERS, meanings, merged, uses_of
 from suite.data.parsing.dates import CLOCK, read_day
 from suite.data.parsing.marks import MAYBE_EMPTY, NO_NUMBER
 from suite.data.parsing.numbers import values_of
+from suite.data.parsing.order import in_order
 from suite.data.sources.wanted import UNTITLED
 from suite.data.table.columns import Columns, Spelled
 

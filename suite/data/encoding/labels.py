@@ -13,6 +13,7 @@ from suite.core.errors import listing, shown, unknown
 from suite.core.names import Label, fold, label, synonyms
 from suite.data.parsing.marks import EMPTY, MAYBE_EMPTY
 from suite.data.parsing.numbers import TRUTHS, values_of
+from suite.data.parsing.order import in_order
 from suite.data.table.columns import Spelled
 
 ANSWERS = frozenset(["yes", "no", "true", "false"])
@@ -21,7 +22,6 @@ _GENOTYPE = re.compile(r"(?i)(?:([a-z])/?\1 ?)+")
 # Full-width letters, as East Asian keyboards type them, and characters that take no room.
 _PLAIN_FORMS = {code + 0xFEE0: code for code in range(33, 127)} | dict.fromkeys([0, 0x200B, 0xFEFF])
 _WHOLE = re.compile(r"^(-?\d+)\.0+$")
-_LEADING_NUMBER = re.compile(r"[(\[]\s*(-?(?:inf|\d[\d.e+]*))\s*,.*[)\]]")
 
 
 def _tidy(spelling: Label) -> str:
@@ -80,13 +80,6 @@ def _folded(keys: dict[Label, str]) -> dict[Label, str]:
     if any(_case_matters(sorted(group)) for group in cases.values() if len(group) > 1):
         return keys
     return {x: key.casefold() for x, key in keys.items()}
-
-
-def in_order(labels: Iterable[Label]) -> list[Label]:
-    """Distinct labels: numbers and intervals by their value, then the rest by their text."""
-    found = sorted(dict.fromkeys(labels), key=label)
-    starts = [x[1].replace("inf", "1e999") if (x := _LEADING_NUMBER.fullmatch(label(y))) else y for y in found]
-    return [found[at] for at in np.argsort(values_of(starts), kind="stable")]
 
 
 def uses_of(column: Spelled) -> dict[Label, int]:

@@ -13,14 +13,17 @@ from suite.core.files import Sheet, file_of
 from suite.core.names import as_list
 from suite.core.parts import Parts
 from suite.data.parsing.marks import Cells
+from suite.data.parsing.order import in_order
 from suite.data.sources.frames import as_array
 from suite.data.sources.opening import open_source
 from suite.data.sources.partitions import partitions
 from suite.data.sources.source import FRAME, Source, common_type, converted
 from suite.data.sources.tablelike import TableLike
 from suite.data.sources.wanted import UNTITLED, Wanted
-from suite.data.table.columns import Columns, columns_of
+from suite.data.table.columns import Columns, Spelled, columns_of
 from suite.data.table.scanning import Styles, T, no_rows, scan, settled
+
+MOST_SORTED = 10_000  # More labels than these are identifiers or text, which no model takes as states.
 
 
 def _listed(source: Source, commas: Collection[str]) -> tuple[list[Columns], list[Styles]]:
@@ -138,8 +141,9 @@ def read_frame(
         sheet: A workbook's sheet, by name or by position from 0.
 
     Returns:
-        The columns in the table's order: numbers as floats, and labels as categoricals of text, as typed. An empty
-        cell is NaN. The index is a DataFrame's own, or a file's row numbers.
+        The columns in the table's order: numbers as floats, and labels as categoricals of text, as typed. Their
+        categories are sorted, unless they had an order or number over 10,000. An empty cell is NaN. The index is a
+        DataFrame's own, or a file's row numbers.
 
     Raises:
         SuiteError: If the file can't be read, a column is absent, there are no rows, or a cell is not as required.
@@ -156,5 +160,13 @@ def read_frame(
     names = [name for name in (*as_list(columns), *optional, *complete) if name not in numbers]
     found = read(file_of(table, encoding, sheet), Wanted(names, numbers, optional, complete, others=columns is None))
     cells: dict[str, Array | pd.Categorical] = {name: x.astype(float) for name, x in found.numbers.items()}
-    cells |= {name: x.texts() for name, x in found.labels.items() if len(x.values) or not UNTITLED.fullmatch(name)}
+    cells |= {name: _sorted(x) for name, x in found.labels.items() if len(x.values) or not UNTITLED.fullmatch(name)}
     return pd.DataFrame({name: cells[name] for name in found.titles if name in cells}, found.rows, copy=False)
+
+
+def _sorted(column: Spelled) -> pd.Categorical:
+    """A model takes the categories' order as meant, so it must not depend on which row comes first."""
+    texts = column.texts()
+    if column.declared or len(texts.categories) > MOST_SORTED:
+        return texts
+    return texts.reorder_categories(pd.Index(in_order(texts.categories), dtype=object))

@@ -12,6 +12,7 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.figures import GREY, canvas, colour, name_rows, short
+from suite.data.parsing.order import in_order
 from suite.em.describing import plots
 from suite.em.describing.intervals import Draws, named, worded
 from suite.em.describing.tables import blocks
@@ -116,7 +117,7 @@ def plot(model: Components, found: Sequence[Feature]) -> Figure:
     """Measurements in standard units, a battery of ratings as stacked bars, and other labels as probabilities."""
     columns = _drawn_columns(model, found)
     scale = _scale(model, list(columns))
-    rated = [name for name in columns if scale and model._layout.states.get(name) == scale]
+    rated = [name for name in columns if _on_scale(model, name, scale)]
     rest = [x for name, own in columns.items() if name not in rated for x in most_telling(own, MOST_LABELS)]
     step = 0.2 + 0.045 * min(model.k, 10)
     panels: list[tuple[float, Callable[[Axes], None]]] = [
@@ -126,7 +127,8 @@ def plot(model: Components, found: Sequence[Feature]) -> Figure:
     ]
     dotted = bool(panels)
     if rated:
-        panels.append((1.3 + 0.3 * len(rated), partial(_stacks, [columns[name] for name in rated], model.noun)))
+        stacked = [sorted(columns[name], key=lambda x: scale.index(str(x.label))) for name in rated]
+        panels.append((1.3 + 0.3 * len(rated), partial(_stacks, stacked, model.noun)))
     heights = [height for height, _ in panels]
     with canvas(len(panels), height=max(sum(heights) + 0.3, 2.4) / len(panels)) as (figure, axes):
         plots.set_heights(axes, heights)
@@ -146,7 +148,7 @@ def _drawn_columns(model: Components, found: Sequence[Feature]) -> dict[str, lis
         columns.setdefault(x.column, []).append(x)
     ranked = sorted(columns, key=lambda name: -max(x.telling for x in columns[name]))[:MOST_COLUMNS]
     scale = _scale(model, ranked)
-    rows = [1 if model._layout.states.get(x) == scale else min(len(columns[x]), MOST_LABELS) for x in ranked]
+    rows = [1 if _on_scale(model, x, scale) else min(len(columns[x]), MOST_LABELS) for x in ranked]
     ranked = ranked[: np.searchsorted(np.cumsum(rows), MOST_ROWS, "right")]
     return columns if len(ranked) == len(columns) else {name: columns[name] for name in ranked}
 
@@ -154,8 +156,15 @@ def _drawn_columns(model: Components, found: Sequence[Feature]) -> dict[str, lis
 def _scale(model: Components, names: Sequence[str]) -> tuple[str, ...]:
     """The labels that several of these columns share, as the items of a questionnaire do."""
     scales = [x for name in names if 2 < len(x := model._layout.states.get(name, ())) <= MOST_POINTS]
-    scale = max(scales, key=scales.count, default=())
-    return scale if scales.count(scale) > 2 and model.k <= MOST_STACKS else ()
+    commonest = max(sets := [set(x) for x in scales], key=sets.count, default=None)
+    if len(orders := [x for x in scales if set(x) == commonest]) < 3 or model.k > MOST_STACKS:
+        return ()
+    # Orders that differ are those in which the answers first came up, as in a Polars categorical.
+    return orders[0] if len(set(orders)) == 1 else tuple(map(str, in_order(orders[0])))
+
+
+def _on_scale(model: Components, name: str, scale: Sequence[str]) -> bool:
+    return bool(scale) and set(model._layout.states.get(name, ())) == set(scale)
 
 
 def _dots(found: Sequence[Feature], axis: Axes) -> None:
