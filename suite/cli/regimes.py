@@ -21,7 +21,7 @@ def regimes(
         str | None, Option(metavar="COL", help="The column that orders the steps. Default: one of dates or years.")
     ] = None,
     file_order: Annotated[
-        bool, Option("--file-order", help="Take the rows as they come, whatever their dates.")
+        bool, Option("--file-order", help="Take the rows as they come, though their times repeat.")
     ] = False,
     sequence: Annotated[str | None, Option(metavar="COL", help="The column that tells sequences apart.")] = None,
     dayfirst: Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")] = None,
@@ -57,7 +57,9 @@ def regimes(
     if forecast is not None:
         whole(forecast, "--forecast", 1)
     if bool(future) != bool(forecast and covariate):
-        raise SuiteError("A forecast with covariates takes all of --forecast N, --covariate COL and --future FILE.")
+        needed = {"--forecast N": forecast, "--covariate COL": covariate, "--future FILE": future}
+        lacking = " and ".join(name for name, given in needed.items() if not given)
+        raise SuiteError(f"A forecast with covariates also needs {lacking}.")
     tried, table = components.sizes(k), file_of(file, encoding, sheet)
     columns, told = (
         components.modelled(column, counts, gaussian),
@@ -90,8 +92,10 @@ def regimes(
         components.write_labelled(table, wanted, "regime", model.smooth(table), model.viterbi(table), out)
     if save:
         fit.save(save)
+    turned = [check.message for check in fit.checks if check.name == "order" and check.passed]
     notes = (
-        found.notes
+        [note for note in found.notes if not (turned and note == series.BY_ROW)]
+        + turned
         + [
             f"{shown(name)} was read as a measurement. If it holds counts, add --counts {shown(name)}."
             for name in found.whole

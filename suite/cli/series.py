@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
@@ -14,20 +13,14 @@ from suite.core.names import candidates, label
 from suite.data import Wanted
 from suite.data.encoding import kinds
 from suite.data.parsing.dates import CLOCK, parse_times
-from suite.data.parsing.marks import is_text, texts_of
 from suite.data.parsing.numbers import values_of
 from suite.data.table import reading
-from suite.data.table.columns import Columns, Spelled
+from suite.data.table.columns import Columns
+from suite.em.rows.clocks import moves, repeat, timelike
+from suite.em.rows.columns import earlier_answers
 
-GLANCE = 2000
-_NAMES = ("year", "yr", "date", "datetime", "timestamp")
-_DATED = re.compile(rf"(?i)(?!.*(per|to)[ _-])(.*[^a-z])?({'|'.join(_NAMES)})([^a-z].*)?")  # Not 'sales per year'.
+BY_ROW = "The steps are in the order of the rows."
 _PART = re.compile(r"(?i)quarter|qtr|month|week|day|hour|minute")
-_COUNTER = re.compile(
-    r"(?i)(t|ts|step|period|wave|(time|quarter|month|week|day|hour|minute|second)s?)"
-    r"([ _.]?(no|num|number|index|step|m?s|\(\w+\)))?"
-)
-_PERIOD = re.compile(r"\d{4}[- ]?[QW]\d\d?")
 
 
 class Named(NamedTuple):
@@ -60,18 +53,18 @@ def read(table: FilePath, named: Named, missing: Sequence[str]) -> Series:
     predictors = {x for name in named.covariates for x in candidates(name, profiles)}
     runs = found.labels[named.sequence].codes if named.sequence else np.zeros(len(found), int)
     free = {name: x for name, x in profiles.items() if name not in (*asked, *keys) and x.uses}
-    ranks = {name: rank for name, x in free.items() if (rank := _timelike(x, found.labels[name], runs))}
-    clocks = sorted(ranks, key=lambda name: (_repeat(runs, found.labels[name]) is not None, -ranks[name]))
+    ranks = {name: rank for name, x in free.items() if (rank := timelike(x, found.labels[name], runs))}
+    clocks = sorted(ranks, key=lambda name: (repeat(runs, found.labels[name]) is not None, -ranks[name]))
     if not named.time and not asked and len(clocks) == len(profiles) == 1 and ranks[clocks[0]] < 2:
         # A lone column that merely rises is the series itself.
         clocks = []
     parts = [name for name in free if name not in clocks and (clocks or named.time) and _is_part(free[name])]
     time, notes = None if named.file_order else named.time or next(iter(clocks), None), []
-    if time and (tie := _repeat(runs, found.labels[time])) is not None:
+    if time and (tie := repeat(runs, found.labels[time])) is not None:
         finer = [found.labels[name] for name in (*clocks, *parts) if name != time]
         # A year with its month, or a date with its hour, is one time in two columns.
-        split = not named.time and _repeat(runs, found.labels[time], *finer) is None
-        if not (split and _rises(found.labels[time], runs, named.dayfirst)):
+        split = not named.time and repeat(runs, found.labels[time], *finer) is None
+        if not split or moves(found.labels[time], runs, named.dayfirst)[1]:
             others = {name: x for name, x in profiles.items() if name not in (*clocks, *parts)}
             raise _tied(found, others, runs, time, tie)
         time = None
@@ -81,15 +74,16 @@ def read(table: FilePath, named: Named, missing: Sequence[str]) -> Series:
         except SuiteError as error:
             raise SuiteError(f"{error} Or add --file-order to take the rows as they come.") from error
     if not named.time:
-        notes.append(f"The steps are in order of {shown(time)}." if time else "The steps are in the order of the rows.")
+        notes.append(f"The steps are in order of {shown(time)}." if time else BY_ROW)
     columns, left = named.columns, {*keys, *clocks, *parts, *predictors}
     if columns is None:
         constant = [name for name, x in free.items() if name not in left and len(x.uses) == 1]
         reasons = {
             "tell the time": [x for x in (*clocks, *parts) if x not in (time, *predictors)],
             "are constant": constant,
+            "hold an earlier fit's answers": (answers := earlier_answers(free)),
         }
-        if not (rest := [x for name, x in profiles.items() if name not in (*left, *constant)]):
+        if not (rest := [x for name, x in profiles.items() if name not in (*left, *constant, *answers)]):
             raise SuiteError(f"There is nothing to model: each of {listing(profiles)} is a time, a key or constant.")
         if any(reasons.values()):
             columns, checks = kinds.variables(rest, asked)
@@ -98,64 +92,16 @@ def read(table: FilePath, named: Named, missing: Sequence[str]) -> Series:
     return Series(time, columns, [name for name, x in profiles.items() if _may_count(x)], notes)
 
 
-def _numbers(column: Spelled) -> Array:
-    values = values_of(texts_of(column.values)) if is_text(column.values.type) else np.asarray(column.values, float)
-    return np.asarray(np.append(values, np.nan)[column.codes])
-
-
-def _timelike(profile: kinds.Profile, column: Spelled, runs: Array) -> int:
-    """How surely it is a time: 3 for dates, 2 for years, 1 for step numbers, and else 0."""
-    name, first = profile.name.strip(), list(profile.uses)[:20]
-    if not profile.numeric:
-        dated = profile.kind == "date" or all(_PERIOD.fullmatch(label(x).strip()) for x in first)
-        # Dates with a fault among them are refused later, with the cell.
-        return 3 * (dated or (bool(_DATED.fullmatch(name)) and all(re.search(r"\d", label(x)) for x in first[:3])))
-    values = _numbers(column)
-    order = np.argsort(runs[: len(values)], kind="stable")[:GLANCE]
-    gaps = np.diff(values[order])[np.diff(runs[order]) == 0]
-    gaps = gaps[~np.isnan(gaps)]
-    steady = len(gaps) > 1 and ((gaps > 0).all() or (gaps < 0).all())
-    years = np.nanmin(values) >= 1500 and np.nanmax(values) <= 2200
-    if name.casefold() in _NAMES or (_DATED.fullmatch(name) and (steady or years)):
-        return 2
-    if steady and years and np.ptp(gaps) == 0 and abs(gaps[0]) == 1:
-        return 2
-    if not _COUNTER.fullmatch(name):
-        return 0
-    # Step numbers may be shuffled. A measurement, such as a time taken, leaves uneven gaps.
-    distinct = np.unique(values[~np.isnan(values)])
-    even = len(distinct) > 2 and np.ptp(np.diff(distinct)) == 0
-    counting = even and (np.isin(gaps, (0, distinct[1] - distinct[0])).sum() > 0.7 * len(gaps))
-    return int(steady or counting or (even and _repeat(runs, column) is None))
-
-
 def _is_part(profile: kinds.Profile) -> bool:
     """Whether it holds a part of a date, such as the month or the time of day."""
     texts = [f" {x}" for x in list(profile.uses)[:20]]
     return bool(_PART.fullmatch(profile.name.strip())) or all(re.fullmatch(CLOCK, x) for x in texts)
 
 
-def _repeat(runs: Array, *columns: Spelled) -> int | None:
-    """The first row that has the same values as an earlier one of its sequence."""
-    size = min(len(column.codes) for column in columns)  # A column of fractions was only glanced at.
-    keys = pd.DataFrame(dict(enumerate([runs[:size], *(column.codes[:size] for column in columns)])))
-    twice = keys.duplicated().to_numpy() & columns[0].filled[:size]
-    return int(twice.argmax()) if twice.any() else None
-
-
-def _rises(column: Spelled, runs: Array, dayfirst: bool | None) -> bool:
-    """Whether its times never fall within a sequence."""
-    values = parse_times(column.values, dayfirst, f"column {shown(column.name)}")[0][column.codes]
-    order = np.argsort(runs[: len(values)], kind="stable")
-    return bool(((values[order][1:] >= values[order][:-1]) | (np.diff(runs[order]) != 0)).all())
-
-
 def _tied(found: Columns, profiles: Mapping[str, kinds.Profile], runs: Array, time: str, at: int) -> SuiteError:
     column = found.labels[time]
     groups = (x.name for x in profiles.values() if x.name != time and 1 < len(x.uses) <= len(found) / 2)
-    fitting = next(
-        (name for name in groups if not runs.any() and _repeat(runs, column, found.labels[name]) is None), ""
-    )
+    fitting = next((name for name in groups if not runs.any() and repeat(runs, column, found.labels[name]) is None), "")
     return SuiteError(
         f"Row {found.rows[at]} repeats the {shown(time)} {shown(label(column.spellings[column.codes[at]]))}, so the "
         f"order of the steps is unknown. If the file holds several series, name the column that tells them apart with "

@@ -13,11 +13,13 @@ from suite.core.arguments import tails, whole
 from suite.core.arrays import Array
 from suite.core.errors import NotApplicable, SuiteError, counted, listing, shown
 from suite.core.progress import progress
+from suite.data.encoding.order import in_time
 from suite.data.table.reading import read
 from suite.em.families.discrete import Categorical, Poisson
 from suite.em.families.gaussian import Gaussian
 from suite.em.models.chain import Chain
 from suite.em.models.components import Family
+from suite.em.rows.clocks import disorder
 from suite.em.rows.columns import Data, as_table
 from suite.em.rows.observations import Layout, Observations, refuse_size
 from suite.em.rows.sequences import Sequences
@@ -32,9 +34,15 @@ STRETCH, FORGOTTEN = 128, 1e-9
 
 
 def forecast(
-    model: Chain, uncertainty: Uncertainty | None, data: Sequences, steps: int, level: float, future: Data | None
+    model: Chain,
+    uncertainty: Uncertainty | None,
+    data: Sequences,
+    steps: int,
+    level: float,
+    future: Data | None,
+    time: str | None,
 ) -> pd.DataFrame:
-    """A row for each step after each sequence."""
+    """A row for each step after each sequence. ``time`` orders the ``future``, if that has the column."""
     steps, ends = whole(steps, "steps", 1), tails(level)
     last = np.flatnonzero(np.append(data.first[1:], True))
     whole(len(last) * steps, "sequences x steps", 1, MOST_FORECASTS)
@@ -43,7 +51,7 @@ def forecast(
     if data.key is not None:
         names = list(map(str, data.table.labels[data.key].texts()[data.order][last]))
         index = pd.MultiIndex.from_product([names, index], names=[data.key, "ahead"])
-    coming = _coming(model, future, data.key, names, steps)
+    coming = _coming(model, future, data, time, names, steps)
     fitted = model._filtered(data)[last]  # It also refuses an impossible row, by name.
     models, k = [model], model.k
     if uncertainty and uncertainty.arrays:
@@ -68,7 +76,7 @@ def forecast(
 
 
 def _coming(
-    model: Chain, future: Data | None, key: str | None, names: list[str], steps: int
+    model: Chain, future: Data | None, data: Sequences, time: str | None, names: list[str], steps: int
 ) -> tuple[Observations, Array] | None:
     """The covariates ahead, and which of their rows serves each sequence (or all of them) at each step."""
     if not model.logit:
@@ -81,19 +89,22 @@ def _coming(
             f"This model's transitions depend on {listing(layout.inputs)}. Give future=, a table of them with a row "
             "for each step ahead."
         )
-    keys = [] if key is None else [key]
-    frame = read(as_table(future, layout.inputs), replace(layout.wanted(keys), optional=keys))
-    rows, keys = Observations.of(frame, layout), [x for x in keys if x in frame.labels]
+    table, keys = as_table(future, layout.inputs), [x for x in (data.key, time) if x is not None]
+    frame = read(table, replace(layout.wanted(keys), optional=set(keys) - set(layout.inputs)))
+    rows, (key, time) = Observations.of(frame, layout), (x if x in frame.labels else None for x in (data.key, time))
     if (gaps := rows.unexplained()).any():
         raise SuiteError(f"Row {shown(frame.rows[int(gaps.argmax())])} of future= has an empty covariate. Fill it in.")
-    owners = pd.Index(names).get_indexer(pd.Index(frame.labels[keys[0]].texts())) if keys else np.zeros(len(rows), int)
-    counts = np.bincount(owners[owners >= 0], minlength=len(names) if keys else 1)
+    owners = pd.Index(names).get_indexer(pd.Index(frame.labels[key].texts())) if key else np.zeros(len(rows), int)
+    counts = np.bincount(owners[owners >= 0], minlength=len(names) if key else 1)
     if len(odd := np.flatnonzero(counts != steps)):
-        whose = f" for {keys[0]} {shown(names[odd[0]])}" if keys else ""
+        whose = f" for {key} {shown(names[odd[0]])}" if key else ""
         raise SuiteError(
             f"future= has {counted(counts[odd[0]], 'row')}{whose}, but steps is {steps}. Give one row for each step."
         )
-    return rows, np.argsort(owners, kind="stable")[np.count_nonzero(owners < 0) :].reshape(-1, steps)
+    dayfirst = data.timing.dayfirst if data.timing else None
+    dates = None if time else disorder(table, layout.inputs, key, dayfirst)
+    order = in_time(frame, key, time, dayfirst, bool(dates and dates.backwards)).rows
+    return rows, order[np.argsort(owners[order], kind="stable")][np.count_nonzero(owners < 0) :].reshape(-1, steps)
 
 
 def _last_beliefs(models: Sequence[Chain], data: Sequences, last: Array, group: Array) -> Array:

@@ -16,7 +16,7 @@ from suite.core.arguments import whole
 from suite.core.display import Shown
 from suite.core.errors import counted
 from suite.core.files import Sheet, file_of
-from suite.core.names import Names
+from suite.core.names import Names, candidates, label
 from suite.core.random import Seed, generator
 from suite.core.saving import Saveable
 from suite.em import forecasting, imputation, prediction
@@ -209,7 +209,7 @@ class HMM(Chain, Shown, Saveable):
             steps: How far ahead to look.
             level: The probability inside each equal-tailed interval.
             future: For a model with covariates, a table of them with a row for each step ahead. It serves every
-                sequence, unless it has their column too.
+                sequence, unless it has their column too. It is put in order of time as ``series`` is.
             sequence: A table's column that tells sequences apart. By default it is the fit's, and None means none.
             time: A table's column that orders the steps, likewise.
             encoding: A text file's encoding, if it is not UTF-8 or UTF-16.
@@ -223,8 +223,8 @@ class HMM(Chain, Shown, Saveable):
             ImpossibleEvidence: If a row can't follow those before it.
             TooLarge: If steps x states is above 250 million, or sequences x ``steps`` above a million.
         """
-        data = self._read(series, sequence, time, encoding, sheet)
-        return forecasting.forecast(self, self.uncertainty, data, steps, level, future)
+        data, timed_by = self._read(series, sequence, time, encoding, sheet), self.time if time is ... else time
+        return forecasting.forecast(self, self.uncertainty, data, steps, level, future, timed_by)
 
     @overload
     def impute(
@@ -339,7 +339,12 @@ class HMM(Chain, Shown, Saveable):
         return f"A hidden Markov model with {counted(self.k, self.noun)} ({self._kinds()})."
 
     def _keys(self, series: Data, sequence: Key, time: Key) -> tuple[str | None, str | None, bool | None]:
-        fitted = (None, None) if isinstance(series, BARE) else (self.sequence, self.time)
+        fitted = [self.sequence, self.time]
+        if isinstance(series, BARE):  # Its index may hold the keys, and a list's frames may hold the time.
+            one = series[0] if isinstance(series, list | tuple) and series else series
+            titles = [*getattr(one, "columns", ()), *(series.index.names if isinstance(series, pd.Series) else ())]
+            fitted = [key if key and candidates(key, map(label, titles)) else None for key in fitted]
+            fitted[0] = fitted[0] if one is series else None
         return fitted[0] if sequence is ... else sequence, fitted[1] if time is ... else time, self.dayfirst
 
     def _read(self, series: Data, sequence: Key, time: Key, encoding: str | None, sheet: Sheet) -> Sequences:

@@ -21,6 +21,7 @@ from suite.em.models import assignment
 from suite.em.models.chain import Chain
 from suite.em.models.covariates import Logit
 from suite.em.results import HMMFit, fit_fields
+from suite.em.rows.clocks import disorder
 from suite.em.rows.columns import Data, Declared, discover, names_of, relabelled, used_labels, with_states
 from suite.em.rows.data_summary import summarise
 from suite.em.rows.observations import refuse_size
@@ -68,7 +69,8 @@ def fit_hmm(
             labels and codes are categorical.
         columns: The observed columns. By default, all but ``sequence``, ``time``, covariates, identifiers and dates.
         sequence: The column that tells sequences apart. Without it, a table is one sequence.
-        time: The column of numbers or dates that orders the steps. Without it, they follow the rows.
+        time: The column of numbers or dates that orders the steps. Without it, they follow the rows, or go
+            backwards if the table's dates run from newest to oldest.
         dayfirst: Whether 01/02/2024 is in February, where the dates don't show it.
         missing: One or more further spellings of an empty cell.
         covariance: The form of the Gaussian covariances: "full", "diagonal", "tied" or "spherical".
@@ -113,7 +115,8 @@ def fit_hmm(
     layout, notes = discover(table, Declared(columns, kind, categorical, counts, gaussian, covariates, missing), keys)
     frame, names = read_steps(table, layout, grouping, time), list(layout.columns)
     layout, doubts = with_states(layout, Parts([frame]))
-    data = Sequences.of(frame, layout, grouping, time, dayfirst)
+    dates = None if time else disorder(table, layout.inputs, grouping, dayfirst)
+    data = Sequences.of(frame, layout, grouping, time, dayfirst, dates)
     if data.first.all():
         raise NotApplicable("Every sequence has one step, so there are no transitions to learn. Use fit_mixture.")
     logit = None
@@ -144,7 +147,7 @@ def fit_hmm(
     )
     choice = choose(problem, tried, restarts, given.whole(found, CHAIN), partial(assignment.of_steps, data))
     climb, dayfirst = choice.climb, data.timing.dayfirst if data.timing else dayfirst
-    own, findings = kept.of_chain(climb.model, data, time, seed)
+    own, findings = kept.of_chain(climb.model, data, time, dates, seed)
     uncertainty = Uncertainty.of(climb.model, found, climb.statistics or (), seed, data)
     model = climb.model._as(HMM, sequence=sequence, time=time, dayfirst=dayfirst, uncertainty=uncertainty)
     fields = fit_fields(replace(climb, model=model), found.weight, seed, [*choice.checks, *notes, *doubts, *findings])

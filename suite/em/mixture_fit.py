@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.em import MAX_ITER, TOL
-from suite.core.errors import SuiteError, counted
+from suite.core.errors import SuiteError, counted, listing
 from suite.core.files import Sheet, file_of
 from suite.core.names import Names, as_list, label
 from suite.core.parts import Parts
@@ -22,6 +22,7 @@ from suite.data import TableLike
 from suite.data.sources.frames import in_pandas
 from suite.data.table.reading import read_parts
 from suite.em.describing import kept
+from suite.em.families.discrete import Categorical
 from suite.em.mixture import Mixture
 from suite.em.models import assignment
 from suite.em.models.covariates import Logit
@@ -35,6 +36,8 @@ from suite.em.search.restarts import Problem
 from suite.em.search.selection import choose, form_of, sizes
 from suite.em.search.starts import Given, Starts
 from suite.em.uncertainty.draws import Uncertainty
+
+MOSTLY_KEPT = 0.9  # Of the rows. Those with every covariate may differ from the rest.
 
 
 def fit_mixture(
@@ -191,10 +194,12 @@ def _laid_out(rows: Observations, layout: Layout) -> Observations:
 def _data_checks(model: Mixing, found: DataSummary, rows: int) -> list[Check]:
     checks, layout = [], model._layout
     if rows > found.count:
-        lacking = "no values, no weight or an empty covariate" if layout.covariates else "no values or no weight"
+        lacking = "no values or no weight"
+        if layout.covariates:
+            lacking = f"no values, no weight or an empty covariate ({listing(layout.covariates)})"
         text = f"Left out for having {lacking}: {counted(rows - found.count, 'row')}."
-        checks.append(Check("rows", True, text))
-    free = np.prod([float(min(len(states), 1e3)) for states in list(layout.states.values())[:50]]) - 1
+        checks.append(Check("rows", not layout.covariates or found.count >= MOSTLY_KEPT * rows, text))
+    free = np.prod([float(min(family.used, 1e3)) for family in model._all(Categorical)[:50]]) - 1
     if not layout.numbers and model.parameter_count > free:
         text = (
             f"The model has {model.parameter_count} parameters, but the table can determine only {free:.0f}, so other "

@@ -17,6 +17,7 @@ from suite.em.families.densities import likeliest
 from suite.em.models.chain import Chain
 from suite.em.models.components import Components
 from suite.em.models.mixing import Mixing
+from suite.em.rows.clocks import disorder
 from suite.em.rows.columns import Data, as_table
 from suite.em.rows.observations import Layout, Observations, refuse_size
 from suite.em.rows.plain import RUNS, plain_columns, plain_runs
@@ -46,9 +47,10 @@ def steps_of(model: Chain, series: Data, sequence: str | None, time: str | None,
     if sequence is None and time is None and not (found := plain_columns(series, layout)):
         sequence = RUNS[0] if (found := plain_runs(series, layout)) else None
     if found is None:
-        table, sequence = long_table(series, sequence, layout.inputs)
-        found = read_steps(table, layout, sequence, time)
-    return Sequences.of(found, layout, sequence, time, dayfirst)
+        series, sequence = long_table(series, sequence, layout.inputs)
+        found = read_steps(series, layout, sequence, time)
+    dates = None if time else disorder(series, layout.inputs, sequence, dayfirst)
+    return Sequences.of(found, layout, sequence, time, dayfirst, dates)
 
 
 def beliefs(model: Chain, data: Sequences, found: Array) -> pd.DataFrame:

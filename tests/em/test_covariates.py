@@ -1,5 +1,6 @@
 """Covariates, against published fits and against likelihoods that are written out here."""
 
+import re
 from itertools import product
 
 import numpy as np
@@ -128,7 +129,7 @@ def test_rows_with_an_empty_covariate_are_left_out_and_can_still_be_labelled():
     assert fit.log_likelihood == pytest.approx(
         em.fit_mixture(table[30:], 2, covariates=["grade", "town"], rng=0).log_likelihood
     )
-    assert any("an empty covariate: 30 rows" in check.message for check in fit.checks)
+    assert any(re.search(r"an empty covariate \(.*\): 30 rows", check.message) for check in fit.checks)
     average = em.Mixture.of(fit.model.weights, columns="x", means=fit.model.means, covariances=fit.model.covariances)
     assert np.allclose(fit.model.responsibilities(gappy[:30]), average.responsibilities(gappy[:30]))
 

@@ -247,7 +247,7 @@ def test_several_sequences_are_drawn_by_name(count, steps, spacing):
 
 def test_an_index_that_runs_backwards_gets_a_caution():
     series = TRUTH.sample(50, rng=0)["value"].set_axis(pd.date_range("2020", periods=50))
-    assert "sort_index" in check_of(em.fit_hmm(series[::-1], 2, rng=0), "order").message
+    assert "sort_index" in check_of(em.fit_hmm(series.sample(frac=1, random_state=0), 2, rng=0), "order").message
 
 
 @pytest.mark.parametrize(
@@ -276,3 +276,27 @@ def test_ratings_are_stacked_on_one_scale_whatever_the_order_of_their_categories
     assert [bars.get_label() for bars in axis.containers] == scale
     lows = np.ravel([x["1 low"] for x in fit.model.probabilities.values()])
     np.testing.assert_allclose([bar.get_width() for bar in axis.containers[0]], lows)
+
+
+def test_a_category_that_no_row_has_is_no_parameter():
+    answers = {f"q{at}": pd.DataFrame([[0.9, 0.1], [0.2, 0.8]], columns=["no", "yes"]) for at in range(4)}
+    table = em.Mixture.of([0.5, 0.5], probabilities=answers).sample(300, rng=0).drop(columns="component")
+    fit = em.fit_mixture(table.assign(q0=table["q0"].cat.add_categories("refused")), 2, rng=0)
+    assert fit.model.parameter_count == 1 + 2 * 4
+    assert fit.bic == pytest.approx(em.fit_mixture(table, 2, rng=0).bic)
+
+
+def test_each_scale_gets_its_own_stacks():
+    shares, scales = [[0.7, 0.2, 0.1], [0.1, 0.2, 0.7]], (["1", "2", "3"], ["agree", "disagree", "unsure"])
+    tables = {f"q{at}": pd.DataFrame(shares, columns=scales[at % 2]) for at in range(6)}
+    table = em.Mixture.of([0.5, 0.5], probabilities=tables).sample(300, rng=0).drop(columns="component")
+    axes = em.fit_mixture(table, 2, rng=0).plot_profiles().axes
+    assert [[bars.get_label() for bars in axis.containers] for axis in axes] == list(scales)
+
+
+@pytest.mark.parametrize(("empty", "passed"), [(10, True), (100, False)])
+def test_losing_many_rows_to_a_covariate_is_a_caution(empty, passed):
+    table = em.Mixture.of([0.5, 0.5], means=[0, 9], covariances=[1, 1]).sample(200, rng=0)[["value"]]
+    table["age"] = np.where(table.index < empty, np.nan, np.random.default_rng(0).normal(size=200))
+    check = check_of(em.fit_mixture(table, 2, covariates="age", rng=0), "rows")
+    assert check.passed == passed and "'age'" in check.message

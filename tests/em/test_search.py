@@ -67,7 +67,7 @@ def test_passengers_fall_into_the_same_sound_classes_on_every_seed(shared):
     table = pd.read_csv(shared / "data/tables/titanic.csv")[["age", "fare", "sibsp", "sex"]]
     fits = [em.fit_mixture(table, 5, rng=seed) for seed in range(3)]
     assert np.ptp([x.log_likelihood for x in fits]) < 0.01
-    assert all(x.candidates["sound"].all() and "splitting and merging" in check(x, "starts").message for x in fits)
+    assert all(x.candidates["sound"].all() and "Splitting and merging" in check(x, "starts").message for x in fits)
 
 
 def thin_groups(seed, k=6):

@@ -20,10 +20,12 @@ class Order(NamedTuple):
     dayfirst: bool | None
 
 
-def in_time(table: Columns, sequence: str | None, time: str | None, dayfirst: bool | None) -> Order:
-    """Sequences come in the order in which they first appear. With no ``time``, each follows the table's rows."""
+def in_time(
+    table: Columns, sequence: str | None, time: str | None, dayfirst: bool | None, backwards: bool = False
+) -> Order:
+    """Sequences come in order of their first rows. With no ``time``, each follows the rows, or ``backwards``."""
     runs = np.zeros(len(table), int) if sequence is None else pd.factorize(table.labels[sequence].codes)[0]
-    times = np.arange(len(table))
+    times = np.arange(len(table))[:: -1 if backwards else 1]
     if time is not None:
         times = (column := table.labels[time]).codes
         if not column.ordered:

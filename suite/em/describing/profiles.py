@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-MOST_COLUMNS, MOST_ROWS, MOST_LABELS = 24, 36, 4  # In the plot.
+MOST_COLUMNS, MOST_ROWS, MOST_LABELS = 24, 36, 5  # In the plot.
 MOST_POINTS, MOST_STACKS = 11, 8  # Of a rating scale, and of the classes side by side.
 NOTABLE = 0.2  # Cohen's small difference.
 
@@ -116,8 +116,7 @@ def marks(found: Sequence[Feature], j: int, most: int = 3) -> str:
 def plot(model: Components, found: Sequence[Feature]) -> Figure:
     """Measurements in standard units, a battery of ratings as stacked bars, and other labels as probabilities."""
     columns = _drawn_columns(model, found)
-    scale = _scale(model, list(columns))
-    rated = [name for name in columns if _on_scale(model, name, scale)]
+    rated = _scales(model, list(columns))
     rest = [x for name, own in columns.items() if name not in rated for x in most_telling(own, MOST_LABELS)]
     step = 0.2 + 0.045 * min(model.k, 10)
     panels: list[tuple[float, Callable[[Axes], None]]] = [
@@ -126,9 +125,10 @@ def plot(model: Components, found: Sequence[Feature]) -> Figure:
         if own
     ]
     dotted = bool(panels)
-    if rated:
-        stacked = [sorted(columns[name], key=lambda x: scale.index(str(x.label))) for name in rated]
-        panels.append((1.3 + 0.3 * len(rated), partial(_stacks, stacked, model.noun)))
+    for scale in dict.fromkeys(rated.values()):
+        items = (columns[name] for name, own in rated.items() if own == scale)
+        stacked = [sorted(own, key=lambda x: scale.index(str(x.label))) for own in items]
+        panels.append((1.3 + 0.3 * len(stacked), partial(_stacks, stacked, model.noun)))
     heights = [height for height, _ in panels]
     with canvas(len(panels), height=max(sum(heights) + 0.3, 2.4) / len(panels)) as (figure, axes):
         plots.set_heights(axes, heights)
@@ -147,24 +147,22 @@ def _drawn_columns(model: Components, found: Sequence[Feature]) -> dict[str, lis
     for x in found:
         columns.setdefault(x.column, []).append(x)
     ranked = sorted(columns, key=lambda name: -max(x.telling for x in columns[name]))[:MOST_COLUMNS]
-    scale = _scale(model, ranked)
-    rows = [1 if _on_scale(model, x, scale) else min(len(columns[x]), MOST_LABELS) for x in ranked]
+    rated = _scales(model, ranked)
+    rows = [1 if x in rated else min(len(columns[x]), MOST_LABELS) for x in ranked]
     ranked = ranked[: np.searchsorted(np.cumsum(rows), MOST_ROWS, "right")]
     return columns if len(ranked) == len(columns) else {name: columns[name] for name in ranked}
 
 
-def _scale(model: Components, names: Sequence[str]) -> tuple[str, ...]:
-    """The labels that several of these columns share, as the items of a questionnaire do."""
-    scales = [x for name in names if 2 < len(x := model._layout.states.get(name, ())) <= MOST_POINTS]
-    commonest = max(sets := [set(x) for x in scales], key=sets.count, default=None)
-    if len(orders := [x for x in scales if set(x) == commonest]) < 3 or model.k > MOST_STACKS:
-        return ()
+def _scales(model: Components, names: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """The columns whose labels several share, as the items of a questionnaire do, each with those labels."""
+    states = {name: x for name in names if 2 < len(x := model._layout.states.get(name, ())) <= MOST_POINTS}
+    alike = {name: [x for x in states.values() if set(x) == set(own)] for name, own in states.items()}
     # Orders that differ are those in which the answers first came up, as in a Polars categorical.
-    return orders[0] if len(set(orders)) == 1 else tuple(map(str, in_order(orders[0])))
-
-
-def _on_scale(model: Components, name: str, scale: Sequence[str]) -> bool:
-    return bool(scale) and set(model._layout.states.get(name, ())) == set(scale)
+    return {
+        name: orders[0] if len(set(orders)) == 1 else tuple(map(str, in_order(orders[0])))
+        for name, orders in alike.items()
+        if len(orders) > 2 and model.k <= MOST_STACKS
+    }
 
 
 def _dots(found: Sequence[Feature], axis: Axes) -> None:
@@ -192,7 +190,14 @@ def _stacks(columns: Sequence[Sequence[Feature]], noun: str, axis: Axes) -> None
     values, shares = np.array([[x.values[0] for x in own] for own in columns]), columns[0][0].shares
     lefts, rows = 1.08 * np.arange(len(shares)), np.arange(len(columns))
     begins = values.cumsum(axis=1) - values + lefts
-    tones = colormaps["viridis"](np.linspace(0.08, 0.92, values.shape[1]))
+    labels = [str(x.label) for x in columns[0]]
+    # A ramp of colours would suggest a meaning in the order of words that are merely sorted.
+    ordered = labels != sorted(labels) or all(x[:1].isdigit() for x in labels)
+    tones = (
+        colormaps["viridis"](np.linspace(0.08, 0.92, len(labels)))
+        if ordered
+        else colormaps["Set3"](np.arange(len(labels)))
+    )
     for at, (feature, tone) in enumerate(zip(columns[0], tones, strict=True)):
         widths, starts = values[:, at].ravel(), begins[:, at].ravel()
         axis.barh(rows.repeat(len(shares)), widths, 0.78, starts, color=tone, label=short(feature.label, 24))

@@ -93,7 +93,12 @@ class Categorical(Stored):
 
     @property
     def parameter_count(self) -> int:
-        return len(self.probabilities) * (len(self.states) - 1)
+        return len(self.probabilities) * (self.used - 1)
+
+    @property
+    def used(self) -> int:
+        """How many states occur. A category that no row has is no parameter."""
+        return int(np.count_nonzero(self.probabilities.max(axis=0) > 2 * LEAST))
 
     def score(self, rows: Observations, scores: Array) -> None:
         densities.category_scores(rows.cells[self.column], self.probabilities, scores)

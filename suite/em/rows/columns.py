@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias, cast
 
@@ -26,6 +27,7 @@ BARE = np.ndarray, pd.Series, list, tuple, range  # Data with no names for its c
 MOST_COLUMNS = 500
 GLANCED = 2**14  # Rows in a batch, while the columns' kinds are found. It bounds the memory that this takes.
 RECURRING_CODES, RECURRING_NUMBERS = 2, 5  # Rows for each value. Small whole numbers need less proof than others.
+_ANSWER = re.compile("(cluster|regime)_probability((?:_new)*)")
 
 
 def names_of(names: Names) -> list[str]:
@@ -82,7 +84,10 @@ def discover(table: TableLike, declared: Declared, others: Sequence[str]) -> tup
     free = {name: x for name, x in found.items() if name not in (*others, *predictors)}
     told = _told(declared, names or list(free), predictors)
     if declared.columns is None:
-        names, checks = kinds.variables(free.values(), told)
+        answers = earlier_answers(free.keys() - told.keys())
+        names, checks = kinds.variables([x for name, x in free.items() if name not in answers], told)
+        text = f"Left out for holding an earlier fit's answers: {listing(answers)}. To use them, name the columns."
+        checks += [Check("columns", False, text)] * bool(answers)
     if not 0 < len(names) <= MOST_COLUMNS:
         raise (TooLarge if names else SuiteError)(
             f"A model takes from 1 to {MOST_COLUMNS} columns, not {len(names):,}."
@@ -98,6 +103,12 @@ def discover(table: TableLike, declared: Declared, others: Sequence[str]) -> tup
     counts, states = (tuple(x for x in names if kind[x] == own) for own in ("poisson", "categorical"))
     nearest = tuple(x for x in coded if free[x].needs_bins)
     return Layout(tuple(names), counts, dict.fromkeys(states, ()), tuple(marks), nearest, covariates), checks
+
+
+def earlier_answers(names: Collection[str]) -> list[str]:
+    """The pairs of columns that ``--out`` adds. A fit to them would only find its own answer again."""
+    pairs = (x for name in sorted(names) if (x := _ANSWER.fullmatch(name)) and x[1] + x[2] in names)
+    return [name for x in pairs for name in (x[1] + x[2], x[0])]
 
 
 def _told(declared: Declared, names: Sequence[str], predictors: Sequence[str]) -> dict[str, str]:

@@ -81,11 +81,12 @@ def _of_frame(frame: pd.DataFrame, names: tuple[str, ...], labelled: bool) -> Ar
 
     if not len(frame) or not all(map(str.strip, names)):
         return None
-    if (titles := tuple(frame.columns.tolist())) == names and not labelled and len({*names}) == len(names):
+    if (titles := tuple(frame.columns.tolist())) == names and not labelled and len({*names}) == len(names) > 1:
         # A Series for each column takes longer than scoring a thousand rows. A large frame must not be copied, though.
         cheap = frame.size <= KEPT_CELLS or _of_one_array(column(0), column(-1))
-        if cheap and (whole := _of_array(frame.to_numpy())) is not None:
-            return whole
+        # Beside integers, pandas would turn a categorical's empty cell into a number.
+        if cheap and _TYPES.issuperset(frame.dtypes.values):
+            return _of_array(frame.to_numpy())
     places = {x if type(x) is str else label(x): at for at, x in enumerate(titles)}
     if len(places) < len(titles) or not all(name in places for name in names):
         return None

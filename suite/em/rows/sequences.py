@@ -16,6 +16,7 @@ from suite.data.encoding.order import Order, in_time
 from suite.data.sources.frames import in_pandas
 from suite.data.table.columns import Columns
 from suite.data.table.reading import read
+from suite.em.rows.clocks import Disorder
 from suite.em.rows.columns import as_table
 from suite.em.rows.observations import Layout, Observations
 from suite.em.rows.plain import RUNS, plain_columns
@@ -36,13 +37,20 @@ class Sequences:
 
     @classmethod
     def of(
-        cls, table: Columns, layout: Layout, sequence: str | None, time: str | None, dayfirst: bool | None
+        cls,
+        table: Columns,
+        layout: Layout,
+        sequence: str | None,
+        time: str | None,
+        dayfirst: bool | None,
+        dates: Disorder | None,
     ) -> Sequences:
-        """Order a table that has been read."""
-        if time is None and (first := _firsts(table, sequence)) is not None:
+        """Order a table that has been read. With no ``time``, rows whose ``dates`` only fall are taken backwards."""
+        backwards = bool(dates and dates.backwards)
+        if time is None and not backwards and (first := _firsts(table, sequence)) is not None:
             found = cls(Observations.of(table, layout), first, table, slice(None), None, sequence)
         else:
-            timing = in_time(table, sequence, time, dayfirst)
+            timing = in_time(table, sequence, time, dayfirst, backwards)
             found = cls(Observations.of(table, layout)[timing.rows], timing.first, table, timing.rows, timing, sequence)
         for name in filter(found.rows.holes.__contains__, layout.covariates):
             if (gaps := found.rows.absent(name) & ~found.first).any():
