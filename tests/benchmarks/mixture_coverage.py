@@ -145,7 +145,7 @@ def against_nuts():
     table, *_ = simulated(Design(pair(4), 300, 1, covariate=True), np.random.default_rng(0))
     fit = em.fit_mixture(table, 2, covariates="u", rng=0)
     theirs = pm.sample(1000, chains=4, cores=1, model=fit.to_pymc(), random_seed=0, progressbar=False).posterior
-    ours = fit.posterior(4000)
+    ours = fit.posterior(4000, rng=0)
     pairs = [(ours[x].reshape(4000, -1), theirs[x].to_numpy().reshape(4000, -1)) for x in ours.draws]
     a, b = (np.hstack(x) for x in zip(*pairs, strict=True))
     yield (

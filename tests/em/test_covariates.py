@@ -154,7 +154,7 @@ def test_a_saved_fit_is_a_start_and_k_can_be_chosen(tmp_path):
     fit = em.fit_mixture(people(), range(1, 4), covariates=["grade", "town"], rng=0)
     fit.save(tmp_path / "fit")
     loaded = suite.load(tmp_path / "fit")
-    again = em.fit_mixture(people()[:300], start=loaded, covariates=["grade", "town"])
+    again = em.fit_mixture(people()[:300], start=loaded, covariates=["grade", "town"], rng=0)
     assert fit.model.k == 2 and again.history[0] == pytest.approx(fit.model.log_density(people()[:300]).sum())
 
 

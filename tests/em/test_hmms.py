@@ -24,7 +24,7 @@ def test_earthquakes_from_the_given_start(quakes, em_reference, k):
     start = {
         name: expected["init"][key] for name, key in (("rates", "lambda"), ("transitions", "A"), ("initial", "delta"))
     }
-    fit = em.fit_hmm(quakes, k, emission="poisson", start=start, tol=1e-13)
+    fit = em.fit_hmm(quakes, k, emission="poisson", start=start, tol=1e-13, rng=0)
     assert fit.history[:3] == pytest.approx(expected["loglik_iter0_1_2"], abs=1e-5)
     assert fit.converged and fit.log_likelihood == pytest.approx(expected["loglik"], abs=1e-7)
     assert fit.model.rates == pytest.approx(expected["lambda"], abs=1e-4)
@@ -48,7 +48,7 @@ def test_waiting_times_in_days(faithful):
 
 def test_a_collapsed_state_at_the_very_end_keeps_its_transitions(faithful):
     x = np.append(faithful["waiting"], 200)
-    fit = em.fit_hmm(x, start={"means": [55, 80, 200]}, restarts=1)
+    fit = em.fit_hmm(x, start={"means": [55, 80, 200]}, restarts=1, rng=0)
     assert "State 2 has collapsed" in repr(fit) and np.allclose(fit.model.transitions.sum(axis=1), 1)
     assert np.isfinite(fit.model.forecast(x, 3).to_numpy()).all()
 
@@ -135,7 +135,7 @@ def test_the_defaults_do_as_well_as_a_start_at_the_truth(parameters, steps):
     x = truth.sample(steps, rng=0)["value"].mask(np.random.default_rng(1).random(steps) < 0.1)
     fit = em.fit_hmm(x, 2, rng=0)
     assert fit.converged and fit.rows == x.count()
-    assert fit.log_likelihood > em.fit_hmm(x, start=truth).log_likelihood - 1  # The first state may differ.
+    assert fit.log_likelihood > em.fit_hmm(x, start=truth, rng=0).log_likelihood - 1  # The first state may differ.
     assert fit.log_likelihood > truth.log_likelihood(x)
 
 

@@ -36,8 +36,8 @@ def test_old_faithful(shared, em_reference, key, columns):
 
 def test_iris_from_its_species_and_from_the_defaults(shared, em_reference):
     iris, expected = pd.read_csv(shared / "data/em/iris.csv"), em_reference["gmm"]["iris_k3_full"]
-    agrees(em.fit_mixture(iris, start="Species"), expected)
-    agrees(em.fit_mixture(iris.iloc[:, :4].to_numpy(), 3, start=np.repeat([0, 1, 2], 50)), expected)
+    agrees(em.fit_mixture(iris, start="Species", rng=0), expected)
+    agrees(em.fit_mixture(iris.iloc[:, :4].to_numpy(), 3, start=np.repeat([0, 1, 2], 50), rng=0), expected)
     agrees(em.fit_mixture(iris.iloc[:, :4], 3, rng=0), expected)
 
 
@@ -91,7 +91,7 @@ def test_steps_equal_scikit_learns(form, d):
     start = {"weights_init": [0.2, 0.3, 0.5], "means_init": x[:3], "precisions_init": ones, "init_params": "random"}
     peer = GaussianMixture(3, covariance_type=form.replace("onal", ""), reg_covar=0, max_iter=3, tol=0, **start).fit(x)
     start = {"weights": [0.2, 0.3, 0.5], "means": x[:3], "covariances": [np.eye(d)] * 3}
-    fit = em.fit_mixture(x, covariance=form, start=start, max_iter=3)
+    fit = em.fit_mixture(x, covariance=form, start=start, max_iter=3, rng=0)
     assert np.allclose(fit.model.responsibilities(x), peer.predict_proba(x))
     assert np.allclose(fit.model.density(x), np.exp(peer.score_samples(x)), atol=0)
     assert np.array_equal(fit.model.labels(x), peer.predict(x)) and fit.bic == pytest.approx(peer.bic(x))
@@ -161,9 +161,9 @@ def test_bic_finds_k_and_says_when_the_range_is_too_short():
 
 def test_leaps_reach_the_same_maximum_sooner(monkeypatch):
     x = em.Mixture.of([0.3, 0.7], means=[0, 1.5], covariances=[1, 1]).sample(2000, rng=0)["value"]
-    fast = em.fit_mixture(x, start={"means": [-1, 3]})
+    fast = em.fit_mixture(x, start={"means": [-1, 3]}, rng=0)
     monkeypatch.setattr("suite.em.search.restarts.leap", None)
-    plain = em.fit_mixture(x, start={"means": [-1, 3]}, max_iter=20_000)
+    plain = em.fit_mixture(x, start={"means": [-1, 3]}, max_iter=20_000, rng=0)
     assert fast.converged and plain.converged and 3 * (len(fast.history) - PLAIN_ITER) < len(plain.history) - PLAIN_ITER
     assert np.diff(fast.history).min() >= 0 and fast.log_likelihood == pytest.approx(plain.log_likelihood, abs=1e-3)
 
@@ -171,9 +171,11 @@ def test_leaps_reach_the_same_maximum_sooner(monkeypatch):
 def test_merged_and_empty_components_are_reported(faithful):
     assert (
         "0 and 1 have merged"
-        in failed(em.fit_mixture(faithful["waiting"], start={"means": [70, 70], "covariances": [9, 9]}))["merging"]
+        in failed(em.fit_mixture(faithful["waiting"], start={"means": [70, 70], "covariances": [9, 9]}, rng=0))[
+            "merging"
+        ]
     )
-    assert "1 is empty" in failed(em.fit_mixture(faithful["waiting"], start={"means": [70, 1e5]}))["collapse"]
+    assert "1 is empty" in failed(em.fit_mixture(faithful["waiting"], start={"means": [70, 1e5]}, rng=0))["collapse"]
 
 
 def test_a_column_that_follows_from_others_is_reported():

@@ -43,7 +43,7 @@ def assert_follows(values, law):
 
 def test_one_component_has_the_closed_forms():
     table = mixed(30, 0)
-    posterior, n = em.fit_mixture(table, 1, counts="n", rng=0).posterior(4000), len(table)
+    posterior, n = em.fit_mixture(table, 1, counts="n", rng=0).posterior(4000, rng=0), len(table)
     squares = table.x.var(ddof=0) * (n + 1)  # The prior adds one row.
     assert_follows(posterior["means"][:, 0, 0], stats.t(n, table.x.mean(), (squares / n / n) ** 0.5))
     assert_follows(posterior["spreads"][:, 0, 0] ** 2, stats.invgamma(n / 2, scale=squares / 2))
@@ -56,7 +56,7 @@ def test_one_component_has_the_closed_forms():
 def test_empty_cells_tell_nothing_of_their_own_column(form):
     table = mixed(60, 0)[["x", "y"]]
     table.loc[20:, "y"] = np.nan
-    found = em.fit_mixture(table, 1, covariance=form, rng=0).posterior(2000)["means"][:, 0, 1]
+    found = em.fit_mixture(table, 1, covariance=form, rng=0).posterior(2000, rng=0)["means"][:, 0, 1]
     # With a correlation, y's mean is its regression on x, at x's mean.
     line = stats.linregress(table.x[:20], table.y[:20])
     left = (table.y - line.slope * table.x).var() / 20 + line.slope**2 * table.x.var() / 60
@@ -83,7 +83,7 @@ def test_a_tiny_chain_agrees_with_enumeration():
         stays, leaves = change - 0.5, (change < 10) + 0.5
         logs.append(special.betaln(stays, leaves) + (special.gammaln(sums) - sums * np.log(sizes + exposure)).sum())
         means.append([stays / (stays + leaves), *(sums / (sizes + exposure))])
-    posterior = fit.posterior(2000)
+    posterior = fit.posterior(2000, rng=0)
     found = np.column_stack([posterior["transitions"][:, 0, 0], posterior["rates"]])
     assert (abs(found.mean(axis=0) - special.softmax(logs) @ means) < 4 * found.std(axis=0) / 800**0.5).all()
     assert not posterior["transitions"][:, 1, 0].any()
@@ -93,7 +93,7 @@ def test_a_tiny_chain_agrees_with_enumeration():
 def test_coefficients_agree_with_quadrature_even_when_a_label_separates_the_classes():
     group, labels = np.repeat(["a", "b"], [40, 10]), np.r_[np.arange(40) % 4 == 0, np.ones(10)]
     table = pd.DataFrame({"x": 50 * labels + np.random.default_rng(0).normal(size=50), "g": group})
-    found = em.fit_mixture(table, 2, covariates="g", rng=0).posterior(2000)["coefficients"][:, 0]
+    found = em.fit_mixture(table, 2, covariates="g", rng=0).posterior(2000, rng=0)["coefficients"][:, 0]
     a, b = np.meshgrid(np.linspace(-4, 2, 200), np.linspace(-3, 20, 400))
     logs = 10 * a - 40 * np.logaddexp(0, a) - 10 * np.logaddexp(0, -a - b) - (a + 0.2 * b) ** 2 / 100 - b**2 / 25
     for values, grid in zip(found.T, (a, b), strict=True):
@@ -154,8 +154,10 @@ def test_the_normal_approximation_agrees_with_gibbs_sampling(form):
 
 def test_weights_count_as_rows():
     table = pd.DataFrame({"n": np.random.default_rng(0).poisson(np.repeat([2, 8], 300))})
-    long = em.fit_mixture(table, 2, counts="n", rng=0).posterior(2000)
-    short = em.fit_mixture(table.value_counts().reset_index(), 2, counts="n", weights="count", rng=0).posterior(2000)
+    long = em.fit_mixture(table, 2, counts="n", rng=0).posterior(2000, rng=0)
+    short = em.fit_mixture(table.value_counts().reset_index(), 2, counts="n", weights="count", rng=0).posterior(
+        2000, rng=1
+    )
     for name in ("weights", "rates"):
         assert short[name].std(axis=0) == pytest.approx(long[name].std(axis=0), rel=0.15)
         assert (abs(short[name].mean(axis=0) - long[name].mean(axis=0)) < 0.2 * long[name].std(axis=0)).all()

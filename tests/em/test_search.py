@@ -82,7 +82,7 @@ def test_split_and_merge_reaches_a_fit_that_restarts_miss(monkeypatch):
     stream = np.random.default_rng(0)
     sizes, centres = np.repeat([600, 15], [3, 7]), np.c_[[0, 40, 80, *range(120, 190, 10)], np.zeros(10)]
     x = stream.normal(np.repeat(centres, sizes, axis=0), np.repeat(np.where(sizes > 15, 6, 1), sizes)[:, None])
-    wanted = em.fit_mixture(x, start=np.repeat(range(10), sizes)).log_likelihood
+    wanted = em.fit_mixture(x, start=np.repeat(range(10), sizes), rng=0).log_likelihood
     assert em.fit_mixture(x, 10, rng=0).log_likelihood > wanted - 0.05
     monkeypatch.setattr(restarts, "PATIENCE", 0)
     monkeypatch.setattr(restarts, "PROBES", 0)
@@ -182,7 +182,7 @@ def test_a_partial_start_gets_restarts_and_a_whole_one_does_not(faithful):
     assert best.log_likelihood == pytest.approx(-1130.264, abs=1e-3) and best.candidates["starts"].item() > 1
     placed = em.fit_mixture(faithful, start={"means": [[4, 80], [2, 55]]}, rng=0)
     assert placed.candidates["starts"].item() > 1 and placed.model.means[0, 1] > placed.model.means[1, 1]
-    assert em.fit_mixture(faithful, start=best).candidates["starts"].item() == 1
+    assert em.fit_mixture(faithful, start=best, rng=0).candidates["starts"].item() == 1
 
 
 def test_threads_change_no_result(monkeypatch):
