@@ -153,5 +153,6 @@ def speed():
                 found[measure, rows].append((theirs / ours, name, ours, theirs))
     for measure in dict.fromkeys(measure for measure, _ in found):
         for rows in SIZES:
-            _, name, ours, theirs = min(found[measure, rows])
-            yield f"{measure}, {rows:,} rows, at worst ({name})", "2×", ratio(ours, theirs)
+            _, name, ours, theirs = min(own := found[measure, rows])
+            result = f"{ratio(ours, theirs)}; the median is {np.median([x[0] for x in own]):.1f}×"
+            yield f"{measure}, {rows:,} rows, at worst ({name})", "2×", result

@@ -88,6 +88,20 @@ def test_inference_equals_enumeration(seed, one_way, distance):
         assert np.allclose(ahead.iloc[2 * number : 2 * number + 2, -3:], marginals(model, [*x, np.nan, np.nan])[-2:])
 
 
+@settings(max_examples=15)
+@given(st.integers(0, 999), st.sampled_from([0.1, 1e-40, 1e-200]))
+def test_a_chain_of_rare_labels_with_gaps_equals_enumeration(seed, rare):
+    stream = np.random.default_rng(seed)
+    table = stream.random((2, 3)) * [1, 1, rare]
+    table /= table.sum(axis=1, keepdims=True)
+    codes, paths = np.r_[2, stream.integers(-1, 3, 6)], np.array(list(product(range(2), repeat=7)))
+    seen = np.where(codes < 0, 0, np.log(table[paths, codes])).sum(axis=1)
+    logs = np.log(0.5) + np.log(MOVES)[paths[:, :-1], paths[:, 1:]].sum(axis=1) + seen
+    model, x = em.HMM.of([0.5, 0.5], MOVES, probabilities=table), np.where(codes < 0, np.nan, codes)
+    assert model.log_likelihood(x) == pytest.approx(special.logsumexp(logs))
+    assert np.allclose(model.smooth(x)[1], special.softmax(logs) @ paths)
+
+
 def test_a_state_that_underflows_can_come_back():
     model, x = em.HMM.of([0.5, 0.5], np.eye(2), means=[0, 1], covariances=[1, 1]), np.repeat([0.0, 1], [4000, 5000])
     assert model.log_likelihood(x) == pytest.approx(np.log(0.5) + stats.norm.logpdf(x, 1).sum())

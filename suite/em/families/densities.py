@@ -345,6 +345,16 @@ def category_scores(codes: Array, probabilities: Array, scores: Array) -> None:
 
 
 @kernel
+def category_likelihoods(codes: Array, probabilities: Array) -> Array:
+    """Each component's probability of each cell, which is 1 for an empty one."""
+    found = np.empty((len(probabilities), len(codes)))
+    for j in range(len(probabilities)):
+        for t in range(len(codes)):
+            found[j, t] = probabilities[j, np.uint64(codes[t])] if codes[t] >= 0 else 1.0
+    return found
+
+
+@kernel
 def category_counts(codes: Array, states: int, shares: Array) -> Array:
     """Each component's expected count of each state."""
     counts = np.zeros((len(shares), states))

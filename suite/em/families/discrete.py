@@ -103,6 +103,10 @@ class Categorical(Stored):
     def score(self, rows: Observations, scores: Array) -> None:
         densities.category_scores(rows.cells[self.column], self.probabilities, scores)
 
+    def likelihoods(self, rows: Observations) -> Array:
+        """Each component's probability of each cell, with no detour through logarithms."""
+        return densities.category_likelihoods(rows.cells[self.column], self.probabilities)
+
     def statistics(self, rows: Observations, shares: Array) -> Array:
         return densities.category_counts(rows.cells[self.column], len(self.states), shares)
 

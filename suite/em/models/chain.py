@@ -13,7 +13,7 @@ from suite.core.arrays import Array, frozen
 from suite.core.errors import ImpossibleEvidence, shown
 from suite.core.saving import State
 from suite.em.families.densities import normalise
-from suite.em.families.discrete import logs_of, shares_of
+from suite.em.families.discrete import Categorical, logs_of, shares_of
 from suite.em.models.components import NOTHING, Components, added
 from suite.em.models.forward_backward import (
     backward,
@@ -57,14 +57,20 @@ class Chain(Components):
             return self.transitions[None].copy()
         return np.ascontiguousarray(self.logit.chances(self.logit.design(rows)).transpose(2, 0, 1))
 
+    def _likelihoods(self, rows: Observations) -> tuple[Array, float]:
+        """Each step's likelihood under each state, scaled so as not to underflow, and the log of all that scaling."""
+        if len(self.families) == 1 and isinstance(family := self.families[0], Categorical):
+            return family.likelihoods(rows), 0.0
+        scores = self._scores(rows)
+        return scores, normalise(scores).sum()
+
     def _forward(self, data: Sequences) -> tuple[float, Array, bool]:
         """The log likelihood, the filtered beliefs, and whether those had to be kept as logarithms."""
         refuse_size(len(data.rows), self.k, "The states' probabilities")
         beliefs, total, fixed = np.empty((len(data.rows), self.k)), 0.0, unrolled(self.k)
         for begin, batch in data.rows.batches():
-            scores = self._scores(batch)
-            total += normalise(scores).sum()
-            total += forward(scores, self.initial, self._moves(batch), data.first, begin, beliefs, fixed)
+            likelihoods, scale = self._likelihoods(batch)
+            total += scale + forward(likelihoods, self.initial, self._moves(batch), data.first, begin, beliefs, fixed)
             if math.isnan(total):
                 break
         else:
