@@ -215,8 +215,8 @@ def test_times_order_steps_and_fall_on_their_own_day_in_every_format(spell, tmp_
 def test_a_model_keeps_what_its_fit_decided(tmp_path):
     from suite import load
 
-    days = pd.date_range("2024-01-01", periods=60)
-    past = pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "x": [1.5, -99, 7.5] * 20, "a": ["p", "q", "skip"] * 20})
+    days, x = pd.date_range("2024-01-01", periods=60), np.where(np.arange(60) % 3 == 1, -99, np.linspace(1, 8, 60))
+    past = pd.DataFrame({"day": days.strftime("%d/%m/%Y"), "x": x, "a": ["p", "q", "skip"] * 20})
     new = pd.DataFrame({"day": ["01/02/2024", "02/01/2024"], "x": [-99, 7.0], "a": ["SKIP", "Q"]})
     clean = pd.DataFrame({"day": [2, 1], "x": [None, 7.0], "a": [None, "q"]})
     options = {"missing": [-99, "skip"], "rng": 0}

@@ -9,10 +9,13 @@ from tests.commands import data, run
 
 TRUTH = em.HMM.of([1, 0], [[0.95, 0.05], [0.2, 0.8]], means=[0, 3], covariances=[1, 1])
 DAYS = pd.date_range("2021-01-01", periods=200)
+MONTHS = pd.date_range("2001-01-01", periods=200, freq="MS")
 PLAIN = TRUTH.sample(200, rng=0)[["value"]]
 FORMS = {
     "dates": PLAIN.assign(when=DAYS),
     "text": PLAIN.assign(when=DAYS.strftime("%d/%m/%Y")),
+    "months, day first": PLAIN.assign(when=MONTHS.strftime("%d/%m/%Y")),
+    "months, month first": PLAIN.assign(when=MONTHS.strftime("%m/%d/%Y")),
     "years": PLAIN.assign(year=range(1800, 2000)),
     "an index": PLAIN.set_axis(DAYS),
     "a named index": PLAIN.set_axis(DAYS.rename("when")),
@@ -51,6 +54,12 @@ def test_dates_that_rise_outweigh_others_and_shuffled_ones_get_a_caution(fit):
     found = em.fit_hmm(PLAIN.assign(due=np.random.default_rng(0).permutation(DAYS)), 2, columns="value", rng=0)
     assert found.log_likelihood == pytest.approx(fit.log_likelihood)
     assert any("time='due'" in check.message and not check.passed for check in found.checks)
+
+
+def test_a_date_that_cannot_be_read_gets_a_caution():
+    table = FORMS["text"].replace("05/01/2021", "35/01/2021")[::-1]
+    checks = em.fit_hmm(table, 2, columns="value", rng=0).checks
+    assert any("'when' has a time that can't be read" in check.message and not check.passed for check in checks)
 
 
 def test_the_fit_s_time_orders_a_series_and_a_list_of_frames(fit):

@@ -28,6 +28,10 @@ _PERIOD = re.compile(r"(\d{4})[- ]?[QW](\d\d?)|(\d\d?)\.((?:19|20)\d\d)")  # 202
 FIRST_TIMESTAMP = 10**8
 
 
+class UnreadTime(SuiteError):
+    """A cell that gives no time, or more than one."""
+
+
 def parse_days(
     spellings: Sequence[str], dayfirst: bool | None, where: str, months: bool = False
 ) -> tuple[dict[str, date | int | None], bool | None]:
@@ -42,7 +46,7 @@ def parse_days(
     best = max(readings, key=lambda order: sum(map(bool, readings[order].values())))
     ours, theirs = readings[best], readings.get(not best, readings[best])
     if (unclear := [text for text in spellings if ours[text] != theirs[text]]) and all(theirs.values()):
-        raise SuiteError(
+        raise UnreadTime(
             f"{shown(unclear[0])} in {where} could be {ours[unclear[0]]} or {theirs[unclear[0]]}. Say which with "
             "dayfirst=True or False (--dayfirst or --monthfirst), or write dates as 2024-03-31."
         )
@@ -57,7 +61,7 @@ def parse_times(spellings: Cells, dayfirst: bool | None, where: str) -> tuple[Ar
     if _PERIOD.fullmatch(texts[0]) and len(periods := [*filter(None, map(_PERIOD.fullmatch, texts))]) == len(texts):
         return np.array([100 * int(x[1] or x[4]) + int(x[2] or x[3]) for x in periods]), dayfirst
     if re.fullmatch(r"\d\d\.\d\d", texts[0]) and (odd := next((x for x in texts if re.match(r"0\d\.", x)), "")):
-        raise SuiteError(f"{shown(odd)} in {where} looks like a date with no year. Write dates as 2024-03-31.")
+        raise UnreadTime(f"{shown(odd)} in {where} looks like a date with no year. Write dates as 2024-03-31.")
     for parse in (pd.to_numeric, lambda x: pd.to_datetime(x, format="ISO8601", utc=True).tz_localize(None)):
         try:
             if not pd.isna(times := np.asarray(parse(texts))).any():
@@ -70,7 +74,7 @@ def parse_times(spellings: Cells, dayfirst: bool | None, where: str) -> tuple[Ar
     days, dayfirst = parse_days(texts_of(dated.dictionary), dayfirst, where, months=True)
     if unread := [text for text, day in days.items() if not isinstance(day, date)]:
         odd = texts[np.isnan(numbers).argmax()] if np.isnan(numbers).mean() <= 0.5 else unread[0]
-        raise SuiteError(
+        raise UnreadTime(
             f"{shown(odd)} in {where} is not a number or a date. Write dates as 2024-03-31, or number the steps."
         )
     seconds, offsets = clock_of(spellings, where)
@@ -86,7 +90,7 @@ def clock_of(spellings: Cells, where: str) -> tuple[Array, Array]:
     )
     half, named = (pc.utf8_upper(x).to_pandas() for x in clock[3:5])
     if named.nunique() > 1 and (unknown := sorted({*named} - {*ZONES, ""})):
-        raise SuiteError(f"The zone {shown(unknown[0])} in {where} is not one we know. Write an offset, as +05:30.")
+        raise UnreadTime(f"The zone {shown(unknown[0])} in {where} is not one we know. Write an offset, as +05:30.")
     hours = hours.where(half == "", hours % 12 + 12 * (half == "P")).fillna(0)
     ahead = (zone + np.copysign(past.fillna(0), zone) / 60).fillna(named.map(ZONES).fillna(0).where(named != ""))
     return np.asarray(60 * (60 * hours + minutes.fillna(0)) + seconds.fillna(0)), 3600 * ahead.to_numpy(float)

@@ -50,4 +50,5 @@ def _order(dates: Disorder) -> Check:
     if dates.backwards:
         return Check("order", True, f"The rows are taken from last to first, since {where} runs from newest to oldest.")
     advice = "Use sort_index() first." if dates.name is None else f"If that is their time, pass time={where}."
-    return Check("order", False, f"The steps follow the rows, but {where} is not in order. {advice}")
+    fault = "is not in order" if dates.readable else "has a time that can't be read"
+    return Check("order", False, f"The steps follow the rows, but {where} {fault}. {advice}")

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
+from contextlib import suppress
 from typing import NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, shown
+from suite.core.errors import shown
 from suite.core.names import candidates, label
 from suite.data import TableLike, Wanted
 from suite.data.encoding import kinds
-from suite.data.parsing.dates import parse_times
+from suite.data.parsing.dates import UnreadTime, parse_times
 from suite.data.parsing.marks import is_text, texts_of
 from suite.data.parsing.numbers import values_of
 from suite.data.table.columns import Spelled
@@ -33,10 +34,11 @@ LEAST_STEPS = 5  # In an average sequence, for a column of any name to count as 
 
 
 class Disorder(NamedTuple):
-    """Dates that don't rise along the rows. ``name`` is None for an index, and ``backwards`` ones only fall."""
+    """Dates not seen to rise along the rows. ``name`` is None for an index, and ``backwards`` ones only fall."""
 
     name: str | None
     backwards: bool
+    readable: bool
 
 
 def disorder(table: object, used: Collection[str], sequence: str | None, dayfirst: bool | None) -> Disorder | None:
@@ -51,14 +53,22 @@ def disorder(table: object, used: Collection[str], sequence: str | None, dayfirs
     for profile in kinds.profiles(head, [x for x in head.labels if x != sequence and not candidates(x, used)]):
         if not profile.uses or timelike(profile, column := head.labels[profile.name], runs) < 2:
             continue
-        try:
-            rises, falls = moves(column, runs, dayfirst)
-        except SuiteError:  # Nobody asked for this column, so dates that can't be read only say nothing.
-            continue
+        rises, falls = (known := _steadiest(column, runs, dayfirst)) or (True, True)
         if rises and not falls:
             return None
-        found += [Disorder(None if profile.name == _INDEX else profile.name, not rises)] * falls
+        found += [Disorder(None if profile.name == _INDEX else profile.name, not rises, bool(known))] * falls
     return max(found, key=lambda x: x.backwards, default=None)
+
+
+def _steadiest(column: Spelled, runs: Array, dayfirst: bool | None) -> tuple[bool, bool] | None:
+    """Its ``moves``, with day and month in the order that suits the rows best. None if its times can't be read."""
+    found = []
+    for order in (True, False) if dayfirst is None else (dayfirst,):
+        with suppress(UnreadTime):  # Nobody asked for this column, so it gets a caution and no refusal.
+            found.append(moves(column, runs, order))
+        if found and not found[-1][1]:
+            return found[-1]
+    return min(found, default=None)
 
 
 def _possible_clocks(table: pd.Series | pd.DataFrame, used: Collection[str], sequence: str | None) -> TableLike | None:
