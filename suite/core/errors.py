@@ -1,6 +1,7 @@
 """The exceptions, and the wording that refusals share."""
 
 from collections.abc import Iterable
+from numbers import Number
 
 
 class SuiteError(ValueError):
@@ -21,6 +22,8 @@ class NotApplicable(SuiteError):
 
 def shown(value: object) -> str:
     """A value as a message quotes it: short, and with no control characters."""
+    if isinstance(value, tuple):  # In a row of a MultiIndex, NumPy's numbers would show their types.
+        value = tuple(x.item() if isinstance(x, Number) and hasattr(x, "item") else x for x in value)
     text = repr(str(value)) if isinstance(value, str) else str(value)
     return text if len(text) <= 80 else text[:77] + "..."
 
