@@ -1,6 +1,6 @@
 PYTHON ?= python3
 VENV ?= .venv
-EXTRAS ?= dask,deep,test,warehouse
+EXTRAS ?= dask,deep,postgres,test,warehouse
 CONSTRAINTS ?= constraints.txt
 BIN = $(VENV)/bin
 INSTALL = $(BIN)/python -m pip install --quiet --constraint $(CONSTRAINTS)
@@ -44,5 +44,5 @@ $(VENV)/.installed-test: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
 	touch $@
 
 $(VENV)/.installed-lint: pyproject.toml $(CONSTRAINTS) | $(BIN)/python
-	$(INSTALL) --editable ".[dask,deep,lint,warehouse]"
+	$(INSTALL) --editable ".[dask,deep,lint,postgres,warehouse]"
 	touch $@

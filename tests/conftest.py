@@ -24,9 +24,21 @@ def shared():
 
 
 @pytest.fixture(scope="session")
-def postgres():
-    """The address of a PostgreSQL server that runs for these tests alone."""
+def programs():
+    """The folder of PostgreSQL's programs."""
     if not (folder := postgres_programs()):
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)("PostgreSQL's initdb is not installed")
-    with postgres_server(folder) as address:
-        yield address
+    return folder
+
+
+@pytest.fixture(scope="session")
+def server(programs):
+    """A PostgreSQL server that runs for these tests alone."""
+    with postgres_server(programs) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def postgres(server):
+    """Its address."""
+    return server.address

@@ -6,8 +6,10 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from collections.abc import Callable
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 
 def postgres_programs():
@@ -16,9 +18,23 @@ def postgres_programs():
     return found and Path(found).resolve().parent
 
 
+class Server(NamedTuple):
+    address: str  # It has a password that was made for this run.
+    start: Callable[[], None]
+    crash: Callable[[], None]
+
+    def database(self):
+        """The address of a new, empty one."""
+        import psycopg
+
+        with psycopg.connect(self.address, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {(name := 'test_' + secrets.token_hex(6))}")
+        return f"{self.address.rpartition('/')[0]}/{name}"
+
+
 @contextmanager
-def postgres_server(programs):
-    """Its address, with a password made for this run."""
+def postgres_server(programs, synced=False):
+    """One that isn't ``synced`` survives its own crash, but not the machine's."""
     user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
     with tempfile.TemporaryDirectory() as folder, socket.socket() as probe:
 
@@ -27,6 +43,14 @@ def postgres_server(programs):
             done = subprocess.run(command, user=user, cwd=folder, timeout=120, capture_output=True, text=True)
             assert not done.returncode, done.stderr
 
+        def start():
+            settings = f"-h 127.0.0.1 -p {port} -k '' -c fsync={synced} -c jit=off -c timezone=America/New_York"
+            run("pg_ctl", "start", "-w", "-l", "log", "-o", settings)
+
+        def crash():
+            if Path(folder, "data", "postmaster.pid").exists():
+                run("pg_ctl", "stop", "-m", "immediate")
+
         Path(folder, "password").write_text(password := secrets.token_hex(12))
         if user:
             shutil.chown(folder, user)
@@ -34,9 +58,8 @@ def postgres_server(programs):
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
         probe.close()
-        settings = f"-h 127.0.0.1 -p {port} -k '' -c fsync=off -c jit=off -c timezone=America/New_York"
-        run("pg_ctl", "start", "-w", "-l", "log", "-o", settings)
+        start()
         try:
-            yield f"postgresql://suite:{password}@127.0.0.1:{port}/postgres"
+            yield Server(f"postgresql://suite:{password}@127.0.0.1:{port}/postgres", start, crash)
         finally:
-            run("pg_ctl", "stop", "-m", "immediate")
+            crash()

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
-from suite.core.arguments import finite, positive
+from suite.core.arguments import finite, non_negative, positive
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, TooLarge, listing, shown
-from suite.core.names import Label, fold, label, match
+from suite.core.errors import SuiteError, TooLarge, counted, listing, shown
+from suite.core.names import Label, fold, label
 
 if TYPE_CHECKING:
     from suite.data import TableLike
     from suite.data.table.columns import Columns
 
-Features: TypeAlias = "Mapping[str, float] | Sequence[float] | pd.Series | Array | None"
 MOST_ARMS = 1000
+LONGEST_UNIT = 500  # Characters. PostgreSQL indexes 2,700 bytes at most.
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 LARGEST = 1e100  # Squares and their sums must not overflow.
 RULES = {
-    "binary": "0 or 1 (for other rewards, use Thompson('count') or Thompson('real'))",
+    "binary": "0 or 1 (for other rewards, use Thompson('count'), Thompson('real') or LinearThompson)",
     "count": "a whole number of at least 0 (for other rewards, use Thompson('real'))",
     "real": "a number between -1e100 and 1e100",
 }
@@ -82,38 +85,48 @@ def kind_of(rewards: Array) -> str:
     return "binary" if np.all(allowed(rewards, "binary")) else "real"
 
 
-def context_row(context: Features, features: Sequence[str]) -> Array | None:
-    """One choice's features, by name or in order, as a matrix of one row."""
-    if not features:
-        if context is not None:
-            raise SuiteError("This strategy takes no context. Use LinearThompson(features) for one that does.")
+def unit_id(value: object) -> str:
+    """A unit's id as text, so that 17 and '17' are one unit. Letter case and spaces tell units apart."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    exact = not isinstance(value, float) or (value.is_integer() and abs(value) <= 2**53)
+    if isinstance(value, bool) or not isinstance(value, str | int | float | UUID) or not exact:
+        raise SuiteError(f"A unit's id must be text, a whole number or a UUID, not {shown(value)}.")
+    if not (text := label(value)).strip() or len(text) > LONGEST_UNIT or _UNSTORABLE.search(text):
+        raise SuiteError(f"A unit's id must be 1 to {LONGEST_UNIT} characters of ordinary text, not {shown(value)}.")
+    return text
+
+
+def least_share(floor: float, arms: int) -> float:
+    """A floor that so many arms can all have."""
+    if (share := non_negative(floor, "floor")) * arms > 1 + 1e-12:
+        raise SuiteError(f"With {counted(arms, 'arm')}, floor can be at most {1 / arms:.4g}, not {shown(floor)}.")
+    return share
+
+
+def plain_numbers(table: object, names: Sequence[str]) -> list[Array] | None:
+    """Columns that a DataFrame already holds as numbers, which then need no reader. Callers check the values."""
+    if type(table) is not pd.DataFrame or not table.columns.is_unique or len({*names}) < len(names):
         return None
-    if isinstance(context, Mapping | pd.Series):
-        keys = list(context.keys())
-        context = [context[match(name, keys, "feature", "among the context's keys")] for name in features]
-    if not isinstance(context, list | tuple | np.ndarray) or np.shape(np.array(context, object)) != (len(features),):
-        raise SuiteError(f"The context must give a number for each of {listing(features)}, not {shown(context)}.")
-    row = np.array(
-        [[finite(value, f"The feature {shown(name)}") for name, value in zip(features, context, strict=True)]]
-    )
-    if np.abs(row).max() > LARGEST:
-        raise SuiteError(f"Each feature must be {RULES['real']}, not {shown(context)}.")
-    return row
+    columns = [table[name].values if name in table.columns else None for name in names]
+    found = [x for x in columns if type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind in "biuf"]
+    return found if len(found) == len(names) else None
 
 
-def read(table: TableLike, labels: Sequence[str], numbers: Sequence[str], gaps: Sequence[str] = ()) -> Columns:
+def read(
+    table: TableLike,
+    labels: Sequence[str],
+    numbers: Sequence[str],
+    gaps: Sequence[str] = (),
+    optional: Sequence[str] = (),
+) -> Columns:
     """The named columns. Only those in ``gaps`` may have empty cells."""
     from suite.data import Wanted
     from suite.data.table import reading
 
     if len({*(names := [*labels, *numbers])}) < len(names):
         raise SuiteError(f"Each column has one job, but the columns named are {listing(names)}.")
-    return reading.read(table, Wanted(labels, numbers, complete=[name for name in names if name not in gaps]))
-
-
-def numbers_of(table: Columns, names: Sequence[str]) -> pd.DataFrame:
-    """Some of the numbers, as floats."""
-    return pd.DataFrame({name: table.numbers[name] for name in names}, table.rows, dtype=float)
+    return reading.read(table, Wanted(labels, numbers, optional, [name for name in names if name not in gaps]))
 
 
 def require_rewards(table: Columns, column: str, kind: str) -> None:

@@ -3,31 +3,32 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias, cast
+from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from suite.bandits import inputs, warm_start
-from suite.bandits.inputs import Features
-from suite.bandits.ledger import log, refitting
-from suite.bandits.ledger.base import Choice, Entry, Ledger, Receipt, State, stream
+from suite.bandits.features import Features
+from suite.bandits.ledger import batches, choices, log, refitting, saved, stores
+from suite.bandits.ledger.base import Clock, Ledger
+from suite.bandits.ledger.chooser import Chooser, names_of
 from suite.bandits.ledger.memory import InMemory
-from suite.bandits.ledger.rewards import close_windows, receive
-from suite.bandits.ledger.store import Store
-from suite.bandits.periods import Period, regular
+from suite.bandits.ledger.records import Choice, Contents, Receipt, State, floored, stream, terms_of
+from suite.bandits.ledger.rewards import Rewards, receive
+from suite.bandits.remaining import RECENT
 from suite.bandits.status import Status
-from suite.bandits.strategies.base import Context, Strategy, checked
+from suite.bandits.strategies.base import Strategy, checked
+from suite.bandits.strategies.contextual import Contextual
 from suite.bandits.strategies.model import ModelThompson
-from suite.bandits.strategies.registry import saved_settings, strategy_from
 from suite.bandits.strategies.thompson import Thompson
-from suite.core.arguments import non_negative, whole
-from suite.core.errors import SuiteError, counted, shown
+from suite.core.arguments import whole
+from suite.core.errors import SuiteError, shown
 from suite.core.files import FilePath, Sheet, file_of
 from suite.core.names import Label, candidates, match
 from suite.core.random import Seed, seed_of
@@ -44,8 +45,6 @@ if TYPE_CHECKING:
     from suite.data import TableLike
 
 Window: TypeAlias = float | timedelta | None
-Clock: TypeAlias = Callable[[], float]
-MOST_AT_ONCE = 1_000_000
 
 
 class Bandit(Saveable):
@@ -54,14 +53,17 @@ class Bandit(Saveable):
     Args:
         arms: Their names, each text or a number.
         strategy: How to choose. The default is Thompson sampling of binary rewards.
-        store: A SQLite file to create or to carry on from, which processes can share. The default is memory.
+        store: A SQLite file or a ``postgresql://`` address, to create it in or to carry on from. The default is
+            memory.
+        name: Which of the store's bandits it is.
+        floor: The least share of the choices for each arm, so that the log can still judge other policies.
         window: Seconds, or a timedelta. A choice then counts when its window closes, as zero if no reward came.
         clock: A function that gives the time in seconds.
         rng: A seed or a generator.
 
     Raises:
-        SuiteError: If names repeat, or the store is damaged or was made for other arms, another strategy or another
-            window.
+        SuiteError: If names repeat, or the store is damaged or was made for other arms or another strategy, window or
+            floor.
         TooLarge: If there are over 1,000 arms.
 
     Examples:
@@ -79,20 +81,31 @@ class Bandit(Saveable):
         strategy: Strategy | None = None,
         *,
         store: FilePath | None = None,
+        name: str | None = None,
+        floor: float = 0.0,
         window: Window = None,
         clock: Clock = time.time,
         rng: Seed = None,
     ) -> None:
         rule = _given(strategy).suited("binary")
-        self._begin(rule, warm_start.blank(arms, rule), store, window, clock, rng)
+        self._begin(rule, warm_start.blank(arms, rule), store, name, floor, window, clock, rng)
 
     def _begin(
-        self, rule: Strategy, start: State, store: FilePath | None, window: Window, clock: Clock, rng: Seed
+        self,
+        rule: Strategy,
+        state: State,
+        store: FilePath | None,
+        name: str | None,
+        floor: float,
+        window: Window,
+        clock: Clock,
+        rng: Seed,
     ) -> Self:
-        span, seed = inputs.seconds(window), seed_of(rng)
+        start, seed = Contents.starting(rule, inputs.seconds(window), state), seed_of(rng)
+        state.floor = inputs.least_share(floor, len(state.arms))
         if isinstance(rule, ModelThompson) and rule.model is not None:
-            rule._build(start.memory, 0, start.arms)  # A faulty model is better refused now than in mid-traffic.
-        ledger = InMemory(rule, span, start, seed) if store is None else Store(store, rule, span, start, seed)
+            rule._build(state.memory, 0, state.arms)  # A faulty model is better refused now than in mid-traffic.
+        ledger = InMemory(start, seed) if store is None else stores.opened(store, name, seed, rule, start)
         self._attach(ledger, seed, clock)
         refitting.refit_if_due(ledger, seed)
         return self
@@ -100,7 +113,9 @@ class Bandit(Saveable):
     def _attach(self, ledger: Ledger, seed: int, clock: Clock) -> Self:
         if not callable(clock):
             raise SuiteError(f"clock must be a function that gives the time in seconds, not {shown(clock)}.")
-        self._ledger, self._seed, self._clock, self._warm = ledger, seed, clock, False
+        self._ledger, self._seed, self._clock, rule = ledger, seed, clock, ledger.strategy
+        self._warm, self._coding, self._rewards = isinstance(rule, Contextual), rule._coding, rule.reward_kind
+        self._in_batches = rule.due(ledger.state.memory) is not None
         return self
 
     @classmethod
@@ -109,14 +124,16 @@ class Bandit(Saveable):
         store: FilePath,
         strategy: Strategy | None = None,
         *,
+        name: str | None = None,
         clock: Clock = time.time,
         rng: Seed = None,
     ) -> Self:
-        """Carry on from a store, with the arms, the strategy and the window that it holds.
+        """Carry on from a store, with the arms, the strategy, the window and the floor that it holds.
 
         Args:
-            store: The SQLite file.
+            store: The SQLite file, or the ``postgresql://`` address.
             strategy: The store's own strategy, which is needed only to supply code, such as a ``ModelThompson``'s.
+            name: Which of the store's bandits it is. A store that has only one needs no name.
             clock: A function that gives the time in seconds.
             rng: A seed or a generator.
 
@@ -124,10 +141,10 @@ class Bandit(Saveable):
             The live bandit.
 
         Raises:
-            SuiteError: If the file is absent, damaged, not a store, or made for another strategy.
+            SuiteError: If the store can't be reached, is damaged, lacks this bandit, or was made for another strategy.
         """
         seed, rule = seed_of(rng), None if strategy is None else checked(strategy)
-        return cls.__new__(cls)._attach(Store(store, rule, None, None, seed), seed, clock)
+        return cls.__new__(cls)._attach(stores.opened(store, name, seed, rule, None), seed, clock)
 
     @classmethod
     def from_experiment(
@@ -137,6 +154,8 @@ class Bandit(Saveable):
         *,
         metric: str | None = None,
         store: FilePath | None = None,
+        name: str | None = None,
+        floor: float = 0.0,
         window: Window = None,
         clock: Clock = time.time,
         rng: Seed = None,
@@ -147,7 +166,10 @@ class Bandit(Saveable):
             result: The result of an ``ab`` analysis.
             strategy: How to choose. The default is Thompson sampling that suits the metric.
             metric: The metric that is the reward. The default is the first.
-            store: A SQLite file to create or to carry on from, which processes can share. The default is memory.
+            store: A SQLite file or a ``postgresql://`` address, to create it in or to carry on from. The default is
+                memory.
+            name: Which of the store's bandits it is.
+            floor: The least share of the choices for each arm, so that the log can still judge other policies.
             window: Seconds, or a timedelta. A choice then counts when its window closes, as zero if no reward came.
             clock: A function that gives the time in seconds.
             rng: A seed or a generator.
@@ -161,7 +183,7 @@ class Bandit(Saveable):
                 from it.
         """
         rule, start = warm_start.from_experiment(result, metric, _given(strategy))
-        return cls.__new__(cls)._begin(rule, start, store, window, clock, rng)
+        return cls.__new__(cls)._begin(rule, start, store, name, floor, window, clock, rng)
 
     @classmethod
     def from_history(
@@ -173,6 +195,8 @@ class Bandit(Saveable):
         reward: str = "reward",
         arms: Iterable[Label] | None = None,
         store: FilePath | None = None,
+        name: str | None = None,
+        floor: float = 0.0,
         window: Window = None,
         clock: Clock = time.time,
         rng: Seed = None,
@@ -187,7 +211,10 @@ class Bandit(Saveable):
             arm: The column of arms.
             reward: The column of rewards.
             arms: All the arms, if the table lacks some.
-            store: A SQLite file to create or to carry on from, which processes can share. The default is memory.
+            store: A SQLite file or a ``postgresql://`` address, to create it in or to carry on from. The default is
+                memory.
+            name: Which of the store's bandits it is.
+            floor: The least share of the choices for each arm, so that the log can still judge other policies.
             window: Seconds, or a timedelta. A choice then counts when its window closes, as zero if no reward came.
             clock: A function that gives the time in seconds.
             rng: A seed or a generator.
@@ -201,7 +228,7 @@ class Bandit(Saveable):
             SuiteError: If a column is absent, a reward is out of the strategy's range, or the store doesn't agree.
         """
         rule, start = warm_start.from_history(file_of(table, encoding, sheet), arm, reward, arms, _given(strategy))
-        return cls.__new__(cls)._begin(rule, start, store, window, clock, rng)
+        return cls.__new__(cls)._begin(rule, start, store, name, floor, window, clock, rng)
 
     @property
     def strategy(self) -> Strategy:
@@ -214,37 +241,58 @@ class Bandit(Saveable):
         return self._ledger.window
 
     @property
+    def floor(self) -> float:
+        """The least share of the choices that each arm gets."""
+        with self._current() as state:
+            return state.floor
+
+    @property
     def arms(self) -> list[Label]:
         """The arms that can be chosen."""
         with self._current() as state:
             return [state.arms[arm] for arm in state.active()]
 
-    def choose(self, context: Features = None) -> Choice:
+    def choose(
+        self, context: Features = None, *, unit: Label | None = None, eligible: Iterable[Label] | None = None
+    ) -> Choice:
         """Choose an arm, and log the choice.
 
         Args:
             context: For a contextual strategy, its features by name or in order.
+            unit: The id of a user or the like. One that returns gets its earlier choice again, with the same id, while
+                that arm is active.
+            eligible: The arms that are allowed this time. The default is all that are in play.
 
         Returns:
             The choice's id and the arm to play.
 
         Raises:
-            SuiteError: If the context doesn't give the strategy's features.
+            SuiteError: If the context doesn't give the strategy's features, the unit is empty, or ``eligible`` has an
+                unknown arm or none that is in play.
         """
-        ledger = self._ledger
-        row = inputs.context_row(context, ledger.strategy.context_names)
+        row, labels = self._coding.row(context)
+        if unit is not None or eligible is not None:
+            self._coding.require_room(unit=unit, eligible=eligible)
+            unit, eligible = None if unit is None else inputs.unit_id(unit), names_of(eligible)
         if not self._warm:
             self._warm_up()
-        with ledger.transaction():
-            close_windows(ledger, now := self._clock())
-            entry = self._choose(row, now)
-            return Choice(entry.id, ledger.state.arms[entry.arm])
+        return self._ledger.choosing(self._clock, choices.one, (row, labels, unit, eligible))
 
-    def choose_many(self, units: int | TableLike, *, encoding: str | None = None, sheet: Sheet = None) -> pd.DataFrame:
+    def choose_many(
+        self,
+        units: int | TableLike,
+        *,
+        unit: str | None = None,
+        eligible: Iterable[Label] | None = None,
+        encoding: str | None = None,
+        sheet: Sheet = None,
+    ) -> pd.DataFrame:
         """Make and log many choices in one transaction.
 
         Args:
-            units: How many or, for a contextual strategy, a table with a row of features for each.
+            units: How many, or a table with a row for each, which has any features.
+            unit: The table's column of units' ids, which ``choose`` describes.
+            eligible: The arms that are allowed for all of these choices.
             encoding: A text file's encoding, if it isn't UTF-8 or UTF-16.
             sheet: A workbook's sheet, by name or position.
 
@@ -252,49 +300,22 @@ class Bandit(Saveable):
             A row per choice, with its ``id`` and ``arm``.
 
         Raises:
-            SuiteError: If there are none, or a feature is absent or empty.
+            SuiteError: If there are none, a number or a unit is absent or empty, or ``choose`` would refuse
+                ``eligible``.
             TooLarge: If there are over a million.
         """
-        ledger, features = self._ledger, list(self.strategy.context_names)
-        table = file_of(units, encoding, sheet)
-        contexts = (
-            inputs.numbers_of(inputs.read(cast("TableLike", table), [], features), features) if features else None
-        )
-        size = whole(units if contexts is None else len(contexts), "The number of choices", 1, MOST_AT_ONCE)
-        if features and not self._warm:
+        self._coding.require_room(unit=unit, eligible=eligible)
+        batch, index = batches.asked(file_of(units, encoding, sheet), self._coding, unit, names_of(eligible))
+        if batch.contexts and not self._warm:
             self._warm_up()
-        with ledger.transaction():
-            close_windows(ledger, now := self._clock())
-            state = ledger.state
-            if contexts is not None:
-                entries = [self._choose(row[None], now) for row in contexts.to_numpy(copy=True)]
-            else:
-                chances = state.probabilities(ledger.strategy, None)
-                arms = ledger.generator().choice(len(chances), size, p=chances).tolist()
-                entries = [Entry(at, arm, now, None, chances[arm]) for at, arm in enumerate(arms, state.choices + 1)]
-                self._record(entries)
-            rows = [(entry.id, state.arms[entry.arm]) for entry in entries]
-        return pd.DataFrame(rows, None if contexts is None else contexts.index, ["id", "arm"])
+        entries = self._ledger.choosing(self._clock, choices.many, batch)
+        return batches.answered(entries, self._ledger.state.arms, index)
 
     def _warm_up(self) -> None:
         """The first draw loads PyMC, which takes seconds, so it is made before any lock is held."""
         rule = self.strategy
-        rule.choose(rule.start(1, 1), np.zeros((1, len(rule.context_names))), stream(0))
+        rule.choose(rule.start(1, 1), np.zeros((1, self._coding.width)), stream(0))
         self._warm = True
-
-    def _choose(self, context: Context, now: float) -> Entry:
-        entry = Entry(self._ledger.state.choices + 1, self._ledger.choose(context), now, context)
-        self._record([entry])
-        return entry
-
-    def _record(self, entries: list[Entry]) -> None:
-        ledger, state = self._ledger, self._ledger.state
-        if (period := ledger.last_period()).is_over(state.choices, len(entries)):
-            ledger.start_period(Period(state.choices + 1, period.origin))
-        ledger.append(entries)
-        state.choices += len(entries)
-        for entry in entries:
-            state.chosen[entry.arm] += 1
 
     def reward(self, id: int | str, reward: float) -> Receipt:
         """Give a choice its reward. Sending the same one again changes nothing.
@@ -309,7 +330,7 @@ class Bandit(Saveable):
         Raises:
             SuiteError: If the id is unknown, the reward is out of range, or the choice already has another.
         """
-        return self._receive([(id, inputs.reward_value(reward, self._ledger.strategy.reward_kind), None)])
+        return self._receive(((id,), (inputs.reward_value(reward, self._rewards),), None))
 
     def reward_many(
         self,
@@ -335,18 +356,12 @@ class Bandit(Saveable):
         Raises:
             SuiteError: If ``reward`` would refuse any row.
         """
-        table = file_of(table, encoding, sheet)
-        if isinstance(table, pd.DataFrame) and not len(table):
-            return self._receive([])
-        inputs.require_rewards(found := inputs.read(table, [id], [reward]), reward, self.strategy.reward_kind)
-        ids, rewards = found.labels[id].texts().tolist(), found.numbers[reward].astype(float).tolist()
-        return self._receive(list(zip(ids, rewards, found.rows, strict=True)))
+        return self._receive(batches.rewards_in(file_of(table, encoding, sheet), id, reward, self._rewards))
 
-    def _receive(self, rewards: list[tuple[object, float, object]]) -> Receipt:
-        with self._ledger.transaction():
-            close_windows(self._ledger, self._clock())
-            receipt = receive(self._ledger, rewards)
-        refitting.refit_if_due(self._ledger, self._seed)
+    def _receive(self, rewards: Rewards) -> Receipt:
+        receipt = self._ledger.rewarding(self._clock, receive, rewards)
+        if self._in_batches:
+            refitting.refit_if_due(self._ledger, self._seed)
         return receipt
 
     def add_arm(self, arm: Label) -> None:
@@ -356,21 +371,23 @@ class Bandit(Saveable):
             arm: Its name, text or a number.
 
         Raises:
-            SuiteError: If it is already in play.
+            SuiteError: If it is already in play, or the floor leaves no room for it.
             TooLarge: If it would make over 1,000 arms.
         """
         with self._ledger.transaction():
             state = self._ledger.state
-            if (known := candidates(arm, state.arms)) and (at := state.arms.index(known[0])) in state.retired:
-                state.retired.remove(at)
-            elif known:
+            known = candidates(arm, state.arms)
+            if (at := state.arms.index(known[0]) if known else len(state.arms)) in state.active():
                 raise SuiteError(f"The arm {shown(known[0])} is already in play.")
+            inputs.least_share(state.floor, len(state.active()) + 1)
+            if known:
+                state.retired.remove(at)
             else:
                 state.arms, new = inputs.arm_names([*state.arms, arm]), self.strategy.start(1, 1)
                 state.memory = {name: np.concatenate([x, new[name]], axis=1) for name, x in state.memory.items()}
                 state.chosen.append(0)
                 state.counted.append(0)
-            self._arms_changed()
+            self._ledger.arm_changed(at)
 
     def retire_arm(self, arm: Label) -> None:
         """Stop choosing an arm. Rewards for its earlier choices still count.
@@ -388,11 +405,20 @@ class Bandit(Saveable):
             if len(state.active()) == 1:
                 raise SuiteError(f"{shown(arm)} is the last arm in play. Add another before retiring it.")
             state.retired.append(at)
-            self._arms_changed()
+            self._ledger.arm_changed(at)
 
-    def _arms_changed(self) -> None:
-        self._ledger.start_period(Period(self._ledger.state.choices + 1, self._ledger.state.choices))
-        self._ledger.altered()
+    def set_floor(self, floor: float) -> None:
+        """Change the least share of the choices that each arm gets.
+
+        Args:
+            floor: The new share, or 0 for none.
+
+        Raises:
+            SuiteError: If the floors add up to over 1.
+        """
+        with self._ledger.transaction():
+            self._ledger.state.floor = inputs.least_share(floor, len(self._ledger.state.active()))
+            self._ledger.altered()
 
     def refit(self) -> None:
         """Fit a ``ModelThompson``'s model now. Other threads and processes carry on with the last fit meanwhile.
@@ -401,41 +427,39 @@ class Bandit(Saveable):
             NotApplicable: If the strategy is of another kind.
             SuiteError: If the model's code wasn't given, or the sampler fails its checks.
         """
-        self._catch_up()
+        self._ledger.catch_up(self._clock)
         refitting.refit(self._ledger, self._seed)
-
-    def _catch_up(self) -> None:
-        if self.window is not None:
-            with self._ledger.transaction():
-                close_windows(self._ledger, self._clock())
 
     @contextmanager
     def _current(self) -> Iterator[State]:
-        self._catch_up()
+        self._ledger.catch_up(self._clock)
         with self._ledger.transaction(write=False):
             yield self._ledger.state
 
-    def allocation(self, context: Features = None, *, floor: float = 0.0) -> pd.Series:
+    def allocation(
+        self, context: Features = None, *, floor: float | None = None, eligible: Iterable[Label] | None = None
+    ) -> pd.Series:
         """The share of a batch that each active arm should get. Nothing is logged.
 
         Args:
             context: For a contextual strategy, its features by name or in order.
-            floor: The least share for any arm.
+            floor: The least share for any arm. The default is the bandit's own.
+            eligible: The arms that are allowed. The default is all that are in play.
 
         Returns:
             Shares by arm, which sum to 1.
 
         Raises:
-            SuiteError: If the context doesn't give the strategy's features, or the floors add up to over 1.
+            SuiteError: If the context doesn't give the strategy's features, the floors add up to over 1, or
+                ``eligible`` has an unknown arm or none that is in play.
         """
-        row = inputs.context_row(context, self.strategy.context_names)
+        row, _ = self._coding.row(context)
         with self._current() as state:
-            chances, arms = self.strategy.probabilities(state.in_play(), row), [state.arms[x] for x in state.active()]
-        if (reserved := non_negative(floor, "floor") * len(arms)) > 1 + 1e-12:
-            raise SuiteError(
-                f"With {counted(len(arms), 'arm')}, floor can be at most {1 / len(arms):.4g}, not {floor}."
-            )
-        return pd.Series(floor + (1 - reserved) * chances, pd.Index(arms, name="arm"), name="share")
+            allowed = Chooser(self.strategy, state, stream(0), lasting=False).allowed(names_of(eligible))
+            chances = self.strategy._among(state.memory, row, allowed or state.playing())
+            arms = pd.Index([state.arms[at] for at in allowed or state.active()], name="arm")
+            least = state.floor if floor is None else inputs.least_share(floor, len(arms))
+        return pd.Series(floored(chances, least), arms, name="share")
 
     def log(self, after: int = 0) -> pd.DataFrame:
         """The record of choices.
@@ -445,15 +469,14 @@ class Bandit(Saveable):
 
         Returns:
             A row per choice, with its id, arm, propensity, reward, received, status, time and features. ``reward`` is
-            empty until it counts. ``received`` is what was sent, even if it is held or came late.
+            empty until it counts. ``received`` is what was sent, even if it is held or came late. Where some row has
+            a ``unit``, or had only some arms ``eligible`` (a JSON list), there is a column for that too.
 
         Raises:
             SuiteError: If ``after`` is negative or not whole.
         """
-        features = self.strategy.context_names
         with self._current() as state:
-            rows = log.to_array(self._ledger.entries(whole(after, "after")), len(features))
-            return log.to_frame(rows, state.arms, features)
+            return log.to_frame(self._ledger.after(whole(after, "after")), state, self._coding)
 
     def status(self, context: Features = None) -> Status:
         """What it believes now.
@@ -467,9 +490,11 @@ class Bandit(Saveable):
         Raises:
             SuiteError: If the context doesn't give the strategy's features.
         """
-        row = None if context is None else inputs.context_row(context, self.strategy.context_names)
+        row, ledger, width = None if context is None else self._coding.row(context)[0], self._ledger, self._coding.width
         with self._current() as state:
-            return Status(self.strategy, deepcopy(state), row, self.window, self._seed, self._ledger.totals())
+            recent = terms_of([*ledger.after(max(state.last - RECENT, 0))], width) if width else None
+            totals, periods = ledger.totals(), ledger.periods()
+            return Status(self.strategy, deepcopy(state), row, self.window, self._seed, totals, periods, recent)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """What is known of each arm now.
@@ -511,6 +536,23 @@ class Bandit(Saveable):
         """
         return self.status().report(path)
 
+    def copy_to(self, store: FilePath, *, name: str | None = None) -> Self:
+        """Copy all of this bandit into a store, whole or not at all. Later calls on this one don't reach the copy.
+
+        Args:
+            store: A SQLite file or a ``postgresql://`` address.
+            name: The copy's name there.
+
+        Returns:
+            The copy, which carries on with the same ids, units and pending rewards.
+
+        Raises:
+            SuiteError: If the store can't be reached, or already has a bandit of that name.
+        """
+        with self._current():
+            ledger = stores.opened(store, name, self._seed, self.strategy, self._ledger.contents(), new=True)
+        return type(self).__new__(type(self))._attach(ledger, self._seed, self._clock)
+
     def close(self) -> None:
         """Close the store. Nothing depends on it: every call's work is already on disk."""
         self._ledger.close()
@@ -530,19 +572,12 @@ class Bandit(Saveable):
     def _state(self) -> Saved:
         if isinstance(self.strategy, ModelThompson):
             raise SuiteError(f"A saved file holds no code, so it can't hold {self.strategy!r}. Use store= instead.")
-        with self._current() as state:
-            rows = log.to_array(self._ledger.entries(0), len(self.strategy.context_names))
-            settings = {"strategy": saved_settings(self.strategy), "window": self.window, "seed": self._seed}
-            totals, periods = self._ledger.totals(), np.array(self._ledger.periods())
-            kept = vars(deepcopy(state)) | {"past": totals[totals[:, 0] < 1]}
-            return settings | {"state": kept, "log": rows, "periods": periods}
+        with self._current():
+            return saved.taken_apart(self._ledger.contents()) | {"seed": self._seed}
 
     @classmethod
     def _restore(cls, state: Saved) -> Self:
-        strategy, entries = strategy_from(state["strategy"]), log.from_array(state["log"])
-        periods = map(Period._make, state["periods"].tolist()) if "periods" in state else regular(len(entries))
-        ledger = InMemory(strategy, state["window"], State(**state["state"]), state["seed"], entries, periods)
-        return cls.__new__(cls)._attach(ledger, state["seed"], time.time)
+        return cls.__new__(cls)._attach(InMemory(saved.put_together(state), state["seed"]), state["seed"], time.time)
 
 
 def _given(strategy: Strategy | None) -> Strategy:

@@ -5,13 +5,16 @@ If every arm's rewards rise over time, the arm that was played most lately has t
 the sum of each feature.
 """
 
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
 from suite.bandits.priors import Memory
 from suite.bandits.strategies.base import Strategy
 from suite.core.arrays import Array
+from suite.core.names import Label
 
 Totals: TypeAlias = Array
 
@@ -23,10 +26,15 @@ LEAST_MIXING = 0.1
 
 
 class Period(NamedTuple):
-    """Its first choice's id, and the number of choices that had been made when the arms last changed."""
+    """Its first choice's id, and the last id before the arms last changed.
+
+    ``chosen`` is how often each arm had been chosen before it, and ``time`` is that of its first choice, once made.
+    """
 
     first: int = 1
     origin: int = 0
+    chosen: Sequence[int] = ()
+    time: float | None = None
 
     def is_over(self, choices: int, batch: int) -> bool:
         """Whether the next batch of choices, after so many, starts a new period."""
@@ -41,6 +49,20 @@ def regular(choices: int) -> list[Period]:
     while (first := periods[-1].first + max(SHORTEST, periods[-1].first // PER_AGE)) <= choices:
         periods.append(Period(first))
     return periods
+
+
+def described(periods: Iterable[Period], choices: Iterable[Array], arms: int) -> list[Period]:
+    """The periods with ``chosen`` and ``time`` filled in, from blocks of rows of each choice's id, arm and time."""
+    periods = list(periods)
+    firsts = [period.first for period in periods]
+    counts, times = np.zeros((len(firsts) + 1, arms), int), dict[int, float]()
+    for block in choices:
+        within = np.searchsorted(firsts, block[:, 0], side="right")
+        np.add.at(counts, (within, block[:, 1].astype(int)), 1)
+        found, rows = np.unique(within - 1, return_index=True)
+        times = dict(zip(found.tolist(), block[rows, 2].tolist(), strict=True)) | times
+    before = counts.cumsum(axis=0).tolist()
+    return [period._replace(chosen=before[at], time=times.get(at)) for at, period in enumerate(periods)]
 
 
 def added(rows: Totals) -> Totals:
@@ -66,6 +88,32 @@ def of_history(arms: Array, rewards: Array, contexts: Array) -> Totals | None:
     totals = totals_of(rows, [period.first for period in regular(len(arms))])
     totals[:, 0] -= len(arms)
     return totals
+
+
+def timeline(periods: Sequence[Period], totals: Totals, arms: Sequence[Label], chosen: Sequence[int]) -> pd.DataFrame:
+    """The table that ``Status.timeline`` describes. ``chosen`` is how often each arm has been, in all."""
+    before = [[*period.chosen, *[0] * (len(arms) - len(period.chosen))] for period in periods]
+    counts, firsts = np.diff([*before, list(chosen)], axis=0), np.array([period.first for period in periods], int)
+    sums, own = np.zeros((2, *counts.shape)), totals[np.isin(totals[:, 0], firsts)]
+    sums[:, np.searchsorted(firsts, own[:, 0]), own[:, 1].astype(int)] = own[:, 2:4].T
+    times = np.array([period.time or 0 for period in periods], float)
+    period, arm = np.nonzero(np.broadcast_to(counts.any(axis=1, keepdims=True), counts.shape))
+    n, total = sums[:, period, arm]
+    columns = {
+        "first": firsts[period],
+        "time": moments(times[period]),
+        "arm": pd.Index(list(arms)).take(arm),
+        "chosen": counts[period, arm],
+        "share": counts[period, arm] / counts.sum(axis=1)[period],
+        "n": n.astype(int),
+        "average": total / np.where(n > 0, n, np.nan),
+    }
+    return pd.DataFrame(columns)
+
+
+def moments(seconds: Array) -> pd.DatetimeIndex:
+    """A clock's readings as times in UTC."""
+    return pd.DatetimeIndex((seconds * 1e6).round().astype("int64").view("M8[us]"), tz="UTC")
 
 
 def trend(totals: Totals, strategy: Strategy, memory: Memory) -> float:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 import numpy as np
 import scipy
 
+from suite.bandits import shares
 from suite.conjugate.posteriors import BetaPosterior, GammaPosterior, StudentPosterior
 from suite.conjugate.quadrature import chance_highest, following_highest
 from suite.core.arrays import Array
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from suite.core._pymc import Tensor
 
 TAILS = np.array([[1e-7], [1 - 1e-9]])
+NORMAL_FREEDOM = 1e9
+_SCORES = np.linspace(-7, 7, 141)
 
 
 class FittedDraws(NamedTuple):
@@ -43,7 +46,29 @@ class FittedDraws(NamedTuple):
         return resampled(name, self.draws[0].T)
 
 
-ArmPosterior: TypeAlias = BetaPosterior | GammaPosterior | StudentPosterior | FittedDraws
+class LogOddsPosterior(NamedTuple):
+    """Of a chance whose log odds are normal: a Student's with infinite ``freedom``. An infinite scale is no news."""
+
+    freedom: Array
+    centre: Array
+    scale: Array
+
+    def mean(self) -> Array:
+        known, weights = np.where(np.isinf(self.scale), np.nan, self.scale), np.exp(-(_SCORES**2) / 2)
+        chances = scipy.special.expit(self.centre[..., None] + known[..., None] * _SCORES)
+        return np.asarray(chances @ weights / weights.sum())
+
+    def quantile(self, probability: Array) -> Array:
+        return np.asarray(scipy.special.expit(self.centre + self.scale * scipy.special.ndtri(probability)))
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        return np.asarray(scipy.special.expit(self.log_odds(rng)))
+
+    def log_odds(self, rng: np.random.Generator) -> Array:
+        return np.where(np.isinf(self.scale), np.inf, self.centre + self.scale * rng.standard_normal(self.scale.shape))
+
+
+ArmPosterior: TypeAlias = BetaPosterior | GammaPosterior | StudentPosterior | LogOddsPosterior | FittedDraws
 
 
 def leaders(scores: Array) -> Array:
@@ -61,7 +86,9 @@ def contenders(posterior: StudentPosterior) -> StudentPosterior:
 
 
 def draw(posterior: ArmPosterior, rng: np.random.Generator) -> Array:
-    """One value of each arm's mean, for each run."""
+    """One score for each run and arm, which ranks the arms as a draw of their means does."""
+    if isinstance(posterior, LogOddsPosterior):  # Chances near 1 would tie.
+        return LogOddsPosterior(*contenders(StudentPosterior(*posterior))).log_odds(rng)
     return (contenders(posterior) if isinstance(posterior, StudentPosterior) else posterior).draw(rng)
 
 
@@ -72,8 +99,25 @@ def sample(posterior: ArmPosterior, draws: int, rng: np.random.Generator) -> Arr
     return type(posterior)(*(np.repeat(values, draws, axis=0) for values in posterior)).draw(rng)
 
 
+def chances_of(posterior: ArmPosterior) -> Array:
+    """The chance that each arm's draw is the highest."""
+    found = None
+    if isinstance(posterior, (StudentPosterior, LogOddsPosterior)):
+        if (found := shares.shares(shares.STUDENT, *posterior)) is None:
+            found = shares.shares(shares.STUDENT, *contenders(StudentPosterior(*posterior)))
+    elif not isinstance(posterior, FittedDraws):
+        family = shares.BETA if isinstance(posterior, BetaPosterior) else shares.GAMMA
+        found = shares.shares(family, posterior[0], posterior[1], posterior[1])
+    return chance_best(posterior) if found is None else found
+
+
 def chance_best(posterior: ArmPosterior, shift: Array | float = 0.0, variance: Array | None = None) -> Array:
-    """The chance that each arm's draw is the highest, once its mean is shifted and its variance raised by so much."""
+    """``chances_of`` for any posterior at all, once each mean is shifted and its variance raised by so much."""
+    if isinstance(posterior, LogOddsPosterior):
+        rate = scipy.special.expit(posterior.centre).clip(1e-6, 1 - 1e-6)
+        slope = np.where(np.isinf(posterior.scale), 0.25, rate * (1 - rate)).max()
+        normal = StudentPosterior(np.full(rate.shape, NORMAL_FREEDOM), posterior.centre, posterior.scale)
+        return chance_best(normal, shift / slope, None if variance is None else variance / slope**2)
     if isinstance(posterior, FittedDraws):
         draws = posterior.draws[0].T
         if variance is not None:

@@ -6,6 +6,7 @@ import numpy as np
 
 from suite.conjugate.posteriors import BetaPosterior, GammaPosterior, StudentPosterior
 from suite.core.arrays import Array
+from suite.core.compiled import kernel, sparing
 
 Memory: TypeAlias = dict[str, Array]
 
@@ -57,19 +58,34 @@ def noise(memory: Memory, squares: Array) -> tuple[Array, Array]:
     rewards are rare and large, an arm that lags may just have missed them. It keeps the pooled spread until it has
     had as many rewards as it would take to show a few that are large enough to close the gap.
     """
-    weight, mean = memory["weight"], memory["mean"]
-    total = np.maximum(weight.sum(axis=1, keepdims=True), LEAST_WEIGHT)
-    offsets = mean - np.take_along_axis(mean, weight.argmax(axis=1)[:, None], axis=1)
-    offsets -= (weight * offsets).sum(axis=1, keepdims=True) / total
-    overall = (memory["squares"] + weight * offsets**2).sum(axis=1, keepdims=True) / total
-    own = np.maximum(weight - 1, 0)
-    # The spread of all rewards stands in, as one more reward, until the arms have a spread of their own.
-    pooled = (squares.sum(axis=1, keepdims=True) + np.where(overall > 0, overall, 1)) / (
-        own.sum(axis=1, keepdims=True) + 1
-    )
-    borrowed = BORROWED + UNSEEN * pooled / np.maximum(offsets**2, 1e-24 * pooled)
-    floor = np.where(offsets < 0, pooled * borrowed / (own + borrowed), 0)
-    return own + BORROWED, np.maximum((squares + BORROWED * pooled) / (own + BORROWED), floor)
+    freedom, variance = np.empty(squares.shape), np.empty(squares.shape)
+    sparing(_noise, 4 * squares.size)(memory["weight"], memory["mean"], memory["squares"], squares, freedom, variance)
+    return freedom, variance
+
+
+@kernel
+def _noise(weight: Array, mean: Array, about_mean: Array, squares: Array, freedom: Array, variance: Array) -> None:
+    for run in range(len(weight)):
+        origin = mean[run, weight[run].argmax()]  # Measured from here, equal means have no spread at all.
+        total = centre = overall = pooled = degrees = 0.0
+        for arm in range(weight.shape[1]):
+            total += weight[run, arm]
+            centre += weight[run, arm] * (mean[run, arm] - origin)
+        total = max(total, LEAST_WEIGHT)
+        for arm in range(weight.shape[1]):
+            variance[run, arm] = mean[run, arm] - origin
+            variance[run, arm] -= centre / total
+            overall += (about_mean[run, arm] + weight[run, arm] * variance[run, arm] ** 2) / total
+            pooled += squares[run, arm]
+            degrees += max(weight[run, arm] - 1, 0.0)
+        # The spread of all rewards stands in, as one more reward, until the arms have a spread of their own.
+        pooled = (pooled + (overall if overall > 0 else 1.0)) / (degrees + 1)
+        for arm in range(weight.shape[1]):
+            own, offset = max(weight[run, arm] - 1, 0.0), variance[run, arm]
+            borrowed = BORROWED + UNSEEN * pooled / max(offset * offset, 1e-24 * pooled)
+            floor = pooled * borrowed / (own + borrowed) if offset < 0 else 0.0
+            freedom[run, arm] = own + BORROWED
+            variance[run, arm] = max((squares[run, arm] + BORROWED * pooled) / (own + BORROWED), floor)
 
 
 def unit_free_means(memory: Memory) -> StudentPosterior:

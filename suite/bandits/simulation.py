@@ -213,8 +213,11 @@ def _suited(strategy: Strategy, problem: Testbed, steps: int, runs: int) -> Stra
     rule, kinds = strategy.suited(problem.reward_kind, problem.context_names), list(RULES)
     if kinds.index(rule.reward_kind) < kinds.index(problem.reward_kind):
         raise NotApplicable(f"{rule!r} takes {rule.reward_kind} rewards, but this problem's are {problem.reward_kind}.")
+    if rule._coding.categories:
+        raise NotApplicable(f"A testbed's features are numbers, so it can't play {rule!r}.")
     if rule.context_names and len(rule.context_names) != len(problem.context_names):
-        raise NotApplicable(f"{rule!r} needs a LinearTestbed with {counted(len(rule.context_names), 'feature')}.")
+        features = counted(len(rule.context_names), "feature")
+        raise NotApplicable(f"{rule!r} needs a LinearTestbed or a LogisticTestbed with {features}.")
     each = sum(values.nbytes for values in rule.start(1, 1).values()) + 8 * len(problem.context_names) + 64
     if (size := runs * problem._size * each) > MOST_BYTES:
         raise TooLarge(

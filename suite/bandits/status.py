@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
@@ -9,19 +10,20 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 import pandas as pd
 
-from suite.bandits.ledger.base import State
-from suite.bandits.periods import Totals, correction, trend
-from suite.bandits.posteriors import ArmPosterior, chance_best, sample
+from suite.bandits import plots, remaining
+from suite.bandits.ledger.records import State, floored
+from suite.bandits.periods import Period, Totals, correction, timeline, trend
+from suite.bandits.posteriors import ArmPosterior, LogOddsPosterior, chance_best, sample
 from suite.bandits.strategies.base import Context, Strategy
+from suite.bandits.strategies.contextual import Contextual
 from suite.bandits.strategies.model import ModelThompson
 from suite.bandits.strategies.registry import saved_settings, strategy_from
-from suite.bandits.strategies.thompson import LinearThompson
+from suite.bandits.strategies.thompson import Sampling
 from suite.core.arguments import tails
 from suite.core.arrays import Array
 from suite.core.checks import Check, failures
 from suite.core.display import chance, number
 from suite.core.errors import NotApplicable, counted, listing, shown
-from suite.core.figures import GREY, canvas, colour, short
 from suite.core.posterior import Posterior
 from suite.core.saving import State as Saved
 from suite.report import Page, Result, Section, posterior_section
@@ -34,7 +36,6 @@ if TYPE_CHECKING:
     from suite.core._pymc import pm
 
 DRAWS = 4000
-MOST_PLOTTED = 30
 FEWEST_TO_DOUBT = 20
 DRIFT_SCORE = 3.5  # A trend or a correction of so many standard errors is more than chance.
 
@@ -50,6 +51,8 @@ class Status(Result):
         window: How many seconds a choice waits for its reward, or None.
         seed: The seed of the draws.
         totals: The counted rewards, by period and arm.
+        periods: The runs of choices that ``timeline`` reports on.
+        recent: For a contextual strategy, the terms of the latest choices, or else None.
     """
 
     kind: ClassVar[str] = "bandits.Status"
@@ -59,6 +62,8 @@ class Status(Result):
     window: float | None
     seed: int
     totals: Totals
+    periods: Sequence[Period] = ()
+    recent: Array | None = None
 
     @property
     def choices(self) -> int:
@@ -79,14 +84,51 @@ class Status(Result):
         state, active = self.state, np.array(self.state.active())
         if not len(self.totals):
             return np.zeros(len(active)), np.zeros(len(active))
-        shift, variance = correction(self.totals, self.strategy, state.memory, state.counted, state.choices, active)
+        shift, variance = correction(self.totals, self.strategy, state.memory, state.counted, state.last, active)
         return shift[active], variance[active]
+
+    @cached_property
+    def _contenders(self) -> ArmPosterior:
+        return self.strategy._posterior_among(self.state.memory, self.context, self.state.playing(), self.state.binary)
 
     @cached_property
     def _chance_best(self) -> Array:
         """For the arms in play, from the periods in which they were played together."""
-        contenders = self.strategy.posterior(self.state.in_play(), self.context, self.state.binary)
-        return chance_best(contenders, *self._correction)
+        return chance_best(self._contenders, *self._correction)
+
+    @cached_property
+    def _shares(self) -> Array:
+        if isinstance(self.strategy, Sampling):  # By the rule of p_best, so that only drift sets the two apart.
+            return floored(chance_best(self._contenders), self.state.floor)
+        return floored(self.strategy._among(self.state.memory, self.context, self.state.playing()), self.state.floor)
+
+    @cached_property
+    def _remaining(self) -> tuple[float, float]:
+        contexts = self.recent if self.context is None else self.context
+        return remaining.value(self.strategy, self.state, contexts, self._correction, np.random.default_rng(self.seed))
+
+    @property
+    def value_remaining(self) -> float:
+        """The most that could still be gained per choice, with 95% probability, over settling on the leader now.
+
+        A contextual bandit would settle on a leader for each context, so its figure is for the status's context or
+        else for those of the latest 100 choices. It is NaN while some arm in play has no posterior.
+        """
+        return self._remaining[0]
+
+    @property
+    def relative_value_remaining(self) -> float:
+        """``value_remaining`` as a share of the leader's mean reward, or NaN unless that is surely above 0."""
+        return self._remaining[1]
+
+    def timeline(self) -> pd.DataFrame:
+        """Allocation and reward over time.
+
+        Returns:
+            A row per period and arm: the ``first`` id and the ``time`` at which the period began, how often the arm was
+            ``chosen`` in it, its ``share``, and the ``n`` rewards counted for those choices with their ``average``.
+        """
+        return timeline(self.periods, self.totals, self.state.arms, self.state.chosen)
 
     def summary(self, level: float = 0.95) -> pd.DataFrame:
         """What is known of each arm. A figure is empty while nothing is known about it.
@@ -102,9 +144,10 @@ class Status(Result):
             SuiteError: If ``level`` is not between 0 and 1.
         """
         state, active, memory = self.state, self.state.active(), self.state.memory
-        mean, p_best = self._marginals.mean()[0], np.zeros(len(state.arms))
+        mean, (p_best, share) = self._marginals.mean()[0], np.zeros((2, len(state.arms)))
         low, high = np.where(np.isnan(mean), np.nan, self._marginals.quantile(np.array(tails(level))[:, None]))
         p_best[active] = np.nan if np.isnan(mean[active]).any() else self._chance_best
+        share[active] = self._shares
         columns = {
             "arm": state.arms,
             "active": np.isin(np.arange(len(state.arms)), active),
@@ -115,7 +158,7 @@ class Status(Result):
             "low": low,
             "high": high,
             "p_best": p_best,
-            "share": state.probabilities(self.strategy, self.context),
+            "share": share,
         }
         if (index := self.strategy.index(state.in_play())) is not None:
             columns["index"] = pd.Series(index[0], list(active)).reindex(range(len(state.arms)))
@@ -140,8 +183,8 @@ class Status(Result):
         """A model in which ``reward``, along ``arm``, has the posterior that ``summary`` describes.
 
         Returns:
-            A ``pm.Model``. ``LinearThompson`` adds its ``coefficients``. ``ModelThompson`` gives your own model of the
-            rewards counted so far or, without its code, one that resamples the last fit.
+            A ``pm.Model``. A contextual strategy adds its ``coefficients``. ``ModelThompson`` gives your own model of
+            the rewards counted so far or, without its code, one that resamples the last fit.
 
         Raises:
             NotApplicable: If some arm has no posterior yet, for want of a reward or of a model's fit.
@@ -152,8 +195,9 @@ class Status(Result):
         if isinstance(strategy, ModelThompson) and strategy.model is not None:
             return strategy._build(state.memory, 0, state.arms)
         marginals = self._known()
-        if isinstance(strategy, LinearThompson):
+        if isinstance(strategy, Contextual):
             return strategy._regressions(state.memory, self.context, state.arms)
+        assert not isinstance(marginals, LogOddsPosterior)
         with new_model({"arm": state.arms}) as model:
             marginals.declare("reward")
         return model
@@ -184,31 +228,28 @@ class Status(Result):
 
     def plot(self) -> Figure:
         """Each arm's mean reward with its 95% interval, and its share of the next choices. The 30 best are shown."""
-        table = self.summary().sort_values("mean", ascending=False).head(MOST_PLOTTED)
-        rows, colours = -np.arange(len(table)), [colour(0) if active else GREY for active in table["active"]]
-        names = [short(arm) + " (retired)" * (not on) for arm, on in zip(table["arm"], table["active"], strict=True)]
-        with canvas(1, 2, height=1.3 + 0.3 * len(table)) as (figure, (left, right)):
-            left.hlines(rows, table["low"], table["high"], colors=colours, lw=2)
-            left.scatter(table["mean"], rows, color=colours)
-            left.set(yticks=rows, yticklabels=names, title="Mean reward, with 95% interval")
-            bars = right.barh(rows, table["share"], color=colours, height=0.6)
-            right.bar_label(bars, [f"{share:.1%}" for share in table["share"]], padding=3)
-            right.set(yticks=[], xticks=[], xlim=(0, 1.15), title="Share of the next choices")
-            right.spines["bottom"].set_visible(False)
-            for axis in (left, right):
-                axis.set_ylim(0.4 - len(table), 0.6)
-        return figure
+        return plots.arms(self.summary())
 
     def _answer(self) -> str:
         table = self.summary()
         so_far = f"{counted(self.choices, 'choice')} made, {counted(sum(self.state.counted), 'reward')} counted."
         if not any(self.state.counted) or table["p_best"].isna().any():
             return f"It is too early to rank the arms. {so_far}"
+        where = f" in {'the average' if self.context is None else 'this'} context" * bool(self.strategy.context_names)
         top = table.iloc[int(table["p_best"].argmax())]
         return (
             f"{shown(top['arm'])} leads, with a mean reward of {number(top['mean'])} and a {chance(top['p_best'])} "
-            f"chance of being the best. {so_far}"
+            f"chance of being the best{where}. {self._worth()}{so_far}"
         )
+
+    def _worth(self) -> str:
+        if np.isnan(gain := self.value_remaining):
+            return ""
+        share = "" if np.isnan(relative := self.relative_value_remaining) else f" ({relative:.1%})"
+        settled = "each context's leader" if self.recent is not None and self.context is None else "it"
+        if not gain:
+            return f"Nothing is left to gain over {settled}, with 95% probability. "
+        return f"At most {number(gain)} a choice{share} is left to gain over {settled}, with 95% probability. "
 
     def _table(self) -> pd.DataFrame:
         return self.summary().astype(object).map(lambda value: "" if pd.isna(value) else value)
@@ -225,10 +266,17 @@ class Status(Result):
         if self.strategy.context_names:
             text += f" These are for {'the average' if self.context is None else 'the given'} context."
         sections = [Section("Arms", text, self.summary(), {"What the bandit believes, and does.": self.plot()})]
+        if len(table := self.timeline()):
+            start, end = (f"{time:%Y-%m-%d %H:%M}" for time in table["time"].agg(["min", "max"]))
+            text = (
+                f"The choices are taken in periods, of which the first began at {start} and the last at {end} UTC. "
+                "A reward belongs to the period of its choice."
+            )
+            sections.append(Section("Over time", text, None, {"Allocation and reward.": plots.over_time(table)}))
         if not np.isnan(self._marginals.mean()[0]).any():
             sections.append(posterior_section(self.posterior))
         window = f"{self.window:,g} seconds, after which silence counts as 0" if self.window else "None"
-        method = {"Strategy": repr(self.strategy), "Window": window, "Seed": self.seed}
+        method = {"Strategy": repr(self.strategy), "Window": window, "Floor": self.state.floor, "Seed": self.seed}
         return Page("Bandit", self._answer(), sections, self.checks, method)
 
     def _state(self) -> Saved:
@@ -237,4 +285,5 @@ class Status(Result):
     @classmethod
     def _restore(cls, state: Saved) -> Status:
         state.update(strategy=strategy_from(state["strategy"]), state=State(**state["state"]))
+        state.update(periods=list(map(Period._make, state.get("periods", ()))))
         return cls(**state)

@@ -7,11 +7,12 @@ from itertools import repeat
 from typing import ClassVar
 
 import numpy as np
+import scipy
 
+from suite.bandits.features import MOST_FEATURES
 from suite.bandits.inputs import LARGEST, MOST_ARMS
 from suite.bandits.strategies.base import Context
-from suite.bandits.strategies.thompson import MOST_FEATURES
-from suite.core.arguments import finite, non_negative, whole
+from suite.core.arguments import finite, fraction, non_negative, whole
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
 from suite.core.names import as_list
@@ -196,14 +197,57 @@ class LinearTestbed(GaussianTestbed):
 
     @property
     def context_names(self) -> tuple[str, ...]:
-        return tuple(f"x{number + 1}" for number in range(self.features))
+        return _names(self.features)
 
     def rounds(self, runs: int, rng: np.random.Generator) -> Iterator[tuple[Array, Context]]:
         intercepts, _ = next(super().rounds(runs, rng))
-        slopes = rng.standard_normal((runs, self._size, self.features)) / np.sqrt(self.features)
-        while True:
-            context = rng.standard_normal((runs, self.features))
-            yield intercepts + np.einsum("raf,rf->ra", slopes, context), context
+        return _sloped(intercepts, self.features, rng)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LogisticTestbed(BernoulliTestbed):
+    """Clicks whose log odds are linear in standard normal features, with random slopes.
+
+    Args:
+        arms: How many there are, from 2 to 1,000. The default is 10.
+        means: The arms' chances where every feature is 0, to use in every run in place of random ones.
+        features: How many, up to 200. They are named x1, x2 and so on.
+        rate: The chance of a click about which the random ones lie.
+
+    Raises:
+        SuiteError: If a setting is out of range, or ``arms`` doesn't match ``means``.
+    """
+
+    features: int = 3
+    rate: float = 0.1
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "features", whole(self.features, "features", 1, MOST_FEATURES))
+        object.__setattr__(self, "rate", fraction(self.rate, "rate"))
+
+    @property
+    def context_names(self) -> tuple[str, ...]:
+        return _names(self.features)
+
+    def _deal(self, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+        return np.asarray(scipy.special.expit(scipy.special.logit(self.rate) + rng.normal(0, 0.5, shape)))
+
+    def rounds(self, runs: int, rng: np.random.Generator) -> Iterator[tuple[Array, Context]]:
+        chances, _ = next(super().rounds(runs, rng))
+        for log_odds, context in _sloped(scipy.special.logit(chances), self.features, rng):
+            yield scipy.special.expit(log_odds), context
+
+
+def _names(features: int) -> tuple[str, ...]:
+    return tuple(f"x{number + 1}" for number in range(features))
+
+
+def _sloped(intercepts: Array, features: int, rng: np.random.Generator) -> Iterator[tuple[Array, Array]]:
+    slopes = rng.standard_normal((*intercepts.shape, features)) / np.sqrt(features)
+    while True:
+        context = rng.standard_normal((len(intercepts), features))
+        yield intercepts + np.einsum("raf,rf->ra", slopes, context), context
 
 
 TESTBEDS: dict[str, type[Testbed]] = {  # By the names that saved files and the command line know them by.
@@ -212,4 +256,5 @@ TESTBEDS: dict[str, type[Testbed]] = {  # By the names that saved files and the 
     "poisson": PoissonTestbed,
     "drifting": DriftingTestbed,
     "linear": LinearTestbed,
+    "logistic": LogisticTestbed,
 }

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from suite.bandits import inputs, periods
-from suite.bandits.ledger.base import State
+from suite.bandits.ledger.records import State
 from suite.bandits.strategies.base import Strategy
+from suite.bandits.strategies.contextual import with_categories
 from suite.bandits.strategies.thompson import Thompson
 from suite.conjugate import Beta
 from suite.core.errors import NotApplicable, SuiteError, shown
@@ -64,16 +65,16 @@ def from_history(
     table: TableLike, arm: str, reward: str, arms: Iterable[Label] | None, strategy: Strategy
 ) -> tuple[Strategy, State]:
     """The rows in order, as if each had just arrived. Those with no reward are left out."""
-    features = list(strategy.context_names)
-    frame = inputs.read(table, [arm], [reward, *features], gaps=[reward])
+    strategy = with_categories(strategy, table)
+    frame = strategy._coding.read(table, [arm], [reward], gaps=[reward])
     names, codes, _ = inputs.arm_codes(frame, arm, arms)
     known = ~np.isnan(rewards := frame.numbers[reward].astype(float))
     if not known.any():
         raise SuiteError(f"Column {shown(reward)} has no rewards to start from.")
     strategy = strategy.suited(inputs.kind_of(rewards[known]))
     inputs.require_rewards(frame, reward, strategy.reward_kind)
-    state, contexts = blank(names, strategy), inputs.numbers_of(frame, features).to_numpy()
+    state, contexts = blank(names, strategy), strategy._coding.rows(frame).terms
     for row in tracked(np.flatnonzero(known).tolist(), "Reading the history"):
-        state.learn(strategy, int(codes[row]), float(rewards[row]), contexts[row : row + 1] if features else None)
+        state.learn(strategy, int(codes[row]), float(rewards[row]), contexts[row : row + 1] if contexts.size else None)
     state.past = periods.of_history(codes[known], rewards[known], contexts[known])
     return strategy, state

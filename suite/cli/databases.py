@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
-from urllib.parse import unquote
 
+from suite.core.addresses import hidden
 from suite.core.errors import SuiteError, shown
 from suite.core.extras import require
 from suite.data import TableLike
@@ -20,9 +20,7 @@ def tables_in(address: str, names: Sequence[str]) -> Iterator[list[TableLike]]:
     try:
         connection = ibis.connect(address, **({"read_only": True} if address.startswith("duckdb:") else {}))
     except Exception as error:  # Each driver has errors of its own, and some quote the address.
-        reason = str(error).strip().partition("\n")[0].replace(address, "that address")
-        for secret in _secrets(address):
-            reason = reason.replace(secret, "***")
+        reason = hidden(str(error).strip().partition("\n")[0], address)
         raise SuiteError(f"Can't connect to the database: {reason}") from None
     try:
         yield [_table(connection, name) for name in names]
@@ -37,9 +35,3 @@ def _table(connection: "BaseBackend", name: str) -> TableLike:
     except Exception as error:
         raise SuiteError(f"Can't open the table {shown(name)} in the database ({type(error).__name__}).") from error
     return table
-
-
-def _secrets(address: str) -> list[str]:
-    password = address.partition("://")[2].rpartition("@")[0].partition(":")[2]
-    asked = [x.partition("=")[2] for x in address.partition("?")[2].split("&") if "pass" in x]
-    return [form for secret in (password, *asked) if secret for form in (secret, unquote(secret))]

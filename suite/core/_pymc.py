@@ -100,6 +100,12 @@ def student_scores(name: str, freedom: Array, *dims: str) -> Tensor:
     return scores
 
 
+def logistic(log_odds: Tensor) -> Tensor:
+    """The chance that has these log odds."""
+    chance: Tensor = pm.math.sigmoid(log_odds)
+    return chance
+
+
 def resampled(name: str, draws: Array) -> Tensor:
     """One row of draws (a column per arm), picked at random. It stands in for a model whose code is not at hand."""
     row = (variable("Uniform", f"{name}::position") * len(draws)).astype("int64").clip(0, len(draws) - 1)

@@ -94,7 +94,7 @@ def test_a_store_with_the_released_default_takes_the_learned_one(tmp_path):
 def test_draws_made_ahead_never_outlast_their_prior(rate, warm, seed):
     rng, rule = np.random.default_rng(seed), Thompson("binary")
     memory = rule.start_from(np.full(2, float(warm)), np.full(2, round(rate * warm) / max(warm, 1)), np.zeros(2))
-    ahead = draws_ahead.DrawsAhead(rule, memory, [], rng)
+    ahead = draws_ahead.DrawsAhead(rule, lambda: memory, rng)
 
     def prior():
         return np.ravel(beta_prior(memory["weight"] * memory["mean"], memory["weight"])).tolist()

@@ -16,11 +16,6 @@ from suite.bandits import UCB, Bandit, EpsilonGreedy, LinearThompson, Thompson
 from tests.commands import data, run
 
 
-@pytest.fixture(params=["memory", "store"])
-def store(request, tmp_path):
-    return tmp_path / "a.db" if request.param == "store" else None
-
-
 @given(st.permutations(list(range(1, 9)) * 2))
 def test_order_and_repeats_change_nothing(ids):
     live = Bandit(["a", "b"], rng=0)

@@ -179,11 +179,11 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
     Bandit(["a"], store=tmp_path / "newer").close()
     (tmp_path / "cut").write_bytes((tmp_path / "newer").read_bytes()[:5000])
     (tmp_path / "text").write_text("arm,reward\n" * 100)
-    for name, sql in [("newer", "PRAGMA user_version = 2"), ("foreign", "CREATE TABLE t (x)")]:
+    for name, sql in [("newer", "PRAGMA user_version = 3"), ("foreign", "CREATE TABLE t (x)")]:
         with closing(sqlite3.connect(tmp_path / name)) as file:
             file.execute(sql)
     for name, message in [
-        ("newer", "format 2"),
+        ("newer", "format 3"),
         ("foreign", "not a bandit's"),
         ("text", "not a database"),
         ("cut", "Can't use"),
@@ -199,7 +199,7 @@ def test_other_files_are_refused_and_left_alone(tmp_path):
 
 
 def test_a_locked_store_is_refused_after_the_wait_and_then_works(tmp_path, monkeypatch):
-    monkeypatch.setattr("suite.bandits.ledger.store.WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("suite.bandits.ledger.sqlite.WAIT_SECONDS", 0.05)
     live = Bandit(["a", "b"], UCB(), store=tmp_path / "a.db")
     with closing(sqlite3.connect(tmp_path / "a.db")) as other:
         other.execute("BEGIN IMMEDIATE")

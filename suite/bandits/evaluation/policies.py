@@ -6,20 +6,37 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
+from suite.bandits.evaluation.logs import ByRow
 from suite.core.arguments import not_one
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, TooLarge, counted, listing, shown
 from suite.core.names import Label, candidates, fold, match
 
-ByRow: TypeAlias = "Sequence[Label] | Array | pd.Series | pd.DataFrame"
-Policy: TypeAlias = "Label | Mapping[Any, float] | ByRow | Callable[[pd.DataFrame], ByRow]"
+Varying: TypeAlias = "Sequence[Label] | Array | pd.Series | pd.DataFrame"
+Policy: TypeAlias = "Label | Mapping[Any, float] | Varying | Callable[[pd.DataFrame], Varying]"
 MOST_CELLS = 200_000_000
 WHERE = "in the policy (a log can't judge an arm that it never played)"
 
 
-def probabilities(policy: Policy, arms: Sequence[Label], rows: pd.DataFrame) -> tuple[str, Array]:
+def within(policy: Policy, arms: Sequence[Label], rows: pd.DataFrame, eligible: ByRow | None) -> tuple[str, ByRow]:
+    """The policy in words, and its chances among each row's eligible arms. A row where it has none is all zeros."""
+    words, table = _probabilities(policy, arms, rows)
+    chances = ByRow(table, np.arange(len(rows)) if len(table) > 1 else np.zeros(len(rows), int))
+    if eligible is None:
+        return words, chances
+    table, allowed, places = chances.beside(eligible)
+    table *= allowed
+    words = "choosing evenly among the eligible arms" if isinstance(policy, str) and _is_uniform(policy) else words
+    return words, ByRow(table / np.maximum(table.sum(axis=1, keepdims=True), 1e-300), places)
+
+
+def _is_uniform(policy: str) -> bool:
+    return fold(policy) == "uniform"
+
+
+def _probabilities(policy: Policy, arms: Sequence[Label], rows: pd.DataFrame) -> tuple[str, Array]:
     """The policy in words, and its chance of each arm: in one row if that is the same throughout the log."""
-    if isinstance(policy, str) and fold(policy) == "uniform":
+    if isinstance(policy, str) and _is_uniform(policy):
         if candidates(policy, arms):
             raise SuiteError("An arm is named 'uniform', so give the policy as a dict of arms and probabilities.")
         return f"choosing evenly among {counted(len(arms), 'arm')}", np.full((1, len(arms)), 1 / len(arms))

@@ -1,40 +1,29 @@
-"""Reading a log, checking that it can judge a policy, and the result."""
+"""What a log says of a policy."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from os import PathLike
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 import pandas as pd
+import scipy
 
-from suite.bandits import inputs
-from suite.bandits.evaluation import estimators, policies
-from suite.bandits.ledger.base import stream
-from suite.bandits.live import Bandit
-from suite.bandits.strategies.base import Strategy
-from suite.bandits.strategies.thompson import MOST_FEATURES
-from suite.core.arrays import Array
 from suite.core.checks import Check, failures
-from suite.core.display import number
-from suite.core.errors import NotApplicable, SuiteError, TooLarge, counted, shown
+from suite.core.display import chance, number
+from suite.core.errors import NotApplicable
 from suite.core.figures import GREY, canvas, colour
-from suite.core.files import Sheet, file_of, is_database
-from suite.core.names import as_list
-from suite.core.random import Seed, seed_of
+from suite.core.posterior import Posterior
 from suite.core.saving import State as Saved
-from suite.prob.montecarlo.tails import check_tail
-from suite.prob.weights import FEWEST_EFFECTIVE, WeightedMean, effective_size, weighted_mean
-from suite.report import Page, Result, Section
+from suite.prob.weights import WeightedMean
+from suite.report import Page, Result, Section, posterior_section
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from suite.data import TableLike
-
-LEAST_PROPENSITY = 1e-50
+DRAWS = 4000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -49,6 +38,9 @@ class Evaluation(Result):
         binary: Whether every reward was 0 or 1.
         checks: Whether the log can judge this policy.
         seed: The seed that repeats the replay.
+        versus: The policy that it was compared with, in words, or None.
+        versus_estimate: That policy's doubly robust estimate.
+        gap: The paired estimate from which ``difference`` is drawn.
     """
 
     kind: ClassVar[str] = "bandits.Evaluation"
@@ -59,6 +51,9 @@ class Evaluation(Result):
     binary: bool
     checks: tuple[Check, ...]
     seed: int
+    versus: str | None = None
+    versus_estimate: WeightedMean | None = None
+    gap: WeightedMean | None = None
 
     @property
     def method(self) -> str:
@@ -74,6 +69,16 @@ class Evaluation(Result):
     def reliable(self) -> bool:
         """Whether no check invalidates the estimate."""
         return not any(check.invalidates for check in self.checks)
+
+    @cached_property
+    def difference(self) -> Posterior:
+        """Draws of ``difference``: the policy's mean reward less that of ``versus``, from the same rows."""
+        if self.gap is None:
+            raise NotApplicable("There is no difference, since no second policy was given. Pass it as versus=.")
+        # Even quantiles in a random order, so that no figure moves with the seed.
+        places = (np.random.default_rng(self.seed).permutation(DRAWS) + 0.5) / DRAWS
+        scores = scipy.special.stdtrit(max(self.gap.effective_size - 1, 1), places)
+        return Posterior.from_draws({"difference": self.gap.value + self.gap.standard_error * scores})
 
     def interval(self, level: float = 0.95) -> tuple[float, float]:
         """The interval of ``value``: Student's t, or Wilson's for rewards of 0 and 1.
@@ -97,168 +102,79 @@ class Evaluation(Result):
 
         Returns:
             A row per method: the ``mean`` reward from ``low`` to ``high``, its ``standard_error``, and the effective
-            sample size ``ess``.
+            sample size ``ess``. After a comparison, the rows ``versus`` and ``difference`` follow.
 
         Raises:
             SuiteError: If ``level`` is not between 0 and 1.
         """
         rows = [
             (name, x.value, *x.interval(level, share=self.binary), x.standard_error, x.effective_size)
-            for name, x in self.estimates.items()
+            for name, x in {**self.estimates, "versus": self.versus_estimate}.items()
+            if x is not None
         ]
+        if (gap := self.gap) is not None:
+            ends = gap.interval(level) if gap.standard_error else (gap.value, gap.value)
+            rows.append(("difference", gap.value, *ends, gap.standard_error, np.nan))
         return pd.DataFrame(rows, columns=["method", "mean", "low", "high", "standard_error", "ess"])
 
     def plot(self) -> Figure:
         """Each estimate with its 95% interval, against what the log earned."""
         table = self.summary().replace([np.inf, -np.inf], np.nan)
+        table = table[table["method"] != "difference"]
+        other = table[table["method"] == "versus"]
         with canvas(height=1.6 + 0.35 * len(table)) as (figure, (axis,)):
             axis.axvline(self.logged.value, color=GREY, linestyle="--", label="what the log earned")
-            axis.hlines(-table.index, table["low"], table["high"], color=colour(0), lw=2)
-            axis.scatter(table["mean"], -table.index, color=colour(0), label="the policy, with 95% interval")
+            for at, (name, part) in enumerate([("the policy", table.drop(other.index)), ("the other", other)]):
+                if len(part):
+                    axis.hlines(-part.index, part["low"], part["high"], color=colour(at), lw=2)
+                    axis.scatter(part["mean"], -part.index, color=colour(at), label=f"{name}, with 95% interval")
             axis.set(
                 yticks=-table.index, yticklabels=table["method"], xlabel="mean reward", ylim=(0.5 - len(table), 0.5)
             )
-            figure.legend(loc="outside lower center", ncols=2)
+            figure.legend(loc="outside lower center", ncols=3)
         return figure
 
     def _answer(self) -> str:
         if not self.reliable:
-            return f"This log can't give a reliable estimate for {self.policy}."
+            against = f" against {self.versus}" if self.versus else ""
+            return f"This log can't give a reliable estimate for {self.policy}{against}."
+        if self.gap is not None:
+            return self._comparison(self.gap)
         low, high = map(number, self.interval())
         return (
             f"The mean reward of {self.policy} is about {number(self.value)} (95% interval {low} to {high}, "
             f"{self.method}). The log itself earned {number(self.logged.value)}."
         )
 
+    def _comparison(self, gap: WeightedMean) -> str:
+        if not gap.standard_error and not gap.value:
+            return f"On this log, {self.policy} and {self.versus} earn the same."
+        low, high = map(number, gap.interval())
+        better = float(scipy.special.stdtr(max(gap.effective_size - 1, 1), gap.value / (gap.standard_error or 1e-300)))
+        side = "below" if gap.value < 0 else "above"
+        return (
+            f"The mean reward of {self.policy} is about {number(abs(gap.value))} {side} "
+            f"that of {self.versus} (95% interval for the difference {low} to {high}), and the chance that it is "
+            f"higher is {chance(better)}."
+        )
+
     def _headline(self) -> str:
         return self._answer() + failures(self.checks, "\n! ")
 
     def _page(self) -> Page:
-        text = "ess is how many rows chosen by the policy itself would be as informative as this log."
-        section = Section("Estimates", text, self.summary(), {"The policy against the log.": self.plot()})
-        method = {"Policy": self.policy, "Rows": f"{self.rows:,}", "Seed": self.seed}
-        return Page("A policy judged from a log", self._answer(), [section], self.checks, method)
+        text = (
+            "ess is how many rows chosen by the policy itself would be as informative as this log. If the log's own "
+            "policy learned as it went, only the doubly robust interval allows for that."
+        )
+        sections = [Section("Estimates", text, self.summary(), {"The policy against the log.": self.plot()})]
+        if self.gap is not None and self.gap.standard_error:
+            sections.append(posterior_section(self.difference, "The difference"))
+        method = {"Policy": self.policy, **({"Versus": self.versus} if self.versus else {})}
+        method |= {"Rows": f"{self.rows:,}", "Seed": str(self.seed)}
+        return Page("A policy judged from a log", self._answer(), sections, self.checks, method)
 
     @classmethod
     def _restore(cls, state: Saved) -> Evaluation:
-        estimates = {method: WeightedMean(*figures) for method, figures in state["estimates"].items()}
-        state.update(estimates=estimates, logged=WeightedMean(*state["logged"]))
+        state["estimates"] = {method: WeightedMean(*figures) for method, figures in state["estimates"].items()}
+        state.update({x: WeightedMean(*state[x]) for x in ("logged", "versus_estimate", "gap") if state.get(x)})
         return cls(**state)
-
-
-def evaluate(
-    table: TableLike | Bandit,
-    policy: policies.Policy | Strategy = "uniform",
-    *,
-    arm: str = "arm",
-    reward: str = "reward",
-    propensity: str = "propensity",
-    features: Sequence[str] = (),
-    rng: Seed = None,
-    encoding: str | None = None,
-    sheet: Sheet = None,
-) -> Evaluation:
-    """Estimate from a log what another policy would have earned per choice.
-
-    Args:
-        table: A log in time order, as a file's path or a frame, or else a bandit or its store's path.
-        policy: 'uniform', an arm, or a dict of arms and probabilities. One that varies is an arm for each row, a
-            DataFrame with a column of probabilities per arm, or a function from the table of ``features`` to either. A
-            strategy is replayed, learning as it goes.
-        arm: The column of chosen arms.
-        reward: The column of rewards. Rows with none are left out.
-        propensity: The column of the chance that the logged arm had.
-        features: Numeric columns, for the policy and for the doubly robust estimate's regression.
-        rng: A seed or a generator, for the replay.
-        encoding: A text file's encoding, if it isn't UTF-8 or UTF-16.
-        sheet: A workbook's sheet, by name or position.
-
-    Returns:
-        The estimates, with checks of whether the log supports them.
-
-    Raises:
-        SuiteError: If a propensity is not in (0, 1], there are under two rewards, or the policy is malformed or names
-            an arm that was never played.
-        NotApplicable: If too few rows agree with the policy.
-        TooLarge: If there are over 200 features, or a varying policy has over 200 million rows times arms.
-
-    Examples:
-        >>> import pandas as pd
-        >>> from suite import bandits
-        >>> log = pd.DataFrame({"arm": ["a", "b"] * 200, "reward": [0, 1, 0, 0] * 100, "propensity": 0.5})
-        >>> round(bandits.evaluate(log, "b", rng=0).value, 1)
-        0.5
-    """
-    log = file_of(table, encoding, sheet)
-    seed, names = seed_of(rng), as_list(features)
-    if isinstance(log, str | PathLike) and is_database(log):
-        with Bandit.open(log) as live:
-            return evaluate(live, policy, arm=arm, reward=reward, propensity=propensity, features=names, rng=seed)
-    if isinstance(log, Bandit):
-        log, names = log.log(), names or list(log.strategy.context_names)
-        if not len(log):
-            raise SuiteError("This bandit has made no choices yet, so it has no log to judge from.")
-    if isinstance(policy, Strategy) and policy.context_names:
-        names = list(policy.context_names)
-    read = inputs.read(log, [arm], [reward, propensity, *names], gaps=[reward])
-    frame = inputs.numbers_of(read, list(read.numbers))
-    valid = frame[propensity].between(LEAST_PROPENSITY, 1 + 1e-9)
-    read.require(
-        propensity, valid, "which must be above 0 and at most 1: it is the chance that the logged arm was chosen"
-    )
-    known = frame[reward].notna().to_numpy()
-    if known.sum() < 2:
-        raise SuiteError(f"Column {shown(reward)} has {counted(known.sum(), 'reward')}. An estimate needs two or more.")
-    arms, codes, merged = inputs.arm_codes(read, arm, None)
-    if len(names) > MOST_FEATURES:
-        raise TooLarge(f"There are {len(names):,} features. The limit is {MOST_FEATURES}.")
-    columns = (frame[column].to_numpy(dtype=float)[known] for column in (reward, propensity, names))
-    logged, source = estimators.Logged(len(arms), codes[known], *columns), stream(seed)
-    kind, checks = inputs.kind_of(logged.reward), list(_reading_checks(known, merged))
-    if isinstance(policy, Strategy):
-        rule = policy.suited(kind, names)
-        inputs.require_rewards(read, reward, rule.reward_kind)
-        words, earned = repr(policy), estimators.replay(logged, rule, arms, source)
-        estimates = {"replay": weighted_mean(earned)} if len(earned) > 1 else {}
-        # A strategy may choose any arm, so the log must have been able to.
-        checks += [_enough(len(earned), len(logged.arm)), _overlap(1 / (logged.arms * logged.propensity))]
-    else:
-        words, chances = policies.probabilities(policy, arms, frame[names])
-        estimates, weights = estimators.of_fixed_policy(logged, chances[known] if len(chances) > 1 else chances, source)
-        checks += _weight_checks(weights) if estimates else []
-    if not estimates:
-        raise NotApplicable(
-            f"Too few of the log's rows agree with {words} to judge it. It needs a log that explores more."
-        )
-    overall = weighted_mean(logged.reward)
-    return Evaluation(words, estimates, overall, len(logged.arm), kind == "binary", tuple(checks), seed)
-
-
-def _reading_checks(known: Array, merged: str) -> Iterator[Check]:
-    if not known.all():
-        left_out = f"{counted((~known).sum(), 'row')} with no reward left out, of {len(known):,}."
-        advice = "If silence means no, fill those with 0: otherwise the estimates are too high."
-        yield Check("rewards", False, f"{left_out} {advice}")
-    if merged:
-        yield Check("arms", False, merged)
-
-
-def _enough(size: float, rows: int) -> Check:
-    message = f"For this policy, the log's {rows:,} rows are worth {size:,.0f} (floor {FEWEST_EFFECTIVE})."
-    return Check("effective size", size >= FEWEST_EFFECTIVE, message, invalidates=size < FEWEST_EFFECTIVE)
-
-
-def _weight_checks(weights: Array) -> list[Check]:
-    tail = replace(check_tail(weights, "weights"), invalidates=False)
-    return [_enough(effective_size(weights), len(weights)), _overlap(weights), tail]
-
-
-def _overlap(weights: Array) -> Check:
-    """The weights average 1 if the propensities are right and the log could choose whatever the policy does."""
-    mean = weighted_mean(weights)
-    # Rare, huge weights leave a sound log somewhat short of 1, so only a wide gap invalidates.
-    gap = abs(mean.value - 1) if abs(mean.value - 1) > 4 * mean.standard_error else 0
-    message = f"The importance weights average {number(mean.value)}, and should average 1."
-    if gap > 0.01:
-        message += " Either the propensities are wrong, or the log seldom or never made choices that the policy makes."
-    return Check("overlap", gap <= 0.01, message, invalidates=gap > 0.2)

@@ -1,167 +1,146 @@
-"""A live bandit's state, its record of choices, and what any keeper of them must do."""
+"""What any keeper of a bandit must do, and the bookkeeping that they all share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import TypeAlias, TypeVar
 
-import numpy as np
-
+from suite.bandits.ledger.chooser import Chooser
+from suite.bandits.ledger.records import Contents, Entry, Origin, State
 from suite.bandits.periods import Period, Totals
-from suite.bandits.priors import Memory
-from suite.bandits.strategies.base import Context, Strategy
-from suite.core.arrays import Array
-from suite.core.names import Label
+from suite.bandits.strategies.base import Strategy
 
-LEAST_PROPENSITY = 1e-12  # An arm that was chosen had some chance, even if it is too small for the quadrature.
-STREAM = int.from_bytes(b"arms")
-
-
-class Choice(NamedTuple):
-    """What ``Bandit.choose`` gives.
-
-    Attributes:
-        id: The number under which to send the reward. It counts from 1.
-        arm: The arm to play.
-    """
-
-    id: int
-    arm: Label
-
-
-class Receipt(NamedTuple):
-    """What became of the rewards that were sent.
-
-    Attributes:
-        accepted: How many were new.
-        repeated: How many had been sent before, and changed nothing.
-        late: How many came after their window had closed.
-    """
-
-    accepted: int
-    repeated: int
-    late: int
-
-
-@dataclass(slots=True)
-class Entry:
-    """One choice. ``received`` is the reward that was sent, and ``reward`` is the one that has been counted."""
-
-    id: int
-    arm: int
-    time: float
-    context: Context
-    propensity: float | None = None
-    received: float | None = None
-    reward: float | None = None
-
-
-@dataclass
-class State:
-    """All that a choice depends on. Its size doesn't grow with the log.
-
-    ``binary`` says that every reward so far was 0 or 1, ``closed`` is how many choices have been counted (under a
-    window, the first so many), and ``trouble`` is why the last refit failed. ``past`` has a history's totals by period.
-    """
-
-    arms: list[Label]
-    memory: Memory
-    chosen: list[int]
-    counted: list[int]
-    retired: list[int] = field(default_factory=list)
-    binary: bool = True
-    choices: int = 0
-    closed: int = 0
-    trouble: str = ""
-    past: Totals | None = None
-
-    def active(self) -> Sequence[int]:
-        """The positions of the arms that can be chosen."""
-        everyone, retired = range(len(self.arms)), set(self.retired)
-        return [arm for arm in everyone if arm not in retired] if retired else everyone
-
-    def in_play(self) -> Memory:
-        """The memory of the active arms."""
-        if not self.retired:
-            return self.memory
-        active = self.active()
-        return {name: values[:, active] for name, values in self.memory.items()}
-
-    def probabilities(self, strategy: Strategy, context: Context) -> Array:
-        """Each arm's chance of being chosen next."""
-        chances = np.zeros(len(self.arms))
-        chances[self.active()] = strategy.probabilities(self.in_play(), context)
-        return chances
-
-    def learn(self, strategy: Strategy, arm: int, reward: float, context: Context) -> None:
-        """Count one reward."""
-        strategy.learn(self.memory, (0, arm), reward, context)
-        self.counted[arm] += 1
-        self.binary = self.binary and reward in (0, 1)
-
-
-def stream(seed: int, *place: int) -> np.random.Generator:
-    """A generator for one place in a bandit's life. It is never the one that a user gets from the same seed."""
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(STREAM, *place)))
-
-
-def rewards_of(entries: Sequence[Entry]) -> Array:
-    """A row of id, arm, reward and features for each of these counted choices."""
-    return np.array([(x.id, x.arm, x.reward, *(() if x.context is None else x.context[0])) for x in entries], float)
+Clock: TypeAlias = Callable[[], float]
+Request = TypeVar("Request")
+Answer = TypeVar("Answer")
+Work: TypeAlias = Callable[["Ledger", float, Request], Answer]  # It takes the time, and may be run again.
 
 
 class Ledger(ABC):
-    """Where the state and the choices are kept. Use it only inside ``transaction``."""
+    """Where the state and the choices are kept. Use it only inside ``transaction``, ``choosing`` or ``rewarding``.
+
+    As written here, a call has the state to itself and brings it up to date at once.
+    """
 
     strategy: Strategy
     window: float | None
+    origin: Origin
     state: State
 
     @abstractmethod
     def transaction(self, write: bool = True) -> AbstractContextManager[object]:
-        """Sole use of an up-to-date ``state``."""
+        """A consistent ``state``. With ``write``, it is up to date and nobody else can change it."""
 
-    @abstractmethod
-    def generator(self) -> np.random.Generator:
-        """The source of the next choice's draws."""
+    def choosing(self, clock: Clock, work: Work[Request, Answer], request: Request) -> Answer:
+        """Run the work of a call that chooses."""
+        with self.transaction():
+            now = clock()
+            if self.window is not None:
+                self.close_windows(now)
+            return work(self, now, request)
 
-    def choose(self, context: Context) -> int:
-        """The position of the next arm."""
-        return self.state.active()[int(self.strategy.choose(self.state.in_play(), context, self.generator())[0])]
+    rewarding = choosing
 
-    @abstractmethod
-    def append(self, entries: Sequence[Entry]) -> None:
-        """Record choices that were made in the present state."""
+    def catch_up(self, clock: Clock) -> None:
+        """Count whatever is waiting to be."""
+        if self.window is not None:
+            with self.transaction():
+                self.close_windows(clock())
 
-    @abstractmethod
-    def find(self, choice: int) -> Entry | None:
-        """The choice with this id."""
+    def close_windows(self, now: float) -> None:
+        """Count each choice whose window has closed, as zero if no reward came.
 
-    @abstractmethod
-    def after(self, choice: int) -> Iterator[Entry]:
-        """The later choices, in order."""
+        A reward that comes early waits for this too. Otherwise clicks would count sooner than silences, and whichever
+        arm was played most lately would look best.
+        """
+        while self.window is not None and (due := self.due(now - self.window)):
+            self.state.last_closed = due[-1].id
+            self.count(due)
 
-    def update(self, entries: Iterable[Entry]) -> None:  # noqa: B027
-        """Keep these choices' rewards, which have been changed in place."""
+    def tally(self, calls: Iterable[tuple[int, int, int]]) -> None:
+        """Add logged choices to the state. Each has its id, its arm and, for the first of a call, that call's size."""
+        state, period = self.state, self.last_period()
+        for choice, arm, batch in calls:
+            if batch and period.is_over(choice - 1, batch):
+                self.start_period(period := Period(choice, period.origin, [*state.chosen]))
+            state.chosen[arm] += 1
+            state.choices += 1
+            state.last = choice
+
+    def accept(self, entries: Sequence[Entry]) -> None:
+        """Keep the rewards that these choices have just received."""
+        if self.window is None:
+            self.count(entries)
+        else:
+            self.update(entries)
 
     def count(self, entries: Sequence[Entry]) -> None:
         """Learn from these choices' rewards, in order."""
         for entry in entries:
-            self.state.learn(self.strategy, entry.arm, entry.reward or 0.0, entry.context)
+            if entry.reward is None:
+                entry.reward = entry.received or 0.0
+            self.state.learn(self.strategy, entry.arm, entry.reward, entry.context)
         self.state.closed += len(entries)
+        self.keep_counted(entries)
+
+    def arm_changed(self, arm: int) -> None:
+        """Note that an arm has come or gone."""
+        state = self.state
+        state.changes.append(arm)
+        self.start_period(Period(state.last + 1, state.last, [*state.chosen]))
+        self.altered()
+
+    def contents(self) -> Contents:
+        """All of it. The entries are read as they are used."""
+        totals, periods = self.totals(), self.periods()
+        return Contents(self.strategy, self.window, self.state, self.origin, totals, periods, self.after(0))
+
+    @abstractmethod
+    def chooser(self) -> Chooser:
+        """What makes the next choices."""
+
+    @abstractmethod
+    def append(self, entries: Sequence[Entry]) -> None:
+        """Log one call's choices, and give them their ids."""
+
+    @abstractmethod
+    def held(self, units: Sequence[str]) -> Mapping[str, Sequence[Entry]]:
+        """The choices of those of these units that have any."""
+
+    @abstractmethod
+    def find(self, choices: Sequence[int]) -> Sequence[Entry | None]:
+        """The choice with each id, for a reward. An id that repeats gives the same object."""
+
+    def last_id(self) -> int:
+        """That of the latest choice."""
+        return self.state.last
+
+    @abstractmethod
+    def after(self, choice: int) -> Iterator[Entry]:
+        """The later choices that the state has tallied, in order."""
+
+    @abstractmethod
+    def due(self, cutoff: float) -> Sequence[Entry]:
+        """The next choices after ``last_closed``, up to the first that was made after this time."""
+
+    def update(self, entries: Sequence[Entry]) -> None:  # noqa: B027
+        """Keep these choices' rewards, which have been changed in place."""
+
+    @abstractmethod
+    def keep_counted(self, entries: Sequence[Entry]) -> None:
+        """Keep the rewards that have just been counted, and add them to the totals."""
 
     @abstractmethod
     def periods(self) -> list[Period]:
         """Every period, in order."""
 
+    @abstractmethod
     def last_period(self) -> Period:
         """The period that is under way."""
-        return self.periods()[-1]
 
     @abstractmethod
     def start_period(self, period: Period) -> None:
-        """Start one with the next choice."""
+        """Start one, in place of any that has the same first choice."""
 
     @abstractmethod
     def totals(self) -> Totals:
@@ -169,11 +148,7 @@ class Ledger(ABC):
 
     @abstractmethod
     def altered(self) -> None:
-        """Note that the state has changed other than by ``count``."""
-
-    def entries(self, after: int) -> Iterable[Entry]:
-        """The later choices, with their propensities."""
-        return self.after(after)
+        """Note that the state has changed other than by ``tally`` or ``count``."""
 
     def close(self) -> None:  # noqa: B027
-        """Let go of any file."""
+        """Let go of any file or connection."""

@@ -1,5 +1,7 @@
 """Beta draws made ahead in blocks, since one call to PyMC costs more than all the rest of a choice in memory."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from suite.bandits.priors import Memory, beta_prior
@@ -28,10 +30,11 @@ class DrawsAhead:
     default prior moves.
     """
 
-    def __init__(self, strategy: Strategy, memory: Memory, retired: list[int], rng: np.random.Generator) -> None:
-        posterior = strategy.posterior(memory, None, True)
+    def __init__(self, strategy: Strategy, memory: Callable[[], Memory], rng: np.random.Generator) -> None:
+        """``memory`` gives that of the arms in play, as it stands."""
+        posterior = strategy.posterior(memory(), None, True)
         assert isinstance(posterior, BetaPosterior) and isinstance(strategy, Thompson)
-        self._memory, self._prior = memory, (0.0, 0.0)
+        self.posterior, self._memory, self._prior = posterior, memory, (0.0, 0.0)
         self._safe = [BLOCK, BLOCK]  # How many more failures, and successes, can't move the prior.
         if type(strategy.prior) is not Beta:
             self._prior = self._look_ahead()
@@ -39,13 +42,12 @@ class DrawsAhead:
         shapes = np.tile(np.hstack([alpha, beta, np.ones((1, BLOCK))]), (BLOCK, 1))
         draws, arms = GammaPosterior(shapes, np.ones(shapes.shape)).draw(rng), alpha.size
         self._wins, self._losses, self._steps = draws[:, :arms], draws[:, arms:-BLOCK], draws[:, -BLOCK:]
-        self._wins[:, retired] = -np.inf
         self._chosen = self._learned = 0
 
     def _look_ahead(self) -> tuple[float, float]:
         """The default prior as it stands. This also notes how long it is sure to last."""
-        weight = self._memory["weight"]
-        alpha, beta = beta_prior(weight * self._memory["mean"], weight, _WON, _TRIED)
+        memory = self._memory()
+        alpha, beta = beta_prior(memory["weight"] * memory["mean"], memory["weight"], _WON, _TRIED)
         same = ((alpha == alpha[0]) & (beta == beta[0])).reshape(2, -1)
         self._safe = (same * _AHEAD).max(axis=1).tolist()
         return alpha.item(0), beta.item(0)
@@ -67,5 +69,6 @@ class DrawsAhead:
         if self._learned < BLOCK:
             column = (self._wins if reward else self._losses)[:, arm]
             column += self._steps[self._learned]
+        self.posterior[not reward][0, arm] += 1
         self._learned += 1
         self._safe[bool(reward)] -= 1

@@ -1,103 +1,89 @@
 """The ledger in memory."""
 
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from copy import deepcopy
 
 import numpy as np
 
-from suite.bandits.ledger.base import LEAST_PROPENSITY, Entry, Ledger, State, rewards_of, stream
-from suite.bandits.ledger.draws_ahead import DrawsAhead, can_draw_ahead
+from suite.bandits.ledger.base import Ledger
+from suite.bandits.ledger.chooser import Chooser
+from suite.bandits.ledger.records import Contents, Entry, rewards_of, stream
 from suite.bandits.periods import Period, Totals, added, totals_of
-from suite.bandits.strategies.base import Context, Strategy
-from suite.core.progress import tracked
 
 
 class InMemory(Ledger):
-    """Propensities cost more than choices, so they wait until they are read. A copy of the state then catches up."""
+    """A choice's id is its place in a list. One that a database skipped has None there."""
 
-    def __init__(
-        self,
-        strategy: Strategy,
-        window: float | None,
-        state: State,
-        seed: int,
-        entries: Iterable[Entry] = (),
-        periods: Iterable[Period] = (),
-    ) -> None:
-        self.strategy, self.window, self.state, self._entries = strategy, window, state, list(entries)
-        self._lock, self._rng = threading.RLock(), stream(seed, state.choices)
-        self._past, self._draws_ahead = deepcopy(state), can_draw_ahead(strategy)
-        self._ahead: DrawsAhead | None = None
-        self._periods = list(periods) or [Period()]
-        self._untotalled = [x for x in self._entries if x.reward is not None]
-        self._totals = np.empty((0, 4 + len(strategy.context_names))) if state.past is None else state.past
-        # In order: a choice that lacks its propensity, a reward that was counted, or a whole new state.
-        self._since: list[Entry | tuple[int, float, Context] | State] = []
+    def __init__(self, contents: Contents, seed: int) -> None:
+        self.strategy, self.window, self.origin = contents.strategy, contents.window, contents.origin
+        self.state, self._periods, self._totals = contents.state, list(contents.periods), contents.totals
+        self._entries: list[Entry | None] = [None] * (self.state.last + 1)
+        self._units: dict[str, list[Entry]] = {}
+        for entry in contents.entries:
+            self._entries[entry.id] = entry
+            if entry.unit is not None:
+                self._units.setdefault(entry.unit, []).append(entry)
+        self._lock, self._rng = threading.RLock(), stream(seed, self.state.last)
+        self._untotalled: list[Entry] = []
+        self.altered()
 
     def transaction(self, write: bool = True) -> AbstractContextManager[object]:
         return self._lock
 
-    def generator(self) -> np.random.Generator:
-        return self._rng
-
-    def choose(self, context: Context) -> int:
-        if not self._draws_ahead:
-            return super().choose(context)
-        if self._ahead is None or not self._ahead.fresh:
-            self._ahead = DrawsAhead(self.strategy, self.state.memory, self.state.retired, self._rng)
-        return self._ahead.choose()
+    def chooser(self) -> Chooser:
+        return self._chooser
 
     def append(self, entries: Sequence[Entry]) -> None:
-        self._entries += entries
-        if entries[0].propensity is None:
-            self._since += entries
+        calls, batch = [], len(entries)
+        for entry in entries:
+            entry.id = len(self._entries)
+            self._entries.append(entry)
+            if entry.unit is not None:
+                self._units.setdefault(entry.unit, []).append(entry)
+            calls.append((entry.id, entry.arm, batch))
+            batch = 0
+        self.tally(calls)
 
-    def find(self, choice: int) -> Entry | None:
-        return self._entries[choice - 1] if 0 < choice <= len(self._entries) else None
+    def held(self, units: Sequence[str]) -> Mapping[str, Sequence[Entry]]:
+        return {unit: self._units[unit] for unit in units if unit in self._units}
+
+    def find(self, choices: Sequence[int]) -> Sequence[Entry | None]:
+        entries = self._entries
+        return [entries[choice] if choice < len(entries) else None for choice in choices]
 
     def after(self, choice: int) -> Iterator[Entry]:
-        return (self._entries[at] for at in range(choice, len(self._entries)))
+        return filter(None, map(self._entries.__getitem__, range(choice + 1, len(self._entries))))
 
-    def count(self, entries: Sequence[Entry]) -> None:
-        super().count(entries)
+    def due(self, cutoff: float) -> Sequence[Entry]:
+        found = []
+        for entry in self.after(self.state.last_closed):
+            if entry.time > cutoff:
+                break
+            found.append(entry)
+        return found
+
+    def keep_counted(self, entries: Sequence[Entry]) -> None:
         self._untotalled += entries
         for entry in entries:
-            self._since.append((entry.arm, entry.reward or 0.0, entry.context))
-            if self._ahead:
-                self._ahead.learn(entry.arm, entry.reward or 0.0)
+            self._chooser.learned(entry.arm, entry.reward or 0.0)
 
     def periods(self) -> list[Period]:
-        return self._periods
+        firsts = (next(self.after(period.first - 1), None) for period in self._periods)
+        return [x._replace(time=first.time if first else None) for x, first in zip(self._periods, firsts, strict=True)]
+
+    def last_period(self) -> Period:
+        return self._periods[-1]
 
     def start_period(self, period: Period) -> None:
         self._periods[-1:] = [last for last in self._periods[-1:] if last.first < period.first] + [period]
 
     def totals(self) -> Totals:
         if self._untotalled:
-            fresh = totals_of(rewards_of(self._untotalled), [period.first for period in self._periods])
+            rewards = rewards_of(self._untotalled, self.strategy._coding.width)
+            fresh = totals_of(rewards, [period.first for period in self._periods])
             self._totals, self._untotalled = added(np.vstack([self._totals, fresh])), []
         return self._totals
 
     def altered(self) -> None:
-        self._since.append(deepcopy(self.state))
-        self._ahead = None
-
-    def entries(self, after: int) -> Iterable[Entry]:
-        chances, context, done = None, None, 0
-        try:
-            for event in tracked(self._since, "Working out propensities"):
-                if isinstance(event, Entry):
-                    if chances is None or (event.context is not None and (event.context != context).any()):
-                        chances, context = self._past.probabilities(self.strategy, event.context), event.context
-                    event.propensity = max(float(chances[event.arm]), LEAST_PROPENSITY)
-                elif isinstance(event, State):
-                    self._past, chances = event, None
-                else:
-                    self._past.learn(self.strategy, *event)
-                    chances = None
-                done += 1
-        finally:  # After Ctrl-C, the next reading carries on from here.
-            del self._since[:done]
-        return self._entries[after:]
+        self._chooser = Chooser(self.strategy, self.state, self._rng, lasting=True)

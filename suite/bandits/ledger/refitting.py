@@ -3,7 +3,8 @@
 import warnings
 from copy import deepcopy
 
-from suite.bandits.ledger.base import Ledger, stream
+from suite.bandits.ledger.base import Ledger
+from suite.bandits.ledger.records import stream
 from suite.core.errors import SuiteError
 from suite.core.names import as_list
 

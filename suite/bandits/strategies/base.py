@@ -9,10 +9,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import Field, fields
+from functools import cached_property
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
+from suite.bandits.features import Coding
 from suite.bandits.posteriors import ArmPosterior
 from suite.bandits.priors import Memory, chances, unit_free_means
 from suite.core.arguments import finite
@@ -21,6 +23,7 @@ from suite.core.errors import NotApplicable, SuiteError, shown
 from suite.core.names import Label, as_list
 
 Context: TypeAlias = Array | None
+Arms: TypeAlias = Sequence[int] | None  # Positions, or None for all of them.
 Position: TypeAlias = tuple[Array | int, Array | int]
 
 
@@ -44,6 +47,10 @@ class Strategy(ABC):
     def context_names(self) -> tuple[str, ...]:
         """The features that each choice needs."""
         return ()
+
+    @cached_property
+    def _coding(self) -> Coding:
+        return Coding(self.context_names)
 
     def suited(self, reward_kind: str, features: Sequence[str] = ()) -> Strategy:
         """The same rule, with anything that was left open set to suit a problem.
@@ -130,6 +137,10 @@ class Strategy(ABC):
             A probability per arm.
         """
 
+    def _among(self, memory: Memory, context: Context, arms: Arms) -> Array:
+        """``probabilities``, when only some arms can be chosen."""
+        return self.probabilities(only(memory, arms), context)
+
     def posterior(self, memory: Memory, context: Context, binary: bool) -> ArmPosterior:
         """The posterior of each arm's mean reward.
 
@@ -142,6 +153,10 @@ class Strategy(ABC):
             Beta, Gamma or Student posteriors, or a fitted model's draws.
         """
         return chances(memory) if binary and memory["weight"].any() else unit_free_means(memory)
+
+    def _posterior_among(self, memory: Memory, context: Context, arms: Arms, binary: bool = False) -> ArmPosterior:
+        """``posterior``, for some arms only."""
+        return self.posterior(only(memory, arms), context, binary)
 
     def expected(self, memory: Memory, arms: Array, n: Array, contexts: Array) -> Array:
         """What some groups of rewards should add up to, which shows up any drift.
@@ -210,6 +225,11 @@ class Strategy(ABC):
 
 def _arguments(strategy: Any) -> list[Field[object]]:
     return [part for part in fields(strategy) if part.init and part.compare]
+
+
+def only(memory: Memory, arms: Arms) -> Memory:
+    """The memory of some arms."""
+    return memory if arms is None else {name: values.take(arms, axis=1) for name, values in memory.items()}
 
 
 def checked(strategy: object) -> Strategy:

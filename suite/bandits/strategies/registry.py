@@ -4,13 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from suite.bandits.strategies.base import Strategy
+from suite.bandits.strategies.contextual import LinearThompson, LogisticThompson
 from suite.bandits.strategies.greedy import UCB, EpsilonGreedy, Greedy
 from suite.bandits.strategies.model import ModelThompson
-from suite.bandits.strategies.thompson import PRIORS, LinearThompson, Thompson
+from suite.bandits.strategies.thompson import PRIORS, Thompson
 from suite.core.errors import SuiteError, shown
 
 STRATEGIES: dict[str, Callable[..., Strategy]] = {
-    kind.name: kind for kind in (Thompson, EpsilonGreedy, Greedy, UCB, LinearThompson, ModelThompson)
+    kind.name: kind for kind in (Thompson, EpsilonGreedy, Greedy, UCB, LinearThompson, LogisticThompson, ModelThompson)
 }
 
 

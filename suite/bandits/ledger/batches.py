@@ -1,0 +1,76 @@
+"""The tables that go into and come out of a batch of choices or rewards."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from numbers import Number
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+import pandas as pd
+
+from suite.bandits import inputs
+from suite.bandits.features import Coding, Contexts
+from suite.bandits.ledger.choices import Batch
+from suite.bandits.ledger.records import Entry
+from suite.bandits.ledger.rewards import Rewards
+from suite.core.arguments import whole
+from suite.core.errors import SuiteError, listing, shown
+from suite.core.names import Label
+
+if TYPE_CHECKING:
+    from suite.data import TableLike
+
+MOST_AT_ONCE = 1_000_000
+_SIZE = "The number of choices"
+
+
+def asked(
+    units: int | TableLike, coding: Coding, unit: str | None, eligible: Sequence[Label] | None
+) -> tuple[Batch, pd.Index | None]:
+    """What ``choose_many`` is to do, and any table's index."""
+    if not (coding.names or unit):
+        if isinstance(units, pd.DataFrame):
+            return Batch(whole(len(units), _SIZE, 1, MOST_AT_ONCE), None, None, eligible), units.index
+        return Batch(whole(units, _SIZE, 1, MOST_AT_ONCE), None, None, eligible), None
+    if isinstance(units, Number) or not isinstance(unit or "", str):
+        columns = listing([*coding.names, *filter(None, [unit])])
+        raise SuiteError(f"Give a table with a row for each choice and the columns {columns}, not {shown(units)}.")
+    table, ids = cast("TableLike", units), None
+    if not (unit or coding.categories) and (plain := inputs.plain_numbers(table, coding.names)):
+        terms = np.column_stack(plain).astype(float)
+        if len(terms) and np.abs(terms).max() <= inputs.LARGEST:
+            size = whole(len(terms), _SIZE, 1, MOST_AT_ONCE)
+            return Batch(size, Contexts(terms, [()] * size), None, eligible), cast(pd.DataFrame, table).index
+    found = coding.read(table, [unit] if unit and unit not in coding.categories else [], [])
+    size = whole(len(found), _SIZE, 1, MOST_AT_ONCE)
+    if unit:
+        found.require_filled(unit, found.labels[unit].filled)
+        codes, spellings = found.labels[unit].codes.tolist(), found.labels[unit].spellings
+        ids = list(map({code: inputs.unit_id(spellings[code]) for code in {*codes}}.__getitem__, codes))
+    return Batch(size, coding.rows(found) if coding.names else None, ids, eligible), found.rows
+
+
+def answered(entries: Sequence[Entry], arms: Sequence[Label], index: pd.Index | None) -> pd.DataFrame:
+    """Each choice's id and arm."""
+    ids, chosen = np.array([entry.id for entry in entries]), np.array([entry.arm for entry in entries])
+    return pd.DataFrame({"id": ids, "arm": _column(*arms).take(chosen)}, index, copy=False)
+
+
+@lru_cache(16, typed=True)
+def _column(*arms: Label) -> pd.api.extensions.ExtensionArray:
+    return cast(pd.api.extensions.ExtensionArray, pd.Index(list(arms)).array)
+
+
+def rewards_in(table: TableLike, id: str, reward: str, kind: str) -> Rewards:
+    """The ids and the checked rewards."""
+    if isinstance(table, pd.DataFrame):
+        if not len(table):
+            return (), (), None
+        if (plain := inputs.plain_numbers(table, [id, reward])) and plain[0].dtype.kind != "b":
+            values = plain[1].astype(float)
+            if np.isfinite(plain[0] + values).all() and np.all(inputs.allowed(values, kind)):
+                return plain[0].tolist(), values.tolist(), table.index
+    inputs.require_rewards(found := inputs.read(table, [id], [reward]), reward, kind)
+    return found.labels[id].texts().tolist(), found.numbers[reward].astype(float).tolist(), found.rows

@@ -1,0 +1,240 @@
+"""Thompson sampling over a regression for each arm, so that the best arm can depend on the context."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+import scipy
+
+from suite.bandits.features import Categories, Coding, categories_in, checked_categories, checked_names
+from suite.bandits.posteriors import ArmPosterior, LogOddsPosterior, chances_of
+from suite.bandits.priors import Memory, noise
+from suite.bandits.strategies import regression
+from suite.bandits.strategies.base import Arms, Context, Position, Strategy
+from suite.bandits.strategies.thompson import Sampling
+from suite.conjugate.posteriors import StudentPosterior
+from suite.core.arguments import positive
+from suite.core.arrays import Array
+from suite.core.errors import NotApplicable, SuiteError
+from suite.core.names import Label
+
+if TYPE_CHECKING:
+    from suite.core._pymc import Tensor, pm
+    from suite.data import TableLike
+
+INTERCEPT_SPREAD = 1000.0  # In units of the noise, so that the intercept is left to the data.
+
+
+@dataclass(frozen=True, repr=False)
+class Contextual(Sampling):
+    """What the linear and the logistic model share."""
+
+    features: Sequence[str] = ()
+    categories: Categories | None = field(default=None, kw_only=True, hash=False)
+    ridge: float = field(default=1.0, kw_only=True)
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "features", checked_names(self.features))
+        object.__setattr__(self, "categories", checked_categories(self.categories, self.features))
+        object.__setattr__(self, "ridge", positive(self.ridge, "ridge"))
+
+    @property
+    def context_names(self) -> tuple[str, ...]:
+        return tuple(self.features)
+
+    @cached_property
+    def _coding(self) -> Coding:
+        return Coding(self.features, self.categories)
+
+    def suited(self, reward_kind: str, features: Sequence[str] = ()) -> Strategy:
+        if not (self.features or features):
+            name = type(self).__name__
+            raise SuiteError(f"{name} needs the names of its features, as in {name}(['age', 'mobile']).")
+        return self if self.features else replace(self, features=features)
+
+    def start(self, runs: int, arms: int) -> Memory:
+        root = np.diag([INTERCEPT_SPREAD] + [self.ridge**-0.5] * self._coding.width)
+        return super().start(runs, arms) | {
+            "coefficients": np.zeros((runs, arms, len(root))),
+            "root": np.tile(root, (runs, arms, 1, 1)),
+            "residuals": np.zeros((runs, arms)),
+            "contexts": np.zeros((runs, arms, self._coding.width)),
+        }
+
+    def start_from(self, n: Array, mean: Array, squares: Array) -> Memory:
+        raise NotApplicable(
+            f"{type(self).__name__} needs each reward's features, which totals lack. Use Bandit.from_history."
+        )
+
+    def learn(self, memory: Memory, at: Position, reward: Array | float, context: Context) -> None:
+        assert context is not None
+        ridge, (run, arm) = self.ridge if self.reward_kind == "binary" else 0.0, at
+        if type(run) is int:
+            regression.learn(memory, run, int(arm), float(reward), context, ridge)
+        else:
+            for one in zip(*(np.asarray(x).tolist() for x in (run, arm, reward + 0.0)), strict=True):
+                regression.learn(memory, one[0], one[1], one[2], context, ridge)
+        super().learn(memory, at, reward, context)
+
+    def _among(self, memory: Memory, context: Context, arms: Arms) -> Array:
+        return chances_of(self._posterior_among(memory, context, arms))
+
+    def _posterior_among(self, memory: Memory, context: Context, arms: Arms, binary: bool = False) -> ArmPosterior:
+        posterior = self.posterior(memory, context, binary)  # A copy of some arms' memory would cost more than this.
+        return posterior if arms is None else type(posterior)(*(x.take(arms, axis=1) for x in posterior))
+
+    def settings(self) -> dict[str, object]:
+        return {name: value for name, value in super().settings().items() if value is not None}
+
+    @abstractmethod
+    def _noise(self, memory: Memory) -> tuple[Array, Array]:
+        """The degrees of freedom of each arm's coefficients, and the unit of their covariance."""
+
+    def _drawn_means(self, memory: Memory, arm: int, contexts: Array, draws: int, rng: np.random.Generator) -> Array:
+        """An arm's mean reward, with a row for each draw of its coefficients and a column for each context."""
+        freedom, variance = (x.item(0, arm) for x in self._noise(memory))
+        scales = np.sqrt(variance * (freedom / rng.chisquare(freedom, (draws, 1)) if freedom < np.inf else 1))
+        terms = np.column_stack([np.ones(len(contexts)), contexts])
+        scores = rng.standard_normal((draws, terms.shape[1])) * scales
+        return np.asarray(terms @ memory["coefficients"][0, arm] + scores @ (terms @ memory["root"][0, arm]).T)
+
+    def _regressions(self, memory: Memory, context: Context, arms: Sequence[Label]) -> pm.Model:
+        """The posterior of each arm's coefficients, and of its mean reward in a context."""
+        from suite.core._pymc import named, new_model
+
+        freedom, variance = self._noise(memory)
+        roots, terms = memory["root"][0] * np.sqrt(variance[0])[:, None, None], np.append(1, _at(memory, context))
+        with new_model({"arm": arms, "term": ["(intercept)", *self._coding.terms]}) as model:
+            scores = self._scores(freedom[0]).T[:, None]
+            coefficients = named(
+                "coefficients", (scores * roots).sum(axis=2) + memory["coefficients"][0], ("arm", "term")
+            )
+            named("reward", self._linked(coefficients @ terms), "arm")
+        return model
+
+    @abstractmethod
+    def _scores(self, freedom: Array) -> Tensor:
+        """Standard scores along the terms and the arms, in the open model."""
+
+    def _linked(self, prediction: Tensor) -> Tensor:
+        return prediction
+
+
+@dataclass(frozen=True, repr=False)
+class LinearThompson(Contextual):
+    """Thompson sampling over a linear regression for each arm, with normal noise of unknown size.
+
+    Args:
+        features: The names of what comes with each choice. A simulation or a log can supply them.
+        categories: For each feature that is a label, its known values. Any others share one term.
+        ridge: How many observations the slopes' prior is worth. The default suits features whose spread is about 1.
+
+    Raises:
+        SuiteError: If a name repeats or is one of the log's columns, ``categories`` is malformed, or ``ridge`` is not
+            above 0.
+        TooLarge: If there are over 200 features, or over 300 features and categories together.
+
+    Examples:
+        >>> from suite import bandits
+        >>> rule = bandits.LinearThompson(["age", "device"], categories={"device": ["ios", "android", "web"]})
+        >>> bandits.Bandit(["a", "b"], rule, rng=0).choose({"age": 0.4, "device": "web"}).id
+        1
+    """
+
+    name: ClassVar[str] = "linear-thompson"
+
+    def expected(self, memory: Memory, arms: Array, n: Array, contexts: Array) -> Array:
+        return np.asarray((np.column_stack([n, contexts]) * memory["coefficients"][0, arms]).sum(axis=1))
+
+    def posterior(self, memory: Memory, context: Context, binary: bool) -> ArmPosterior:
+        freedom, variance = noise(memory, memory["residuals"])
+        return StudentPosterior(freedom, *regression.predicted(memory, _at(memory, context), variance))
+
+    def _noise(self, memory: Memory) -> tuple[Array, Array]:
+        return noise(memory, memory["residuals"])
+
+    def _scores(self, freedom: Array) -> Tensor:
+        from suite.core._pymc import student_scores
+
+        return student_scores("coefficients", freedom, "term")
+
+
+@dataclass(frozen=True, repr=False)
+class LogisticThompson(Contextual):
+    """Thompson sampling over a logistic regression for each arm, for rewards of 0 and 1 such as clicks.
+
+    Args:
+        features: The names of what comes with each choice. A simulation or a log can supply them.
+        categories: For each feature that is a label, its known values. Any others share one term.
+        ridge: The precision of each slope's prior, in log odds. A feature whose spread is over 1 is measured in units
+            of that spread.
+
+    Raises:
+        SuiteError: If a name repeats or is one of the log's columns, ``categories`` is malformed, or ``ridge`` is not
+            above 0.
+        TooLarge: If there are over 200 features, or over 300 features and categories together.
+
+    Examples:
+        >>> from suite import bandits
+        >>> live = bandits.Bandit(["a", "b"], bandits.LogisticThompson(["age"]), rng=0)
+        >>> live.reward(live.choose({"age": 41}).id, 1).accepted
+        1
+    """
+
+    name: ClassVar[str] = "logistic-thompson"
+    ridge: float = field(default=4.0, kw_only=True)
+
+    @property
+    def reward_kind(self) -> str:
+        return "binary"
+
+    def start(self, runs: int, arms: int) -> Memory:
+        shape = runs, arms, self._coding.width
+        return super().start(runs, arms) | {"context_squares": np.zeros(shape), "penalties": np.zeros(shape)}
+
+    def expected(self, memory: Memory, arms: Array, n: Array, contexts: Array) -> Array:
+        # Sums of features allow only a straight line. By Stein's lemma, its slopes are the model's times E[p(1 - p)].
+        weight = np.maximum(memory["weight"][0, arms], 1)
+        offsets = contexts - (n / weight)[:, None] * memory["contexts"][0, arms]
+        rises = (offsets * memory["coefficients"][0, arms, 1:]).sum(axis=1) * memory["residuals"][0, arms] / weight
+        return np.asarray(n * memory["mean"][0, arms] + rises)
+
+    def posterior(self, memory: Memory, context: Context, binary: bool) -> ArmPosterior:
+        freedom, variance = self._noise(memory)
+        return LogOddsPosterior(freedom, *regression.predicted(memory, _at(memory, context), variance))
+
+    def _noise(self, memory: Memory) -> tuple[Array, Array]:
+        one = np.ones(memory["weight"].shape)
+        return one * np.inf, one
+
+    def _drawn_means(self, memory: Memory, arm: int, contexts: Array, draws: int, rng: np.random.Generator) -> Array:
+        return np.asarray(scipy.special.expit(super()._drawn_means(memory, arm, contexts, draws, rng)))
+
+    def _scores(self, freedom: Array) -> Tensor:
+        from suite.core._pymc import variable
+
+        return variable("Normal", "coefficients::score", ("term", "arm"))
+
+    def _linked(self, prediction: Tensor) -> Tensor:
+        from suite.core._pymc import logistic
+
+        return logistic(prediction)
+
+
+def with_categories(strategy: Strategy, table: TableLike) -> Strategy:
+    """The strategy, with the categories of any other of its features that hold labels in this table."""
+    if not isinstance(strategy, Contextual) or not (found := categories_in(table, strategy._coding.numeric)):
+        return strategy
+    return replace(strategy, categories={**(strategy.categories or {}), **found})
+
+
+def _at(memory: Memory, context: Context) -> Array:
+    """The context or, for none, the average one."""
+    if context is not None:
+        return context
+    return np.asarray(memory["contexts"].sum(axis=1) / np.maximum(memory["weight"].sum(axis=1, keepdims=True), 1))
