@@ -8,7 +8,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+from operator import itemgetter
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -84,6 +85,7 @@ class Coding:
             self._starts.append(len(self.terms))
             self.terms += [f"{name}={value}" for value in (*values, OTHER)]
         self.width = len(self.terms)
+        self._picked = itemgetter(*self.names) if len(self.names) > 1 else partial(_values, self.names)
 
     def row(self, context: Features) -> tuple[Array | None, Labels]:
         """One choice's features, by name or in order, as a matrix of one row and its labels."""
@@ -91,9 +93,15 @@ class Coding:
             if context is not None:
                 raise SuiteError("This strategy takes no context. Use LinearThompson(features) for one that does.")
             return None, ()
+        if type(context) is dict and not self.categories:
+            try:  # The usual case, in as few steps as can be. Any fault is named below.
+                if math.hypot(*(plain := self._picked(context))) <= inputs.LARGEST:
+                    return np.array(plain, float, ndmin=2), ()
+            except (KeyError, TypeError, ValueError, OverflowError):
+                pass
         values = self._in_order(context)
         if not self.categories:
-            return np.array([_numbers(self.names, values)], float), ()
+            return np.array(_numbers(self.names, values), float, ndmin=2), ()
         given, row, labels = dict(zip(self.names, values, strict=True)), np.zeros((1, self.width)), []
         row[0, : len(self.numeric)] = np.array(_numbers(self.numeric, [given[name] for name in self.numeric]), float)
         for start, (name, known) in zip(self._starts, self.categories.items(), strict=True):
@@ -109,11 +117,8 @@ class Coding:
                 raise SuiteError(f"A feature is named {shown(name)}, so the log has no column for {name}=.")
 
     def _in_order(self, context: Features) -> Sequence[Label]:
-        if type(context) is dict:
-            try:
-                return list(map(context.__getitem__, self.names))
-            except KeyError:
-                pass
+        if type(context) is dict and all(map(context.__contains__, self.names)):
+            return _values(self.names, context)
         if isinstance(context, Mapping | pd.Series):
             keys = list(context.keys())
             return [context[match(name, keys, "feature", "among the context's keys")] for name in self.names]
@@ -173,6 +178,10 @@ def categories_in(table: TableLike, names: Iterable[str]) -> dict[str, list[Labe
     columns = reading.read(table, Wanted(names, glance=True)).labels if names else {}
     labelled = {name: x for name, x in columns.items() if x.declared or holds_labels(x.values)}
     return {name: factorize(column)[0] for name, column in labelled.items()}
+
+
+def _values(names: Sequence[str], context: Mapping[str, Any]) -> list[Any]:
+    return [context[name] for name in names]
 
 
 def _numbers(names: Sequence[str], values: Sequence[Label]) -> Sequence[Label]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING
@@ -75,6 +76,8 @@ def allowed(values: Array | float, kind: str) -> Array | bool:
 
 def reward_value(value: object, kind: str) -> float:
     """One reward."""
+    if isinstance(value, float) and kind == "real" and -LARGEST <= (number := float(value)) <= LARGEST:
+        return number
     if not allowed(number := finite(value, "A reward"), kind):
         raise SuiteError(f"A reward must be {RULES[kind]}, not {shown(value)}.")
     return number
@@ -106,9 +109,10 @@ def least_share(floor: float, arms: int) -> float:
 
 def plain_numbers(table: object, names: Sequence[str]) -> list[Array] | None:
     """Columns that a DataFrame already holds as numbers, which then need no reader. Callers check the values."""
-    if type(table) is not pd.DataFrame or not table.columns.is_unique or len({*names}) < len(names):
+    if type(table) is not pd.DataFrame or len({*names}) < len(names):
         return None
-    columns = [table[name].values if name in table.columns else None for name in names]
+    titles = Counter(table.columns.tolist())
+    columns = [table[name].values if titles[name] == 1 else None for name in names]
     found = [x for x in columns if type(x) is np.ndarray and x.ndim == 1 and x.dtype.kind in "biuf"]
     return found if len(found) == len(names) else None
 

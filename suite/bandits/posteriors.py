@@ -15,6 +15,7 @@ from suite.bandits import shares
 from suite.conjugate.posteriors import BetaPosterior, GammaPosterior, StudentPosterior
 from suite.conjugate.quadrature import chance_highest, following_highest
 from suite.core.arrays import Array
+from suite.core.compiled import sparing
 
 if TYPE_CHECKING:
     from suite.core._pymc import Tensor
@@ -79,10 +80,11 @@ def leaders(scores: Array) -> Array:
 
 def contenders(posterior: StudentPosterior) -> StudentPosterior:
     """An unknown arm competes as the leader's twin, so it gets a fair trial and not a whole batch."""
-    if not (unknown := np.isinf(posterior.scale)).any():
+    if not np.isinf(posterior.scale).any():
         return posterior
-    leader = np.where(unknown, -np.inf, posterior.centre).argmax(axis=1)[:, None]
-    return StudentPosterior(*(np.where(unknown, np.take_along_axis(x, leader, axis=1), x) for x in posterior))
+    parts = np.array(posterior, float)
+    sparing(shares.pair_unknown, parts.size)(*parts, parts.shape[2])
+    return StudentPosterior(*parts)
 
 
 def draw(posterior: ArmPosterior, rng: np.random.Generator) -> Array:
@@ -103,8 +105,7 @@ def chances_of(posterior: ArmPosterior) -> Array:
     """The chance that each arm's draw is the highest."""
     found = None
     if isinstance(posterior, (StudentPosterior, LogOddsPosterior)):
-        if (found := shares.shares(shares.STUDENT, *posterior)) is None:
-            found = shares.shares(shares.STUDENT, *contenders(StudentPosterior(*posterior)))
+        found = shares.shares(shares.STUDENT, *contenders(StudentPosterior(*posterior)))
     elif not isinstance(posterior, FittedDraws):
         family = shares.BETA if isinstance(posterior, BetaPosterior) else shares.GAMMA
         found = shares.shares(family, posterior[0], posterior[1], posterior[1])

@@ -1,12 +1,13 @@
 """The default priors, and the posteriors that they give. They take their scale from all the arms' rewards."""
 
+import math
 from typing import TypeAlias
 
 import numpy as np
 
 from suite.conjugate.posteriors import BetaPosterior, GammaPosterior, StudentPosterior
 from suite.core.arrays import Array
-from suite.core.compiled import kernel, sparing
+from suite.core.compiled import inlined, kernel, sparing
 
 Memory: TypeAlias = dict[str, Array]
 
@@ -15,40 +16,69 @@ UNSEEN = 3.0  # How many large rewards an arm that lags may have missed by chanc
 LEAST_WEIGHT = 1e-12
 
 
-def _level(totals: Array, weight: Array, pooled: Array) -> Array:
+@inlined
+def _level(weight: Array, mean: Array, run: int, won: float, tried: float, pooled: float) -> float:
     """The pooled mean or, if higher, what the best arm has shown, so that many poor arms don't hold it back."""
-    shown = (totals - np.sqrt(np.maximum(totals, 0))) / np.maximum(weight, 1)
-    return np.asarray(np.maximum(pooled, shown.max(axis=1, keepdims=True)))
+    for arm in range(weight.shape[1]):
+        total = weight[run, arm] * mean[run, arm] + won
+        pooled = max(pooled, (total - math.sqrt(max(total, 0.0))) / max(weight[run, arm] + tried, 1.0))
+    return pooled
 
 
-def beta_prior(successes: Array, weight: Array, won: Array | int = 0, tried: Array | int = 0) -> tuple[Array, Array]:
-    """Alpha and beta for each run. It is Beta(1, 1) at middling rates, and worth one of the rarer outcome at others.
+@kernel
+def _common(weight: Array, mean: Array, run: int, won: float, tried: float) -> tuple[float, float]:
+    pooled = ((weight[run] * mean[run]).sum() + won + 1) / (weight[run].sum() + tried + 2)
+    rate = _level(weight, mean, run, won, tried, pooled)
+    # The margin keeps a rate of exactly 1/4 on one side, however it was rounded.
+    common = max(2.0 ** np.floor(-np.log2(min(rate, 1 - rate)) - 1e-9) - 1, 1.0)
+    return (common, 1.0) if rate > 0.5 else (1.0, common)
+
+
+def beta_prior(memory: Memory, won: float = 0.0, tried: float = 0.0) -> tuple[float, float]:
+    """One run's alpha and beta. It is Beta(1, 1) at middling rates, and worth one of the rarer outcome at others.
 
     Its mean moves in halvings, so it seldom changes. ``won`` and ``tried`` are further results, taken to fall on
     whichever arm would move it most.
     """
-    pooled = (successes.sum(axis=1, keepdims=True) + (won + 1)) / (weight.sum(axis=1, keepdims=True) + (tried + 2))
-    rate = _level(successes + won, weight + tried, pooled)
-    # The margin keeps a rate of exactly 1/4 on one side, however it was rounded.
-    common = np.maximum(2 ** np.floor(-np.log2(np.minimum(rate, 1 - rate)) - 1e-9) - 1, 1)
-    return np.where(rate > 0.5, common, 1.0), np.where(rate > 0.5, 1.0, common)
+    return sparing(_common, 2 * memory["weight"].size)(memory["weight"], memory["mean"], 0, won, tried)
+
+
+def chances(memory: Memory, prior: tuple[float, float] = (0.0, 0.0)) -> BetaPosterior:
+    """The posterior of each arm's chance of success, under a Beta prior or else the default one."""
+    alpha, beta = np.empty(memory["weight"].shape), np.empty(memory["weight"].shape)
+    sparing(_fill_chances, 3 * alpha.size)(memory["weight"], memory["mean"], *map(float, prior), alpha, beta)
+    return BetaPosterior(alpha, beta)
+
+
+@kernel
+def _fill_chances(weight: Array, mean: Array, wins: float, losses: float, alpha: Array, beta: Array) -> None:
+    for run in range(len(weight)):
+        first, second = (wins, losses) if wins else _common(weight, mean, run, 0.0, 0.0)
+        for arm in range(weight.shape[1]):
+            successes = weight[run, arm] * mean[run, arm]
+            alpha[run, arm], beta[run, arm] = first + successes, second + (weight[run, arm] - successes)
 
 
 def count_rates(weight: Array, mean: Array, squares: Array) -> GammaPosterior:
     """The posterior under an exponential prior. Counts that vary more than a Poisson's do are worth less each."""
-    totals, everything = weight * mean, np.maximum(weight.sum(axis=1, keepdims=True), 1)
-    level = _level(totals, weight, (totals.sum(axis=1, keepdims=True) + 1) / everything)
-    expected = (np.maximum(weight - 1, 0) * mean).sum(axis=1, keepdims=True)
-    # One reward's worth of the prior's own spread keeps an unlucky first count from settling anything.
-    dispersion = np.maximum((squares.sum(axis=1, keepdims=True) + level + level**2) / (expected + level), 1)
-    return GammaPosterior(1 + totals / dispersion, 1 / level + weight / dispersion)
+    shape, rate = np.empty(weight.shape), np.empty(weight.shape)
+    sparing(_fill_rates, 3 * weight.size)(weight, mean, squares, shape, rate)
+    return GammaPosterior(shape, rate)
 
 
-def chances(memory: Memory, prior: tuple[float, float] | None = None) -> BetaPosterior:
-    """The posterior of each arm's chance of success, under a Beta prior or else the default one."""
-    successes = memory["weight"] * memory["mean"]
-    alpha, beta = prior or beta_prior(successes, memory["weight"])
-    return BetaPosterior(alpha + successes, beta + (memory["weight"] - successes))
+@kernel
+def _fill_rates(weight: Array, mean: Array, squares: Array, shape: Array, rate: Array) -> None:
+    for run in range(len(weight)):
+        total = expected = 0.0
+        for arm in range(weight.shape[1]):
+            total += weight[run, arm] * mean[run, arm]
+            expected += max(weight[run, arm] - 1, 0.0) * mean[run, arm]
+        level = _level(weight, mean, run, 0.0, 0.0, (total + 1) / max(weight[run].sum(), 1.0))
+        # One reward's worth of the prior's own spread keeps an unlucky first count from settling anything.
+        dispersion = max((squares[run].sum() + level + level**2) / (expected + level), 1.0)
+        for arm in range(weight.shape[1]):
+            shape[run, arm] = 1 + weight[run, arm] * mean[run, arm] / dispersion
+            rate[run, arm] = 1 / level + weight[run, arm] / dispersion
 
 
 def noise(memory: Memory, squares: Array) -> tuple[Array, Array]:
@@ -59,12 +89,13 @@ def noise(memory: Memory, squares: Array) -> tuple[Array, Array]:
     had as many rewards as it would take to show a few that are large enough to close the gap.
     """
     freedom, variance = np.empty(squares.shape), np.empty(squares.shape)
-    sparing(_noise, 4 * squares.size)(memory["weight"], memory["mean"], memory["squares"], squares, freedom, variance)
+    sparing(fill_noise, 4 * squares.size)(memory["weight"], memory["mean"], memory["squares"], squares, freedom, variance)
     return freedom, variance
 
 
 @kernel
-def _noise(weight: Array, mean: Array, about_mean: Array, squares: Array, freedom: Array, variance: Array) -> None:
+def fill_noise(weight: Array, mean: Array, about_mean: Array, squares: Array, freedom: Array, variance: Array) -> None:
+    """The work of ``noise``."""
     for run in range(len(weight)):
         origin = mean[run, weight[run].argmax()]  # Measured from here, equal means have no spread at all.
         total = centre = overall = pooled = degrees = 0.0

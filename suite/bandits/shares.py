@@ -14,7 +14,7 @@ from suite.core.compiled import inlined, kernel, sparing
 
 BETA, GAMMA, STUDENT = range(3)
 TAIL = 12.0  # Each posterior is cut off where about exp(-TAIL) / 10 of it is left.
-STEP = 0.8  # The most that points lie apart, in units of the spread of any arm that is near them.
+STEP = 0.95  # The most that points lie apart, in units of the spread of any arm that is near them.
 REACH = 3.0
 MOST_POINTS = 20_000
 LARGEST_SHAPE = 1e9  # Above this, rounding swamps a log density.
@@ -26,12 +26,26 @@ _CENTRE, _SPREAD, _LOW, _HIGH, _CONSTANT, _ABOVE, _DENSITY, _BELOW = range(8)
 def shares(family: int, first: Array, second: Array, third: Array) -> Array | None:
     """From one row of each of a family's parameters, or None for a posterior that is too extreme for this rule."""
     found = np.zeros(arms := first.shape[1])
-    return found if sparing(_integrate, 150 * arms)(family, first, second, third, found) else None
+    return found if sparing(integrate, 150 * arms)(family, first, second, third, found) else None
 
 
 def picked(chances: Array, uniform: float) -> int:
     """The position at which the chances add up to more than a uniform draw."""
     return sparing(_pick, len(chances))(chances, uniform)
+
+
+@kernel
+def pair_unknown(freedom: Array, centre: Array, scale: Array, arms: int) -> None:
+    """Make each of the first ``arms`` whose scale is infinite the leader's twin, in place."""
+    for run in range(len(scale)):
+        leader = -1
+        for arm in range(arms):
+            if scale[run, arm] < math.inf and (leader < 0 or centre[run, arm] > centre[run, leader]):
+                leader = arm
+        for arm in range(arms if leader >= 0 else 0):
+            if scale[run, arm] == math.inf:
+                freedom[run, arm], centre[run, arm] = freedom[run, leader], centre[run, leader]
+                scale[run, arm] = scale[run, leader]
 
 
 @kernel
@@ -46,7 +60,8 @@ def _pick(chances: Array, uniform: float) -> int:
 
 
 @kernel
-def _integrate(family: int, first: Array, second: Array, third: Array, found: Array) -> bool:
+def integrate(family: int, first: Array, second: Array, third: Array, found: Array) -> bool:
+    """Add the chances to ``found``, which starts at 0, and say whether that could be done."""
     arms, low = len(found), -math.inf
     table = np.zeros((arms, 8))
     for arm in range(arms):

@@ -4,7 +4,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterable
-from functools import update_wrapper
+from functools import cache, update_wrapper
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType
@@ -15,7 +15,7 @@ import numpy as np
 Function = TypeVar("Function", bound=Callable[..., object])
 OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz"}}
 MOST_INTERPRETED = 100_000  # Steps of an inner loop that Python runs in about the time that numba takes to load.
-_LOADING = threading.Lock()
+_LOADING = threading.RLock()
 _interpreted = 0
 
 
@@ -54,8 +54,13 @@ class _Waiting:
         with _LOADING:
             names = self.function.__globals__
             waiting = {name: value for name, value in list(names.items()) if isinstance(value, _Waiting)}
+            imported = [value for value in waiting.values() if value.function.__globals__ is not names]
+            others = sorted({Path(value.function.__code__.co_filename) for value in imported})
+            for value in imported:
+                value._load()
             loaded = {
-                name: value.dispatcher or jitted(value.function, (), **value.options) for name, value in waiting.items()
+                name: value.dispatcher or jitted(value.function, others, **value.options)
+                for name, value in waiting.items()
             }
             names.update(loaded)
             for name, value in waiting.items():
@@ -74,8 +79,9 @@ def _named(module: str, name: str) -> object:
 def kernel(function: Function, **options: object) -> Function:
     """Compile a module's function on first use. Kernels check no bounds, so their callers check the input.
 
-    The cache doesn't notice an edit in another file, so a kernel calls only kernels from its own file. numba
-    can't type the walrus operator on an array's element.
+    A kernel calls those of its own file. It may also call ones that the file imports by name from the same package, if
+    they call none from a third file: the cache follows edits that far. numba can't type the walrus operator on an
+    array's element.
     """
     return cast(Function, _Waiting(cast(FunctionType, function), options))
 
@@ -86,9 +92,18 @@ def sparing(function: Function, steps: int) -> Function:
     _interpreted += steps
     if "numba" in sys.modules or _interpreted > MOST_INTERPRETED or not isinstance(function, _Waiting):
         return function
-    names = dict(function.function.__globals__)
-    names |= {name: FunctionType(x.function.__code__, names) for name, x in names.items() if isinstance(x, _Waiting)}
-    return cast(Function, np.errstate(all="ignore")(names[function.function.__name__]))
+    return cast(Function, np.errstate(all="ignore")(_plain(function.function)))
+
+
+@cache
+def _plain(function: FunctionType) -> FunctionType:
+    """The function, calling other kernels as plain Python too."""
+    names = dict(function.__globals__)
+    for name, x in function.__globals__.items():
+        if isinstance(x, _Waiting):
+            own = x.function.__globals__ is function.__globals__
+            names[name] = FunctionType(x.function.__code__, names) if own else _plain(x.function)
+    return FunctionType(function.__code__, names)
 
 
 def inlined(function: Function) -> Function:

@@ -97,7 +97,7 @@ def test_draws_made_ahead_never_outlast_their_prior(rate, warm, seed):
     ahead = draws_ahead.DrawsAhead(rule, lambda: memory, rng)
 
     def prior():
-        return np.ravel(beta_prior(memory["weight"] * memory["mean"], memory["weight"])).tolist()
+        return beta_prior(memory)
 
     first = prior()
     for arm, reward in zip(rng.integers(2, size=60), rng.random(60) < rng.random(), strict=True):

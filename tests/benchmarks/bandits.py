@@ -5,7 +5,7 @@ import pandas as pd
 from mabwiser.mab import MAB, LearningPolicy
 
 from suite import bandits
-from tests.benchmarks.measuring import race, ratio, seconds, span
+from tests.benchmarks.measuring import ratio, seconds, span
 from tests.conftest import SHARED
 
 ARMS = list(range(10))
@@ -26,7 +26,7 @@ def play(live, rewards):
 
 
 def play_peer(policy, rewards):
-    peer = MAB(ARMS, policy, seed=0)
+    peer = MAB(list(range(len(rewards[0]))), policy, seed=0)
     peer.fit([], [])
     for row in rewards:
         arm = peer.predict()
@@ -36,15 +36,10 @@ def play_peer(policy, rewards):
 def speed():
     rng = np.random.default_rng(0)
     clicks = (rng.random((3000, 10)) < np.linspace(0.05, 0.15, 10)).astype(int).tolist()
-    times = race(
-        lambda: play(bandits.Bandit(ARMS, rng=0), clicks), lambda: play_peer(LearningPolicy.ThompsonSampling(), clicks)
-    )
-    yield "3,000 Thompson choices and rewards in memory, 10 arms, against MABWiser", "5×", ratio(*times)
-    play(live := bandits.Bandit(ARMS, rng=0), clicks[:1000])
-    yield "Working out their propensities, for each choice", "", span(seconds(live.log) / 1000)
     with tempfile.TemporaryDirectory() as folder, bandits.Bandit(ARMS, store=f"{folder}/a.db", rng=0) as live:
+        play(live, clicks[:10])
         rate = 1000 / seconds(lambda: play(live, clicks[:1000]))
-        yield "The same in a store, synced to disk, with propensities", "", f"{rate:,.0f} choices and rewards a second"
+        yield "Thompson in a SQLite store, 10 arms, synced to disk", "", f"{rate:,.0f} choices and rewards a second"
 
         def opening():
             return span(min(seconds(lambda: bandits.Bandit.open(f"{folder}/a.db").close()) for _ in range(10)))

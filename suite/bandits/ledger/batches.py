@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from numbers import Number
@@ -23,6 +24,8 @@ if TYPE_CHECKING:
     from suite.data import TableLike
 
 MOST_AT_ONCE = 1_000_000
+_TITLES = pd.Index(["id", "arm"], dtype=object)
+_FROM_BLOCKS = getattr(getattr(pd.api, "internals", None), "create_dataframe_from_blocks", None)  # From pandas 3.
 _SIZE = "The number of choices"
 
 
@@ -55,7 +58,13 @@ def asked(
 def answered(entries: Sequence[Entry], arms: Sequence[Label], index: pd.Index | None) -> pd.DataFrame:
     """Each choice's id and arm."""
     ids, chosen = np.array([entry.id for entry in entries]), np.array([entry.arm for entry in entries])
-    return pd.DataFrame({"id": ids, "arm": _column(*arms).take(chosen)}, index, copy=False)
+    names, titles = _column(*arms).take(chosen), _TITLES.view()
+    # The usual constructor takes pandas longer than a small batch of choices takes.
+    if _FROM_BLOCKS:
+        rows = pd.RangeIndex.from_range(range(len(ids))) if index is None else index.view()
+        plain = names.to_numpy()[None] if isinstance(names, pd.arrays.NumpyExtensionArray) else names
+        return cast(pd.DataFrame, _FROM_BLOCKS([(ids[None], np.array([0])), (plain, np.array([1]))], rows, titles))
+    return pd.DataFrame({0: ids, 1: names}, index, copy=False).set_axis(titles, axis=1)
 
 
 @lru_cache(16, typed=True)
@@ -69,8 +78,8 @@ def rewards_in(table: TableLike, id: str, reward: str, kind: str) -> Rewards:
         if not len(table):
             return (), (), None
         if (plain := inputs.plain_numbers(table, [id, reward])) and plain[0].dtype.kind != "b":
-            values = plain[1].astype(float)
-            if np.isfinite(plain[0] + values).all() and np.all(inputs.allowed(values, kind)):
-                return plain[0].tolist(), values.tolist(), table.index
+            ids, values = plain[0].tolist(), plain[1].astype(float).tolist()
+            if math.isfinite(sum(ids)) and all(inputs.allowed(value, kind) for value in {*values}):
+                return ids, values, table.index
     inputs.require_rewards(found := inputs.read(table, [id], [reward]), reward, kind)
     return found.labels[id].texts().tolist(), found.numbers[reward].astype(float).tolist(), found.rows

@@ -94,7 +94,7 @@ class Chooser:
     def choose_many(self, size: int, eligible: tuple[int, ...] | None) -> Iterable[tuple[int, float]]:
         """So many choices that have no context."""
         chances, arms = self._chances(None, eligible), eligible or self._playing
-        sums = chances.cumsum()
+        sums, self._ahead = chances.cumsum(), None  # Draws made ahead wouldn't outlast the batch's rewards.
         at = sums.searchsorted(self._rng.random(size) * sums[-1], side="right")
         return zip((at if arms is None else np.take(arms, at)).tolist(), chances[at].tolist(), strict=True)
 

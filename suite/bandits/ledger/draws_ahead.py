@@ -12,8 +12,7 @@ from suite.conjugate.posteriors import BetaPosterior, GammaPosterior
 
 BLOCK = 64
 LEAST_SHAPE = 0.2  # Below this a Gamma draw can be so small that the odds overflow.
-_AHEAD = np.array([0, 1, 2, 4, 8, 16, 32, BLOCK])
-_WON, _TRIED = np.append(0 * _AHEAD, _AHEAD)[:, None], np.tile(_AHEAD, 2)[:, None]
+_AHEAD = (float(BLOCK), 16.0, 4.0, 1.0)
 
 
 def can_draw_ahead(strategy: Strategy) -> bool:
@@ -47,10 +46,11 @@ class DrawsAhead:
     def _look_ahead(self) -> tuple[float, float]:
         """The default prior as it stands. This also notes how long it is sure to last."""
         memory = self._memory()
-        alpha, beta = beta_prior(memory["weight"] * memory["mean"], memory["weight"], _WON, _TRIED)
-        same = ((alpha == alpha[0]) & (beta == beta[0])).reshape(2, -1)
-        self._safe = (same * _AHEAD).max(axis=1).tolist()
-        return alpha.item(0), beta.item(0)
+        prior = beta_prior(memory)
+        for reward in (0, 1):
+            lasting = (count for count in _AHEAD if beta_prior(memory, reward * count, count) == prior)
+            self._safe[reward] = int(next(lasting, 0))
+        return prior
 
     @property
     def fresh(self) -> bool:

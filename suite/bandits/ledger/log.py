@@ -29,7 +29,7 @@ def blocks(entries: Iterable[Entry]) -> Iterator[list[Entry]]:
 
 def numbers_of(entries: Sequence[Entry]) -> Array:
     """A row for each of ``NUMBERS``, with NaN for none."""
-    return np.array([list(map(attrgetter(name), entries)) for name in NUMBERS], float)
+    return np.array([np.fromiter(map(attrgetter(name), entries), float, len(entries)) for name in NUMBERS])
 
 
 def to_frame(entries: Iterable[Entry], state: State, coding: Coding) -> pd.DataFrame:

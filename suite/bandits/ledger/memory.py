@@ -49,8 +49,10 @@ class InMemory(Ledger):
         return {unit: self._units[unit] for unit in units if unit in self._units}
 
     def find(self, choices: Sequence[int]) -> Sequence[Entry | None]:
-        entries = self._entries
-        return [entries[choice] if choice < len(entries) else None for choice in choices]
+        try:
+            return list(map(self._entries.__getitem__, choices))
+        except IndexError:
+            return [self._entries[choice] if choice < len(self._entries) else None for choice in choices]
 
     def after(self, choice: int) -> Iterator[Entry]:
         return filter(None, map(self._entries.__getitem__, range(choice + 1, len(self._entries))))

@@ -1,6 +1,7 @@
 """How rewards enter a ledger: once each, a batch whole or not at all, and by a window's rules."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TypeAlias
 
 import pandas as pd
@@ -11,6 +12,7 @@ from suite.bandits.ledger.records import Entry, Receipt
 from suite.core.errors import SuiteError, shown
 
 Rewards: TypeAlias = tuple[Sequence[object], Sequence[float], pd.Index | None]  # Ids, values, and any table's rows.
+_receipt = lru_cache(64)(Receipt)
 
 
 def receive(ledger: Ledger, now: float, rewards: Rewards) -> Receipt:
@@ -38,7 +40,7 @@ def receive(ledger: Ledger, now: float, rewards: Rewards) -> Receipt:
             entry.reward, late = entry.reward or 0.0, late + 1
     if entries:
         ledger.accept(entries)
-    return Receipt(len(entries) - late, len(ids) - len(entries), late)
+    return _receipt(len(entries) - late, len(ids) - len(entries), late)
 
 
 def _where(rows: pd.Index | None, at: int) -> str:

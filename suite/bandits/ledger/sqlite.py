@@ -28,7 +28,6 @@ class SQLite(Tables):
         "VALUE": "?",
         "BYTES": "BLOB",
         "SERIAL": "INTEGER",
-        "AMONG": "IN (SELECT value FROM json_each(?))",
         "LOCKED": "",
     }
 
@@ -76,8 +75,8 @@ class SQLite(Tables):
     def _run_many(self, statement: str, rows: Iterable[Row]) -> None:
         self._file.executemany(self._worded(statement), rows)
 
-    def _among(self, values: Sequence[object]) -> object:
-        return json.dumps(values)
+    def _among(self, values: Sequence[object]) -> tuple[str, object]:
+        return "IN (SELECT value FROM json_each(?))", json.dumps(values)
 
     @contextmanager
     def _atomic(self, write: bool) -> Iterator[None]:

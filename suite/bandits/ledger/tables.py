@@ -68,8 +68,8 @@ class Tables(Ledger):
     def _run_many(self, statement: str, rows: Iterable[Row]) -> None: ...
 
     @abstractmethod
-    def _among(self, values: Sequence[object]) -> object:
-        """A list, as the parameter of ``{AMONG}``."""
+    def _among(self, values: Sequence[object]) -> tuple[str, object]:
+        """The words that test a column for being one of these, and their one parameter."""
 
     @abstractmethod
     def _catalogue(self, creating: bool) -> AbstractContextManager[object]:
@@ -77,7 +77,8 @@ class Tables(Ledger):
 
     def _use(self, number: int) -> None:
         self._number, self._statements = number, dict[str, str]()
-        self._words = {name: f"{name}_{number}" if number > 1 else name for name in TABLES} | {**self.dialect}
+        self._words = {name: f"{name}_{number}" if number > 1 else name for name in TABLES}
+        self._words |= {"NUMBER": str(number), **self.dialect}
 
     def _worded(self, statement: str) -> str:
         if (text := self._statements.get(statement)) is None:
@@ -199,9 +200,9 @@ class Tables(Ledger):
         eligible = x.eligible and json.dumps(x.eligible, separators=(",", ":"))
         return x.arm, float(x.time), context, x.propensity, x.lineup, eligible, x.unit, x.priority
 
-    def _entries(self, clause: str, values: Row, columns: str = COLUMNS) -> list[Entry]:
+    def _entries(self, clause: str, values: Row) -> list[Entry]:
         found, coded = [], self.strategy._coding.row
-        for row in self._run(f"SELECT {columns} FROM {{choices}} WHERE {clause}", values):
+        for row in self._run(f"SELECT {COLUMNS} FROM {{choices}} WHERE {clause}", values):
             choice, arm, time, features, propensity, lineup, eligible, unit, priority, received, reward = row
             context, labels = (None, ()) if features is None else coded(json.loads(features))
             allowed = eligible and tuple(json.loads(eligible))
@@ -212,15 +213,14 @@ class Tables(Ledger):
 
     def held(self, units: Sequence[str]) -> Mapping[str, Sequence[Entry]]:
         found: dict[str, list[Entry]] = {}
-        for entry in self._entries("unit {AMONG}", [self._among(units)]):
+        among, values = self._among(units)
+        for entry in self._entries(f"unit {among}", [values]):
             found.setdefault(entry.unit or "", []).append(entry)
         return found
 
     def find(self, choices: Sequence[int]) -> Sequence[Entry | None]:
-        return list(map({entry.id: entry for entry in self._locked(choices)}.get, choices))
-
-    def _locked(self, choices: Sequence[int]) -> list[Entry]:
-        return self._entries("id {AMONG}", [self._among(choices)])
+        among, values = self._among(choices)
+        return list(map({entry.id: entry for entry in self._entries(f"id {among}", [values])}.get, choices))
 
     def after(self, choice: int) -> Iterator[Entry]:
         while page := self._entries("id > ? AND id <= ? ORDER BY id LIMIT ?", [choice, self.state.last, AT_ONCE]):

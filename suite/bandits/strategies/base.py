@@ -107,10 +107,13 @@ class Strategy(ABC):
         if self.discount < 1:
             memory["weight"] *= self.discount
             memory["squares"] *= self.discount
-        weight, before = memory["weight"][at] + 1, memory["mean"][at]
+        weights, means, squares = memory["weight"], memory["mean"], memory["squares"]
+        if type(at[0]) is int:  # Python's own floats are quicker than NumPy's.
+            weight, before, spread = weights.item(at) + 1, means.item(at), squares.item(at)
+        else:
+            weight, before, spread = weights[at] + 1, means[at], squares[at]
         after = before + (reward - before) / weight
-        memory["weight"][at], memory["mean"][at] = weight, after
-        memory["squares"][at] += (reward - before) * (reward - after)
+        weights[at], means[at], squares[at] = weight, after, spread + (reward - before) * (reward - after)
 
     @abstractmethod
     def choose(self, memory: Memory, context: Context, rng: np.random.Generator) -> Array:

@@ -34,6 +34,7 @@ INTERCEPT_SPREAD = 1000.0  # In units of the noise, so that the intercept is lef
 class Contextual(Sampling):
     """What the linear and the logistic model share."""
 
+    _logistic: ClassVar[bool] = False
     features: Sequence[str] = ()
     categories: Categories | None = field(default=None, kw_only=True, hash=False)
     ridge: float = field(default=1.0, kw_only=True)
@@ -73,16 +74,19 @@ class Contextual(Sampling):
 
     def learn(self, memory: Memory, at: Position, reward: Array | float, context: Context) -> None:
         assert context is not None
-        ridge, (run, arm) = self.ridge if self.reward_kind == "binary" else 0.0, at
+        ridge, (run, arm) = self.ridge if self._logistic else 0.0, at
         if type(run) is int:
             regression.learn(memory, run, int(arm), float(reward), context, ridge)
         else:
             for one in zip(*(np.asarray(x).tolist() for x in (run, arm, reward + 0.0)), strict=True):
                 regression.learn(memory, one[0], one[1], one[2], context, ridge)
-        super().learn(memory, at, reward, context)
+        Strategy.learn(self, memory, at, reward, context)
 
     def _among(self, memory: Memory, context: Context, arms: Arms) -> Array:
-        return chances_of(self._posterior_among(memory, context, arms))
+        found = None
+        if context is not None and type(self) in (LinearThompson, LogisticThompson):  # A subclass may have changed more.
+            found = regression.chances(memory, context, arms, self._logistic)
+        return chances_of(self._posterior_among(memory, context, arms)) if found is None else found
 
     def _posterior_among(self, memory: Memory, context: Context, arms: Arms, binary: bool = False) -> ArmPosterior:
         posterior = self.posterior(memory, context, binary)  # A copy of some arms' memory would cost more than this.
@@ -152,8 +156,7 @@ class LinearThompson(Contextual):
         return np.asarray((np.column_stack([n, contexts]) * memory["coefficients"][0, arms]).sum(axis=1))
 
     def posterior(self, memory: Memory, context: Context, binary: bool) -> ArmPosterior:
-        freedom, variance = noise(memory, memory["residuals"])
-        return StudentPosterior(freedom, *regression.predicted(memory, _at(memory, context), variance))
+        return StudentPosterior(*regression.predicted(memory, _at(memory, context), False))
 
     def _noise(self, memory: Memory) -> tuple[Array, Array]:
         return noise(memory, memory["residuals"])
@@ -187,6 +190,7 @@ class LogisticThompson(Contextual):
     """
 
     name: ClassVar[str] = "logistic-thompson"
+    _logistic: ClassVar[bool] = True
     ridge: float = field(default=4.0, kw_only=True)
 
     @property
@@ -205,8 +209,7 @@ class LogisticThompson(Contextual):
         return np.asarray(n * memory["mean"][0, arms] + rises)
 
     def posterior(self, memory: Memory, context: Context, binary: bool) -> ArmPosterior:
-        freedom, variance = self._noise(memory)
-        return LogOddsPosterior(freedom, *regression.predicted(memory, _at(memory, context), variance))
+        return LogOddsPosterior(*regression.predicted(memory, _at(memory, context), True))
 
     def _noise(self, memory: Memory) -> tuple[Array, Array]:
         one = np.ones(memory["weight"].shape)

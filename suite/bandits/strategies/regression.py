@@ -6,23 +6,36 @@ axes run and arm.
 """
 
 import math
+from collections.abc import Sequence
+from operator import itemgetter
 
 import numpy as np
 
-from suite.bandits.priors import Memory
+from suite.bandits.priors import Memory, fill_noise
+from suite.bandits.shares import STUDENT, integrate, pair_unknown
 from suite.core.arrays import Array
 from suite.core.compiled import inlined, kernel, sparing
 
 MOST_POINTS = 400
 REACH = 6.0  # Standard deviations, to each side.
 OPENING_SPREAD = 1.0  # Of an arm's log odds about the pooled ones, once those are known well.
+_KNOWN = itemgetter("weight", "mean", "squares", "residuals", "coefficients", "root")
+_ALL = np.empty(0, int)
 
 
-def predicted(memory: Memory, context: Array, variance: Array) -> tuple[Array, Array]:
-    """Each arm's prediction and its spread, given the unit of its covariance. An untried arm's spread is infinite."""
-    centre, scale, root = np.empty(variance.shape), np.empty(variance.shape), memory["root"]
-    sparing(_predict, root.size)(memory["coefficients"], root, memory["weight"], context, variance, centre, scale)
-    return centre, scale
+def predicted(memory: Memory, context: Array, logistic: bool) -> Array:
+    """The freedom, centre and scale of each arm's prediction. An untried arm's scale is infinite."""
+    found, root = np.empty((3, *memory["weight"].shape)), memory["root"]
+    sparing(_predict, root.size)(*_KNOWN(memory), context, logistic, found)
+    return found
+
+
+def chances(memory: Memory, context: Array, arms: Sequence[int] | None, logistic: bool) -> Array | None:
+    """``shares`` of those predictions, in one call since it is most of a choice's time."""
+    root = memory["root"]
+    found, among = np.zeros(root.shape[1] if arms is None else len(arms)), _ALL if arms is None else np.array(arms)
+    done = sparing(_chances, root.size + 150 * len(found))(*_KNOWN(memory), context, logistic, among, found)
+    return found if done else None
 
 
 def learn(memory: Memory, run: int, arm: int, reward: float, context: Array, ridge: float = 0.0) -> None:
@@ -36,15 +49,49 @@ def learn(memory: Memory, run: int, arm: int, reward: float, context: Array, rid
 
 
 @kernel
+def _chances(
+    weight: Array,
+    mean: Array,
+    squares: Array,
+    residuals: Array,
+    coefficients: Array,
+    root: Array,
+    context: Array,
+    logistic: bool,
+    among: Array,
+    found: Array,
+) -> bool:
+    parts = np.empty((3, 1, weight.shape[1]))
+    _predict(weight, mean, squares, residuals, coefficients, root, context, logistic, parts)
+    for at in range(len(among)):  # They are in rising order.
+        for part in range(3):
+            parts[part, 0, at] = parts[part, 0, among[at]]
+    pair_unknown(parts[0], parts[1], parts[2], len(found))
+    return integrate(STUDENT, parts[0], parts[1], parts[2], found)
+
+
+@kernel
 def _predict(
-    coefficients: Array, root: Array, weight: Array, context: Array, variance: Array, centre: Array, scale: Array
+    weight: Array,
+    mean: Array,
+    squares: Array,
+    residuals: Array,
+    coefficients: Array,
+    root: Array,
+    context: Array,
+    logistic: bool,
+    found: Array,
 ) -> None:
+    if logistic:
+        found[0], found[2] = math.inf, 1.0
+    else:
+        fill_noise(weight, mean, squares, residuals, found[0], found[2])
     projected = np.empty(root.shape[2])
     for run in range(root.shape[0]):
         for arm in range(root.shape[1]):
-            mean, leverage = _project(coefficients, root, run, arm, context, projected)
-            centre[run, arm] = mean
-            scale[run, arm] = math.sqrt(variance[run, arm] * leverage) if weight[run, arm] > 0 else math.inf
+            centre, leverage = _project(coefficients, root, run, arm, context, projected)
+            found[1, run, arm] = centre
+            found[2, run, arm] = math.sqrt(found[2, run, arm] * leverage) if weight[run, arm] > 0 else math.inf
 
 
 @inlined
