@@ -2,7 +2,7 @@
 
 from suite.bandits.evaluation.judging import evaluate
 from suite.bandits.evaluation.result import Evaluation
-from suite.bandits.ledger.records import Choice, Receipt
+from suite.bandits.ledger.records import Choice, Receipt, StoreUnavailable
 from suite.bandits.live import Bandit
 from suite.bandits.simulation import Simulation, simulate
 from suite.bandits.status import Status
@@ -39,6 +39,7 @@ __all__ = [
     "Receipt",
     "Simulation",
     "Status",
+    "StoreUnavailable",
     "Strategy",
     "Thompson",
     "evaluate",

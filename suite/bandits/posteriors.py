@@ -83,7 +83,7 @@ def contenders(posterior: StudentPosterior) -> StudentPosterior:
     if not np.isinf(posterior.scale).any():
         return posterior
     parts = np.array(posterior, float)
-    sparing(shares.pair_unknown, parts.size)(*parts, parts.shape[2])
+    sparing(shares.pair_unknown, parts.size)(parts[0], parts[1], parts[2], parts.shape[2])
     return StudentPosterior(*parts)
 
 

@@ -46,7 +46,9 @@ def beta_prior(memory: Memory, won: float = 0.0, tried: float = 0.0) -> tuple[fl
 def chances(memory: Memory, prior: tuple[float, float] = (0.0, 0.0)) -> BetaPosterior:
     """The posterior of each arm's chance of success, under a Beta prior or else the default one."""
     alpha, beta = np.empty(memory["weight"].shape), np.empty(memory["weight"].shape)
-    sparing(_fill_chances, 3 * alpha.size)(memory["weight"], memory["mean"], *map(float, prior), alpha, beta)
+    sparing(_fill_chances, 3 * alpha.size)(
+        memory["weight"], memory["mean"], float(prior[0]), float(prior[1]), alpha, beta
+    )
     return BetaPosterior(alpha, beta)
 
 
@@ -89,7 +91,9 @@ def noise(memory: Memory, squares: Array) -> tuple[Array, Array]:
     had as many rewards as it would take to show a few that are large enough to close the gap.
     """
     freedom, variance = np.empty(squares.shape), np.empty(squares.shape)
-    sparing(fill_noise, 4 * squares.size)(memory["weight"], memory["mean"], memory["squares"], squares, freedom, variance)
+    sparing(fill_noise, 4 * squares.size)(
+        memory["weight"], memory["mean"], memory["squares"], squares, freedom, variance
+    )
     return freedom, variance
 
 

@@ -81,7 +81,8 @@ def integrate(family: int, first: Array, second: Array, third: Array, found: Arr
     centre, reach, step = table[surest, _CENTRE], REACH * table[surest, _SPREAD], 1.0
     for arm in contending:
         far = (abs(table[arm, _CENTRE] - centre) + table[arm, _SPREAD]) / reach
-        step = min(step, table[arm, _SPREAD] / reach / math.sqrt(1 + far * far))
+        peaked = 1 + 3 / first[0, arm] if family == STUDENT else 1.0
+        step = min(step, table[arm, _SPREAD] / reach / math.sqrt((1 + far * far) * peaked))
     step *= STEP / (1 + math.log(len(contending) / 2) / 12)  # The highest of many is surer than any of them.
     top = math.asinh((high - centre) / reach)
     points = (top - math.asinh((low - centre) / reach)) / step

@@ -6,12 +6,14 @@ from collections.abc import Iterable
 from urllib.parse import unquote
 
 # A URL, even one whose slashes a Path has merged, or libpq's keywords. A drive has only one letter.
-_ADDRESS = re.compile(r"\s*[A-Za-z][\w+.-]+:/|(.*\s)?(dbname|hostaddr|password|service)\s*=|\s*host\s*=.*\s\w+\s*=")
+_ADDRESS = re.compile(
+    r"\s*([A-Za-z][\w+.-]+:/|(\w+\s*=.*\s)?(dbname|password)\s*=|(host|hostaddr|service|user)\s*=\s*\S+\s+\w+\s*=)"
+)
 
 
 def is_address(place: object) -> bool:
     """Whether this names a server, and not a file."""
-    return isinstance(place, str | os.PathLike) and bool(_ADDRESS.match(str(place)))
+    return isinstance(place, str | os.PathLike) and bool(_ADDRESS.match(str(place))) and not os.path.lexists(place)
 
 
 def hidden(text: str, address: str, known: Iterable[str] = ()) -> str:

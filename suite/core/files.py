@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, TypeAlias, TypeGuard, TypeVar
 
+from suite.core.addresses import is_address
 from suite.core.errors import SuiteError, shown
 from suite.core.scratch import temporary
 
@@ -49,6 +50,8 @@ def as_path(path: FilePath) -> Path:
     """A path with '~' expanded."""
     if not isinstance(path, str | os.PathLike):
         raise SuiteError(f"Expected the path of a file, not {shown(path)}.")
+    if is_address(path):  # It isn't shown, since it may hold a password.
+        raise SuiteError("Expected the path of a file, not the address of a server.")
     return Path(os.path.expanduser(path))
 
 

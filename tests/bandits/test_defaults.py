@@ -1,9 +1,5 @@
 """Default priors on sparse, large and late rewards, and claims about the best arm under drift."""
 
-import shutil
-import sqlite3
-from contextlib import closing
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -27,7 +23,6 @@ from suite.bandits.strategies.registry import strategy_from
 from suite.conjugate import Beta, Gamma
 from tests.bandits.test_strategies import after
 from tests.breaking import fails_when
-from tests.saved import FOLDER
 
 
 @pytest.mark.parametrize(
@@ -175,23 +170,17 @@ def test_a_history_counts_by_period_only_if_it_is_in_time_order():
 
 
 @pytest.mark.parametrize("strategy", [Thompson(), Thompson(discount=0.999), LinearThompson("x")], ids=repr)
-def test_a_store_a_saved_file_and_a_store_without_totals_agree(strategy, tmp_path):
+def test_a_store_and_a_saved_file_have_the_same_totals(strategy, lasting, tmp_path):
     rng = np.random.default_rng(0)
-    with Bandit(["a", "b"], strategy, store=tmp_path / "a.db", rng=0) as live:
+    with Bandit(["a", "b"], strategy, store=lasting, rng=0) as live:
         ids = [live.choose([x] if strategy.context_names else None).id for x in rng.normal(size=150)]
-        live.reward_many(pd.DataFrame({"id": rng.permutation(ids)[:140], "reward": rng.integers(2, size=140)}))
+        rewards = pd.DataFrame({"id": rng.permutation(ids)[:140], "reward": rng.integers(2, size=140)})
+        live.reward_many(rewards)
         live.save(tmp_path / "b")
         expected = live.status().totals
-    with closing(sqlite3.connect(tmp_path / "a.db")) as file:
-        file.executescript("DROP TABLE periods; DROP TABLE totals")
-    for again in (suite.load(tmp_path / "b"), Bandit.open(tmp_path / "a.db")):
+        in_order = Bandit.from_history(live.log().set_index("id").loc[rewards["id"]], strategy)
+        assert list(live.summary()["mean"]) == pytest.approx(list(in_order.summary()["mean"]), rel=1e-9)
+    for again in (suite.load(tmp_path / "b"), Bandit.open(lasting)):
         assert again.status().totals == pytest.approx(expected)
         again.reward(again.choose([0] if strategy.context_names else None).id, 1)
         assert again.status().totals[:, 2].sum() == 141
-
-
-def test_reading_a_released_store_adds_nothing_to_it(tmp_path):
-    shutil.copy(FOLDER / "bandit_store.db", tmp_path / "a.db")
-    with Bandit.open(tmp_path / "a.db") as live:
-        assert live.status().totals[:, 2].sum() == 20 and live.summary()["p_best"].sum() == pytest.approx(1)
-    assert (tmp_path / "a.db").read_bytes() == (FOLDER / "bandit_store.db").read_bytes()

@@ -4,7 +4,9 @@ import pytest
 
 from suite import SuiteError
 from suite.bandits import UCB, Bandit, EpsilonGreedy, LinearThompson, Thompson, evaluate
-from suite.bandits.evaluation.estimators import Logged, of_fixed_policy
+from suite.bandits.evaluation import adaptive
+from suite.bandits.evaluation.estimators import of_weights
+from suite.bandits.evaluation.logs import ByRow, Logged
 from suite.prob.weights import weighted_mean
 
 TINY = pd.DataFrame({"arm": ["a", "a", "b", "b"], "reward": [1, 0, 1, 1], "propensity": [0.5, 0.25, 0.5, 0.8]})
@@ -15,8 +17,8 @@ def test_the_estimates_by_hand():
     table, weights = result.summary().set_index("method"), np.array([1, 2, 1, 0.625])
     assert table["mean"]["inverse propensity"] == pytest.approx(2.625 / 4)
     assert table["mean"]["self-normalised"] == pytest.approx(2.625 / 4.625)
-    assert table["mean"]["doubly robust"] == pytest.approx(0.75 + weights @ (TINY["reward"] - 0.75) / 4)
-    assert table["ess"]["doubly robust"] == pytest.approx(4.625**2 / (weights @ weights))
+    assert table["mean"]["doubly robust"] == pytest.approx(0.5 * (1 / 3) + 0.5 * 1)  # Each arm's weights add up.
+    assert table["ess"]["self-normalised"] == pytest.approx(4.625**2 / (weights @ weights))
     assert not result.reliable and "can't give a reliable estimate" in repr(result)
 
 
@@ -38,7 +40,9 @@ def test_intervals_cover_the_truth_at_about_the_nominal_rate(binary):
     rng, means, policy = np.random.default_rng(0), np.array([0.2, 0.3, 0.45]), np.array([[0.6, 0.3, 0.1]])
     truth, covered = (policy @ means)[0], []
     for log in adaptive_logs(means, binary, 400, 1000, rng):
-        intervals = {name: x.interval(share=binary) for name, x in of_fixed_policy(log, policy, rng)[0].items()}
+        found = of_weights(log, policy[0, log.arm] / log.propensity, rng)
+        found["doubly robust"] = adaptive.estimate(log, ByRow(policy, np.zeros(1000, int)), binary).mean
+        intervals = {name: x.interval(share=binary) for name, x in found.items()}
         covered.append({name: low <= truth <= high for name, (low, high) in intervals.items()})
     rates = pd.DataFrame(covered).mean()
     assert len(rates) == 4 and rates.between(0.917, 0.985).all()  # Three standard errors.

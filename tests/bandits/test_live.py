@@ -42,7 +42,7 @@ def test_a_refusal_changes_nothing(store):
         *((lambda x=x: live.reward(2, x), "must be 0 or 1") for x in (2, 0.5, -1)),
         *((lambda x=x: live.reward(2, x), "finite number") for x in (math.nan, math.inf, "1", None)),
         (lambda: live.reward(1, 0), "already has the reward 1, so it can't have 0"),
-        (batch([2, 9], [1, 1]), "id '9' in row 1"),
+        (batch([2, 9], [1, 1]), "id 9 in row 1"),
         (batch([2, 3, 2], [1, 1, 0]), "already has the reward 1.* in row 2"),
         (batch([2, 1], [1, 0]), "already has"),
         (batch([2, 3], [1, math.nan]), "Row 1 .* no value"),

@@ -4,13 +4,14 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
 from suite import SuiteError
-from suite.bandits import UCB, Bandit, EpsilonGreedy, Greedy, LinearThompson, Thompson
+from suite.bandits import UCB, Bandit, EpsilonGreedy, Greedy, LinearThompson, StoreUnavailable, Thompson
 from suite.conjugate import Gamma
 from tests.bandits import writers
 from tests.saved import FOLDER
@@ -39,49 +40,41 @@ def children(*jobs):
 
 
 def audit(store, receipts):
-    """Everything acknowledged is there once, and the state is what the log adds up to."""
-    lines = [line.split() for path in receipts for line in path.read_text().splitlines()]
-    with Bandit.open(store) as live:
-        log, summary = live.log().set_index("id"), live.summary().set_index("arm")
-    acknowledged = {verb: [(int(at), x) for did, at, x in lines if did == verb] for verb in ("chose", "paid")}
-    assert all(len(dict(rows)) == len(rows) for rows in acknowledged.values())
-    assert all(log.at[at, "arm"] == arm for at, arm in acknowledged["chose"])
-    assert all(log.at[at, "reward"] == int(reward) for at, reward in acknowledged["paid"])
-    assert list(log.index) == list(range(1, len(log) + 1))
-    totals = log.groupby("arm")["reward"].agg(["size", "count", "mean"])
-    assert summary.loc[totals.index, ["chosen", "n", "average"]].to_numpy() == pytest.approx(totals.values, nan_ok=True)
-    with closing(sqlite3.connect(store)) as file:
-        assert file.execute("PRAGMA integrity_check").fetchone() == ("ok",)
+    log, acknowledged = writers.audit(store, receipts)
+    if isinstance(store, Path):
+        assert list(log.index) == list(range(1, len(log) + 1))
+        with closing(sqlite3.connect(store)) as file:
+            assert file.execute("PRAGMA integrity_check").fetchone() == ("ok",)
     return log, acknowledged
 
 
-def test_a_writer_killed_again_and_again_loses_and_doubles_nothing(tmp_path):
+def test_a_writer_killed_again_and_again_loses_and_doubles_nothing(lasting, tmp_path):
     receipts = [tmp_path / f"{life}.txt" for life in range(12)]
     for path, pause in zip(receipts, np.random.default_rng(0).uniform(0, 0.05, 12), strict=True):
-        with children((tmp_path / "a.db", path, 100_000)) as (child,):
+        with children((lasting, path, 100_000)) as (child,):
             deadline = time.monotonic() + PATIENCE
             while not (path.exists() and path.stat().st_size):
                 assert child.is_alive() and time.monotonic() < deadline
                 time.sleep(0.002)
             time.sleep(pause)
         assert child.exitcode == -9
-    log, acknowledged = audit(tmp_path / "a.db", receipts)
+    log, acknowledged = audit(lasting, receipts)
     assert 12 <= len(acknowledged["chose"]) <= len(log) <= len(acknowledged["chose"]) + 12
 
 
-def test_four_writers_create_and_share_one_store(tmp_path):
+def test_four_writers_create_and_share_one_store(lasting, tmp_path):
     receipts = [tmp_path / f"{writer}.txt" for writer in range(4)]
-    with children(*((tmp_path / "a.db", path, 40) for path in receipts)) as started:
+    with children(*((lasting, path, 40) for path in receipts)) as started:
         deadline = time.monotonic() + PATIENCE
         for child in started:
             child.join(max(deadline - time.monotonic(), 0))
         assert [child.exitcode for child in started] == [0] * 4
-    log, acknowledged = audit(tmp_path / "a.db", receipts)
+    log, acknowledged = audit(lasting, receipts)
     assert len(log) == len(acknowledged["chose"]) == len(acknowledged["paid"]) == 160
 
 
-def test_a_forked_worker_keeps_its_writes_when_the_parent_closes(tmp_path):
-    live, context = Bandit(["a"], Greedy(), store=tmp_path / "a.db"), multiprocessing.get_context("fork")
+def test_a_forked_worker_keeps_its_writes_when_the_parent_closes(lasting):
+    live, context = Bandit(["a"], Greedy(), store=lasting), multiprocessing.get_context("fork")
     turn = context.Barrier(2, timeout=PATIENCE)
     child = context.Process(target=lambda: [live.choose(), turn.wait(), turn.wait(), live.choose()], daemon=True)
     live.choose()
@@ -112,11 +105,11 @@ def test_the_released_format_keeps_opening(tmp_path):
     [Thompson(), Thompson(Gamma(2, 1)), Thompson("real"), Greedy(step=0.5), UCB(), LinearThompson("x")],
     ids=repr,
 )
-def test_reopening_carries_on_and_logs_the_chance_that_each_choice_had(strategy, tmp_path):
+def test_reopening_carries_on_and_logs_the_chance_that_each_choice_had(strategy, lasting):
     context, chances = [0.5] if strategy.context_names else None, []
-    first = Bandit(["a", 2], strategy, store=tmp_path / "a.db", rng=0)
+    first = Bandit(["a", 2], strategy, store=lasting, rng=0)
     for step in range(6):
-        with Bandit.open(tmp_path / "a.db", rng=0) as live:
+        with Bandit.open(lasting, rng=0) as live:
             shares, choice = first.allocation(context), live.choose(context)
             chances.append(shares.to_dict()[choice.arm])
             live.reward(str(choice.id), step % 2)
@@ -124,9 +117,9 @@ def test_reopening_carries_on_and_logs_the_chance_that_each_choice_had(strategy,
     assert list(first.log()["propensity"]) == pytest.approx(chances) and first.summary()["n"].sum() == 6
 
 
-def test_reopening_with_one_seed_does_not_replay_the_draws(tmp_path):
+def test_reopening_with_one_seed_does_not_replay_the_draws(lasting):
     def session():
-        with Bandit(range(50), EpsilonGreedy(1), store=tmp_path / "a.db", rng=0) as live:
+        with Bandit(range(50), EpsilonGreedy(1), store=lasting, rng=0) as live:
             return tuple(live.choose().arm for _ in range(5))
 
     assert len({session() for _ in range(4)}) == 4
@@ -203,6 +196,6 @@ def test_a_locked_store_is_refused_after_the_wait_and_then_works(tmp_path, monke
     live = Bandit(["a", "b"], UCB(), store=tmp_path / "a.db")
     with closing(sqlite3.connect(tmp_path / "a.db")) as other:
         other.execute("BEGIN IMMEDIATE")
-        with pytest.raises(SuiteError, match="locked"):
+        with pytest.raises(StoreUnavailable, match="locked"):
             live.choose()
     assert live.choose().id == 1

@@ -7,7 +7,7 @@ from scipy import integrate, stats
 
 from suite import SuiteError, ab, bandits
 from suite.bandits import UCB, Bandit, EpsilonGreedy, Greedy, LinearThompson, ModelThompson, Thompson, simulate
-from suite.bandits.posteriors import chance_best
+from suite.bandits.posteriors import chance_best, chances_of
 from suite.conjugate import Beta, Gamma, Normal
 from suite.conjugate.posteriors import BetaPosterior, GammaPosterior, StudentPosterior
 
@@ -68,15 +68,21 @@ def test_real_rewards_need_no_unit_and_a_run_of_zeros_is_not_certainty():
         (BetaPosterior([1, 30_000, 3, 0.5], [1, 20_000, 9, 0.5]), stats.beta),
         (BetaPosterior([20, 60, 35], [980, 940, 965]), stats.beta),
         (GammaPosterior([1, 5000, 40], [0.1, 1000, 9]), lambda shape, rate: stats.gamma(shape, scale=1 / rate)),
+        (BetaPosterior([0.05, 0.05, 1.05], [2, 300, 900]), stats.beta),
+        (BetaPosterior([3e7, 3.0001e7], [7e7, 7e7]), stats.beta),
+        (GammaPosterior([1e12, 1.000001e12], [1, 1]), lambda shape, rate: stats.gamma(shape, scale=1 / rate)),
+        (StudentPosterior([2] * 12, range(12), [0.3] * 12), stats.t),
+        (StudentPosterior([1e6] * 30, np.linspace(0, 1, 30) + 1e6, np.linspace(1, 0.2, 30)), stats.t),
         (StudentPosterior([2, 500, 3], [0, 1, 0.5], [5, 0.001, 0.3]), stats.t),
     ],
 )
-def test_propensities_match_a_dense_quadrature(posterior, exact):
+@pytest.mark.parametrize("rule", [chance_best, chances_of])
+def test_propensities_match_a_dense_quadrature(rule, posterior, exact):
     arms = [exact(*row) for row in zip(*posterior, strict=True)]
     edges = np.unique([arm.ppf(stats.norm.cdf(np.linspace(-6, 6, 4000))) for arm in arms])
     cdfs = np.array([arm.cdf(edges) for arm in arms])
     expected = [integrate.trapezoid(np.delete(cdfs, at, 0).prod(axis=0), cdfs[at]) for at in range(len(arms))]
-    found = chance_best(type(posterior)(*(np.array([values], float) for values in posterior)))
+    found = rule(type(posterior)(*(np.array([values], float) for values in posterior)))
     assert found == pytest.approx(expected, rel=0.02, abs=2e-5) and found == pytest.approx(expected, abs=5e-4)
 
 
@@ -86,6 +92,20 @@ def test_any_posteriors_give_a_distribution_that_ignores_order(pairs):
     chances = chance_best(BetaPosterior(alpha, beta))
     assert chances.min() >= 0 and chances.sum() == pytest.approx(1)
     assert chance_best(BetaPosterior(alpha[:, ::-1], beta[:, ::-1]))[::-1] == pytest.approx(chances, abs=1e-6)
+
+
+@given(st.integers(0, 10**6), st.integers(1, 12), st.sampled_from([BetaPosterior, GammaPosterior, StudentPosterior]))
+def test_the_quick_rule_agrees_with_the_general_one(seed, arms, family):
+    rng = np.random.default_rng(seed)
+    n = 10 ** rng.uniform(0, rng.uniform(0, 7), (1, arms))
+    won = rng.binomial(n.astype(int), 10 ** rng.uniform(-3, 0))
+    parameters = {
+        BetaPosterior: (1 + won, 1 + n - won),
+        GammaPosterior: (0.3 + won, n),
+        StudentPosterior: (1 + n, 3 * rng.normal(size=n.shape) / n**0.5, n**-0.5),
+    }
+    posterior = family(*(x + 0.0 for x in parameters[family]))
+    assert chances_of(posterior) == pytest.approx(chance_best(posterior), abs=1e-3)
 
 
 @pytest.mark.parametrize(

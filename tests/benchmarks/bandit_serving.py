@@ -12,7 +12,11 @@ from mabwiser.mab import LearningPolicy
 from vowpalwabbit import Workspace
 
 from suite import bandits
+from suite.bandits.evaluation import adaptive
+from suite.bandits.evaluation.logs import ByRow
+from suite.prob.weights import weighted_mean
 from tests.bandits import writers
+from tests.bandits.test_comparing import thompson_log
 from tests.benchmarks.bandits import play, play_peer
 from tests.benchmarks.measuring import race, ratio, seconds, span
 from tests.servers import postgres_programs, postgres_server
@@ -58,16 +62,29 @@ def in_memory():
         ours = lambda a=arms, c=clicks: with_log(bandits.Bandit(range(a), rng=0), c)  # noqa: E731
         times = race(ours, partial(play_peer, LearningPolicy.ThompsonSampling(), clicks), 5)
         yield f"3,000 Thompson choices, rewards and the log, {arms} arms, against MABWiser", target, ratio(*times)
-    for arms, features, steps, target in ((3, 3, 2000, ""), (10, 10, 2000, "2×"), (10, 10, 50_000, ""), (30, 20, 2000, ""), (100, 50, 2000, "0.7×")):  # fmt: skip
+    shapes = [(3, 3, 2000, ""), (10, 10, 2000, "2×"), (10, 10, 50_000, ""), (30, 20, 2000, ""), (100, 50, 2000, "0.7×")]
+    for arms, features, steps, target in shapes:
         contexts, pays = linear_problem(arms, features, steps, rng)
-        times = race(partial(play_contexts, bandits.LinearThompson, contexts, pays), partial(play_epsilon, contexts, pays), 5)
-        yield f"{steps:,} linear choices likewise, {arms} arms, {features} features, against Vowpal Wabbit", target, ratio(*times)
+        times = race(
+            partial(play_contexts, bandits.LinearThompson, contexts, pays), partial(play_epsilon, contexts, pays), 5
+        )
+        yield (
+            f"{steps:,} linear choices likewise, {arms} arms, {features} features, against Vowpal Wabbit",
+            target,
+            ratio(*times),
+        )
     contexts, pays = linear_problem(10, 10, 2000, rng)
     clicks = (pays > 4) * 1.0
-    times = race(partial(play_contexts, bandits.LogisticThompson, contexts, clicks), partial(play_epsilon, contexts, clicks), 5)
+    times = race(
+        partial(play_contexts, bandits.LogisticThompson, contexts, clicks), partial(play_epsilon, contexts, clicks), 5
+    )
     yield "2,000 logistic choices likewise, 10 arms, 10 features", "", ratio(*times)
     for size, target in ((20, "1×"), (1000, "")):
-        yield f"`choose_many({size:,})` with `reward_many`, two arms, against single calls", target, ratio(*batches(size))
+        yield (
+            f"`choose_many({size:,})` with `reward_many`, two arms, against single calls",
+            target,
+            ratio(*batches(size)),
+        )
 
 
 def batches(size, store=None, total=4000):
@@ -100,7 +117,9 @@ def squarecb(options, contexts, pays):
 
 def dealt(problem, steps, seed):
     rng = np.random.default_rng(seed)
-    means, contexts = map(np.concatenate, zip(*(x for x, _ in zip(problem.rounds(1, rng), range(steps), strict=False)), strict=True))
+    means, contexts = map(
+        np.concatenate, zip(*(x for x, _ in zip(problem.rounds(1, rng), range(steps), strict=False)), strict=True)
+    )
     pays = problem.pay(means.ravel(), rng).reshape(means.shape)
     return means, pd.DataFrame(contexts, columns=problem.context_names).to_dict("records"), pays
 
@@ -110,7 +129,7 @@ def lost(player, problems):
 
 
 def regret():
-    grid = [f"--gamma_scale {gamma} -l {rate}" for gamma in (1, 10, 100, 1000) for rate in (0.02, 0.1, 0.5)]
+    grid = [f"--gamma_scale {gamma} -l {rate}" for gamma in (3, 10, 30, 100, 1000) for rate in (0.1, 0.5, 1.5)]
     for problem, rule, steps in [
         (bandits.LinearTestbed(), bandits.LinearThompson, 3000),
         (bandits.LinearTestbed(5, features=20), bandits.LinearThompson, 3000),
@@ -126,12 +145,18 @@ def regret():
             f"Lower than the better in {(ours < min(usual, best, key=np.mean)).sum()} of {len(ours)} runs"
         )
         rate = f", clicks near {problem.rate:.0%}" if hasattr(problem, "rate") else ""
-        yield f"`{type(problem).__name__}`, {problem.arms} arms, {problem.features} features{rate}, {steps:,} steps", "lower", found
+        yield (
+            f"`{type(problem).__name__}`, {problem.arms} arms, {problem.features} features{rate}, {steps:,} steps",
+            "lower",
+            found,
+        )
 
 
 def bare(address):
     cursor = psycopg.connect(address, autocommit=True).cursor()
-    return lambda at: cursor.execute("INSERT INTO bare (arm, time, propensity) VALUES (%s, %s, %s)", (1, time.time(), 0.5))
+    return lambda at: cursor.execute(
+        "INSERT INTO bare (arm, time, propensity) VALUES (%s, %s, %s)", (1, time.time(), 0.5)
+    )
 
 
 def caller(kind, address):
@@ -182,14 +207,22 @@ def on_postgres():
     }
     with postgres_server(postgres_programs(), synced=True) as server, tempfile.TemporaryDirectory() as folder:
         with psycopg.connect(server.address, autocommit=True) as connection:
-            connection.execute("CREATE TABLE bare (id BIGSERIAL PRIMARY KEY, arm INTEGER, time FLOAT, propensity FLOAT)")
-        rates = pd.DataFrame([{kind: throughput(kind, server.address) for kind in ("bare", *kinds)} for _ in range(3)]).median()
+            connection.execute(
+                "CREATE TABLE bare (id BIGSERIAL PRIMARY KEY, arm INTEGER, time FLOAT, propensity FLOAT)"
+            )
+        rates = pd.DataFrame(
+            [{kind: throughput(kind, server.address) for kind in ("bare", *kinds)} for _ in range(3)]
+        ).median()
         for kind, (words, target) in kinds.items():
             found = f"{rates[kind] / rates['bare']:.2f}× ({rates[kind]:,.0f} a second against {rates['bare']:,.0f})"
             yield f"{words}, against bare one-row inserts", target, found
         source = bandits.Bandit(range(10), store=f"{folder}/a.db", rng=0)
         source.reward_many(source.choose_many(1_000_000).assign(reward=1))
-        yield "Copying a million choices from SQLite", "", span(seconds(lambda: source.copy_to(server.address, name="copy")))
+        yield (
+            "Copying a million choices from SQLite",
+            "",
+            span(seconds(lambda: source.copy_to(server.address, name="copy"))),
+        )
 
 
 def under_failure():
@@ -197,7 +230,39 @@ def under_failure():
         started = time.perf_counter()
         found = writers.ordeal(server, folder, rounds=100_000, kills=40, crashes=5)
     words = f"{WORKERS} workers, with {found.kills} kills of workers and {found.crashes} crashes of the server"
-    yield words, "none lost or doubled", (
-        f"All {found.choices:,} choices and {found.rewards:,} rewards that were acknowledged are logged once, and the "
-        f"posterior equals one rebuilt from the log ({span(time.perf_counter() - started)})"
+    yield (
+        words,
+        "none lost or doubled",
+        (
+            f"All {found.choices:,} choices and {found.rewards:,} rewards acknowledged are logged once, and the "
+            f"posterior equals one rebuilt from the log ({span(time.perf_counter() - started)})"
+        ),
     )
+
+
+def coverage():
+    rng, runs = np.random.default_rng(1), 500
+    for means, steps, binary, rise in [
+        ((0.3, 0.3), 3000, True, 0),
+        ((0.3, 0.35), 3000, True, 0),
+        ((0.02, 0.03, 0.04), 20_000, True, 0),
+        (tuple(np.linspace(0.05, 0.15, 40)), 10_000, True, 0),
+        ((0, 0.1, 0.3), 2000, False, 0),
+        ((0, 1, 2), 2000, False, 0),
+        ((0.1, 0.1), 5000, True, 0.05),
+        ((0.1, 0.1), 5000, True, 0.3),
+    ]:
+        contrast, covered = np.eye(len(means))[[-1]] - np.eye(len(means))[0], []
+        for _ in range(runs):
+            log = thompson_log(means, steps, rng, binary, rise)
+            found = adaptive.estimate(log, ByRow(contrast, np.zeros(len(log.arm), int)), binary)
+            usual = weighted_mean(contrast[0, log.arm] / log.propensity * (log.reward - log.reward.mean()))
+            ends = found.mean._replace(effective_size=found.freedom + 1).interval(), usual.interval()
+            covered.append([low <= means[-1] - means[0] <= high for low, high in ends])
+        ours, plain = np.mean(covered, axis=0)
+        arms = ", ".join(f"{mean:g}" for mean in means) if len(means) < 4 else f"0.05 to 0.15 over {len(means)} arms"
+        words = (
+            f"{'Rates' if binary else 'Normal means'} of {arms}, {steps:,} choices"
+            + f", all rising by {rise}" * bool(rise)
+        )
+        yield words, "95%", f"{ours:.1%}, against {plain:.1%} for plain inverse propensity"

@@ -22,6 +22,26 @@ def played(store=None):
     return live
 
 
+def served(store=None):
+    """A bandit with labels, units, eligibility, a floor and an arm that came late."""
+    rule = bandits.LogisticThompson(["age", "device"], categories={"device": ["ios", "web"]})
+    times = iter(range(1_700_000_000, 1_800_000_000, 60))
+    live = bandits.Bandit(["a", "b"], rule, store=store, floor=0.05, rng=0, clock=lambda: next(times))
+    for at in range(60):
+        if at == 40:
+            live.add_arm("c")
+        context = {"age": 20 + at % 37, "device": ["ios", "web", "tv", None][at % 4]}
+        choice = live.choose(context, unit=f"user {at}" if at % 3 == 0 else None, eligible=None if at % 7 else ["b"])
+        if at < 55:
+            live.reward(choice.id, int(at % 5 < 2))
+    return live
+
+
+def details(live):
+    log = live.log()
+    return [*figures(live), *(log[name].str.len().sum() for name in ("unit", "eligible", "device")), live.floor]
+
+
 def figures(live):
     log = live.log()
     return [*live.summary()[["chosen", "n", "mean", "share"]].to_numpy().ravel(), *log["propensity"], *log["received"]]
@@ -31,13 +51,16 @@ def simulation():
     return bandits.simulate(bandits.UCB(), bandits.DriftingTestbed(means=[0, 1], drift=0.1), steps=5, runs=3, rng=0)
 
 
-def evaluation():
+def evaluation(**more):
     log = pd.DataFrame({"arm": ["a", "b"] * 40, "reward": [0, 1, 1, 0, 0] * 16, "propensity": 0.5})
-    return bandits.evaluate(log, "b", rng=0)
+    return bandits.evaluate(log, "b", rng=0, **more)
 
 
 SAMPLES = {
     "bandit": (played, figures),
+    "bandit_with_units": (served, details),
+    "bandit_timeline": (lambda: served().status(), lambda x: numbers(x.timeline())),
+    "bandit_comparison": (lambda: evaluation(versus="a"), lambda x: numbers(x.summary(), x.difference.summary())),
     "bandit_status": (lambda: played().status(), summarised),
     "bandit_simulation": (simulation, lambda x: [*numbers(x.summary(), x.curves()), x.problem.drift]),
     "bandit_evaluation": (evaluation, lambda x: [*summarised(x), x.logged.value, x.rows]),

@@ -35,10 +35,10 @@ class Estimate(NamedTuple):
     rows: Array
 
 
-def estimate(log: Logged, contrast: ByRow, binary: bool) -> Estimate:
-    """The contrast's mean reward. Some row must bear on it."""
+def estimate(log: Logged, contrast: ByRow, binary: bool, rows: Array | None = None) -> Estimate:
+    """The contrast's mean reward. ``rows`` from another estimate make this one describe the same times."""
     weights = contrast.of(log.arm) / log.propensity
-    rows = _stabilised(log, contrast, np.abs(weights))
+    rows = _stabilised(log, contrast, np.abs(weights)) if rows is None else rows
     reach = np.bincount(contrast.places, rows, len(contrast.table))
     masses = np.array([reach @ np.maximum(sign * contrast.table, 0) for sign in (1, -1)])
     own = masses.sum(axis=0) >= OWN_SHARE * masses.sum()
@@ -68,7 +68,7 @@ def estimate(log: Logged, contrast: ByRow, binary: bool) -> Estimate:
         sizes += [1 / inverse_size] if inverse_size else []
     parts = np.array(variances) / (total := sum(variances) or 1.0)
     freedom = 1 / max(float((parts**2 / freedoms).sum()), 1e-6)  # Satterthwaite's rule.
-    return Estimate(WeightedMean(value, float(np.sqrt(total * parts.sum())), min(sizes)), freedom, rows)
+    return Estimate(WeightedMean(float(value), float(np.sqrt(total * parts.sum())), float(min(sizes))), freedom, rows)
 
 
 def _group(shares: Array, residuals: Array, rewards: Array, spread: float, binary: bool) -> tuple[float, float, float]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, cast
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -28,9 +29,9 @@ from suite.prob.montecarlo.tails import check_tail
 from suite.prob.weights import FEWEST_EFFECTIVE, WeightedMean, weighted_mean
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from suite.data import TableLike
+
+LARGEST_SHARE = 0.02  # Of all the weight. While no row has more, a heavy tail does no harm.
 
 
 def evaluate(
@@ -85,16 +86,19 @@ def evaluate(
     source, seed, names, known = file_of(table, encoding, sheet), seed_of(rng), as_list(features), None
     if is_path(source) and (is_address(table) or is_database(source)):
         with Bandit.open(source, name=name) as live:
-            source, known = live.log(), live.strategy._coding
-    elif name is not None:
+            named = partial(evaluate, arm=arm, reward=reward, propensity=propensity, eligible=eligible)
+            return named(live, policy, versus=versus, features=names, rng=seed)
+    if name is not None:
         raise SuiteError("name= picks one of a store's bandits, but this log is not a store.")
-    elif isinstance(source, Bandit):
+    windowed = isinstance(source, Bandit) and source.window is not None
+    if isinstance(source, Bandit):
         source, known = source.log(), source.strategy._coding
-    if known is not None and not len(cast("pd.DataFrame", source)):
-        raise SuiteError("This bandit has made no choices yet, so it has no log to judge from.")
-    names = names or list(known.names if known else ())
+        if not len(source):
+            raise SuiteError("This bandit has made no choices yet, so it has no log to judge from.")
+        names = names or list(known.names)
+    read = partial(logs.read, source, arm, reward, propensity, eligible, windowed)
     if not isinstance(policy, Strategy) and not isinstance(versus, Strategy):
-        reading = logs.read(source, arm, reward, propensity, eligible, logs.coding_for(source, names, known))
+        reading = read(logs.coding_for(source, names, known))
         return _fixed(reading, [policy] if versus is None else [policy, versus], seed)
     if versus is not None or not isinstance(policy, Strategy):
         raise NotApplicable(
@@ -103,7 +107,7 @@ def evaluate(
         )
     rule = with_categories(policy.suited("real", names), source)
     coding = rule._coding if rule.context_names else logs.coding_for(source, names, known)
-    reading = logs.read(source, arm, reward, propensity, eligible, coding)
+    reading = read(coding)
     log = reading.log.only(np.isfinite(reading.log.reward))
     rule = rule if rule.context_names else policy.suited(inputs.kind_of(log.reward))
     inputs.require_rewards(reading.columns, reward, rule.reward_kind)
@@ -128,34 +132,30 @@ def _fixed(reading: Reading, given: list[policies.Policy], seed: int) -> Evaluat
         who = "the policy" if len(given) == 1 else "one of the policies"
         message = f"{counted(barred, 'row')} left out, of {rewarded.sum():,}, where no arm of {who} was eligible."
         checks.append(Check("eligible", False, f"{message} The estimates are for the other occasions."))
-    log, policy, found = whole.only(kept), [x.only(kept) for x in chances], []
+    log, policy = whole.only(kept), [x.only(kept) for x in chances]
     weights, binary = [x.of(log.arm) / log.propensity for x in policy], inputs.kind_of(log.reward) == "binary"
-    for text, own, weight in zip(words, policy, weights, strict=True):
+    for text, weight in zip(words, weights, strict=True):
         if len(weight) < 2 or not weight.any():
             raise _too_few(text)
-        found.append(own_estimate := adaptive.estimate(log, own, binary))
-        tail = replace(check_tail(weight * own_estimate.rows * len(weight), "weights"), invalidates=False)
-        size = own_estimate.mean.effective_size
-        more = [_enough(size, len(weight)), _overlap(weight, own_estimate.rows), tail]
-        checks += (
-            more if len(given) == 1 else [replace(x, message=f"{text[0].upper()}{text[1:]}: {x.message}") for x in more]
-        )
+    gap, rows = _difference(log, *policy, binary=binary) if len(given) == 2 else (None, None)
+    found = [adaptive.estimate(log, x, binary, rows) for x in policy]
+    for text, weight, own in zip(words, weights, found, strict=True):
+        lead = f"{text[0].upper()}{text[1:]}: " * (len(given) == 2)
+        more = _enough(own.mean.effective_size, len(weight)), _overlap(weight, own.rows), _tail(weight * own.rows)
+        checks += [replace(check, message=lead + check.message) for check in more]
     estimates = estimators.of_weights(log, weights[0], stream(seed)) | {"doubly robust": found[0].mean}
     result = _result(words[0], estimates, log, checks, seed)
-    if len(given) == 1:
-        return result
-    gap = _difference(log, *policy, binary=binary)
-    return replace(result, versus=words[1], versus_estimate=found[1].mean, gap=gap)
+    return result if gap is None else replace(result, versus=words[1], versus_estimate=found[1].mean, gap=gap)
 
 
-def _difference(log: Logged, policy: ByRow, other: ByRow, *, binary: bool) -> WeightedMean:
-    """Rows on which the two agree add no noise. The effective size is that for Student's t."""
+def _difference(log: Logged, policy: ByRow, other: ByRow, *, binary: bool) -> tuple[WeightedMean, Array | None]:
+    """The estimate, with the effective size for Student's t, and how much each row counts in it."""
     first, second, places = policy.beside(other)
     contrast = ByRow(np.where(np.abs(first - second) > 1e-12, first - second, 0), places)
     if not contrast.table.any():
-        return WeightedMean(0.0, 0.0, len(places))
+        return WeightedMean(0.0, 0.0, len(places)), None
     found = adaptive.estimate(log, contrast, binary)
-    return found.mean._replace(effective_size=found.freedom + 1)
+    return found.mean._replace(effective_size=found.freedom + 1), found.rows
 
 
 def _result(words: str, estimates: dict[str, WeightedMean], log: Logged, checks: list[Check], seed: int) -> Evaluation:
@@ -172,6 +172,15 @@ def _too_few(words: str) -> NotApplicable:
 def _enough(size: float, rows: int) -> Check:
     message = f"For this policy, the log's {rows:,} rows are worth {size:,.0f} (floor {FEWEST_EFFECTIVE})."
     return Check("effective size", size >= FEWEST_EFFECTIVE, message, invalidates=size < FEWEST_EFFECTIVE)
+
+
+def _tail(weights: Array) -> Check:
+    share = float(weights.max() / weights.sum())
+    passed = share <= LARGEST_SHARE or check_tail(weights * len(weights), "weights").passed
+    advice = (
+        "" if passed else " The weights have a heavy tail, so a few rows can move the estimate. A floor prevents that."
+    )
+    return Check("tail of the weights", passed, f"The heaviest row has {share:.1%} of the weight.{advice}")
 
 
 def _overlap(weights: Array, rows: Array | None = None) -> Check:

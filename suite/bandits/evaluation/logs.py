@@ -91,7 +91,9 @@ def coding_for(table: TableLike, names: Sequence[str], known: Coding | None) -> 
     return coding
 
 
-def read(table: TableLike, arm: str, reward: str, propensity: str, eligible: str | None, coding: Coding) -> Reading:
+def read(
+    table: TableLike, arm: str, reward: str, propensity: str, eligible: str | None, windowed: bool, coding: Coding
+) -> Reading:
     """With no ``eligible``, a column of that name is used if it holds lists."""
     offers = eligible or (None if ELIGIBLE in (arm, reward, propensity, *coding.names) else ELIGIBLE)
     if isinstance(table, pd.DataFrame) and offers in table.columns and table[offers].dtype == object:
@@ -108,7 +110,7 @@ def read(table: TableLike, arm: str, reward: str, propensity: str, eligible: str
     if known < len(rewards):
         left_out = f"{counted(len(rewards) - known, 'row')} with no reward left out, of {len(rewards):,}."
         advice = "If silence means no, fill those with 0: otherwise the estimates are too high."
-        checks.insert(0, Check("rewards", False, f"{left_out} {advice}"))
+        checks.insert(0, Check("rewards", windowed, f"{left_out} {'Their windows are open.' if windowed else advice}"))
     allowed = _eligible(found, offers, arms, codes, bool(eligible)) if offers in found.labels and offers else None
     contexts = coding.rows(found)
     log = Logged(len(arms), codes, rewards, chances, contexts.terms, allowed)
@@ -146,12 +148,12 @@ def _eligible(table: Columns, name: str, arms: list[Label], played: Array, asked
 
 
 def _listed(text: str, arms: list[Label]) -> Iterable[object]:
-    if text.startswith("["):
+    if text in arms:
+        return [text]
+    if text.startswith(("[", "(", "{")):
         try:
             return list(json.loads(text))
-        except (ValueError, RecursionError):
-            text = text.strip("[]")  # As Python prints a list.
-    elif text in arms:
-        return [text]
+        except (ValueError, TypeError, RecursionError):
+            text = text[1:-1]  # As Python or PostgreSQL prints a list.
     separator = next((mark for mark in "|;," if mark in text), "|")
     return [re.sub(r"""^(['"])(.*)\1$""", r"\2", part.strip()) for part in text.split(separator)]

@@ -15,12 +15,14 @@ from suite.core.names import Label, candidates, fold, match
 Varying: TypeAlias = "Sequence[Label] | Array | pd.Series | pd.DataFrame"
 Policy: TypeAlias = "Label | Mapping[Any, float] | Varying | Callable[[pd.DataFrame], Varying]"
 MOST_CELLS = 200_000_000
+NEGLIGIBLE = 1e-100  # A chance whose weights would round to 0.
 WHERE = "in the policy (a log can't judge an arm that it never played)"
 
 
 def within(policy: Policy, arms: Sequence[Label], rows: pd.DataFrame, eligible: ByRow | None) -> tuple[str, ByRow]:
     """The policy in words, and its chances among each row's eligible arms. A row where it has none is all zeros."""
     words, table = _probabilities(policy, arms, rows)
+    table[table < NEGLIGIBLE] = 0
     chances = ByRow(table, np.arange(len(rows)) if len(table) > 1 else np.zeros(len(rows), int))
     if eligible is None:
         return words, chances

@@ -43,9 +43,13 @@ class Ledger(ABC):
 
     def catch_up(self, clock: Clock) -> None:
         """Count whatever is waiting to be."""
-        if self.window is not None:
-            with self.transaction():
-                self.close_windows(clock())
+        if self.window is None:
+            return
+        with self.transaction(write=False):
+            if not self.due((now := clock()) - self.window):
+                return
+        with self.transaction():
+            self.close_windows(now)
 
     def close_windows(self, now: float) -> None:
         """Count each choice whose window has closed, as zero if no reward came.

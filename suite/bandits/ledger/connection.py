@@ -12,6 +12,7 @@ from typing import TypeVar
 import psycopg
 from psycopg.conninfo import conninfo_to_dict, make_conninfo
 
+from suite.bandits.ledger.records import StoreUnavailable
 from suite.bandits.ledger.tables import Row
 from suite.core.addresses import hidden
 from suite.core.errors import SuiteError
@@ -40,7 +41,7 @@ class Clashed(Exception):
     """Another worker got there first. Nothing was changed, and the work can be run again."""
 
 
-class Busy(SuiteError):
+class Busy(StoreUnavailable):
     """A lock wasn't free in time."""
 
 
@@ -71,7 +72,7 @@ class Connection:
         # Closures, so that no listing of an object's attributes shows the password.
         self._conninfo: Callable[[], str] = lambda: make_conninfo("", **options)
         self._hidden: Callable[[str], str] = lambda text: hidden(text, address, secrets)
-        self.connections = 0  # How many have been made.
+        self.connections = self.drops = 0  # How many have been made, and lost.
 
     @property
     def connected(self) -> bool:
@@ -116,7 +117,10 @@ class Connection:
         reason, errors = self._hidden(str(error).strip().partition("\n")[0]).rstrip("."), psycopg.errors
         if self._cursor is None or self._cursor.connection.closed:
             self.close()
-            return Dropped(reason) if self.connections else SuiteError(f"Can't connect to {self.place}: {reason}.")
+            self.drops += 1
+            return (
+                Dropped(reason) if self.connections else StoreUnavailable(f"Can't connect to {self.place}: {reason}.")
+            )
         if isinstance(error, errors.UniqueViolation | errors.DeadlockDetected):
             return Clashed(reason)
         refusal = Busy if isinstance(error, errors.LockNotAvailable) else SuiteError
@@ -155,8 +159,10 @@ class Connection:
     def given_up(self, error: Exception) -> SuiteError:
         """The refusal of a call that was cut off."""
         if isinstance(error, Clashed):
-            return SuiteError(f"Other workers kept clashing with this call in {self.place}: {error}. Try it again.")
-        return SuiteError(
+            return StoreUnavailable(
+                f"Other workers kept clashing with this call in {self.place}: {error}. Try it again."
+            )
+        return StoreUnavailable(
             f"Lost the connection to {self.place}: {error}. The call may or may not have taken effect. It is safe to "
             "send a reward again, or to choose again for a unit."
         )

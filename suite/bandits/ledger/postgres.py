@@ -23,7 +23,7 @@ import numpy as np
 from suite.bandits.ledger.base import Answer, Clock, Request, Work
 from suite.bandits.ledger.chooser import Chooser
 from suite.bandits.ledger.connection import SCHEMA, Busy, Clashed, Connection, Dropped, ReadOnly
-from suite.bandits.ledger.records import Entry, stream
+from suite.bandits.ledger.records import Entry, StoreUnavailable, stream
 from suite.bandits.ledger.tables import APPLICATION, AT_ONCE, CHOSEN, COLUMNS, FORMAT, NAMES, Row, Tables
 from suite.core.errors import SuiteError
 
@@ -74,17 +74,13 @@ class Postgres(Tables):
         self._server = Connection(address)
         self._chooser: Chooser | None = None
         self._rng: np.random.Generator | None = None
-        self._token, self._unsure, self._behind, self._read_on = b"", False, False, 0
+        self._token, self._drops, self._behind, self._read_on = b"", 0, False, 0
         self._settled_at, self._settled_time, self._credit = -math.inf, 0.0, SETTLING_BURST
         self._seen: dict[int, float | None] = {}  # What each choice had counted when ``find`` read it.
         super().__init__(self._server.place, seed)
 
     def _run(self, statement: str, values: Row = ()) -> list[Row]:
-        try:
-            return self._server.run(self._worded(statement), values)
-        except Dropped:
-            self._revision, self._unsure = -1, True
-            raise
+        return self._server.run(self._worded(statement), values)
 
     def _run_many(self, statement: str, rows: Iterable[Row]) -> None:
         self._server.run_many(self._worded(statement), rows)
@@ -196,7 +192,13 @@ class Postgres(Tables):
         self._credit = min(self._credit + age * SETTLING_SHARE, SETTLING_BURST) - (self._settled_at - started)
 
     def _new_token(self) -> None:
-        self._token, self._unsure = time.time_ns().to_bytes(8) + os.urandom(6), False  # The time orders the rewards.
+        self._token = time.time_ns().to_bytes(8) + os.urandom(6)  # The time puts rewards in order.
+        self._drops = self._server.drops
+
+    @property
+    def _unsure(self) -> bool:
+        """Whether an earlier attempt at this call may have been committed."""
+        return self._drops != self._server.drops
 
     def _tokens(self, count: int) -> list[bytes]:
         return [self._token + at.to_bytes(4) for at in range(count)]
@@ -222,7 +224,9 @@ class Postgres(Tables):
             self._new_token()
             now = clock()
             answer, self._behind = self._server.retried(lambda: work(self, now, request)), True
-            with suppress(Dropped, ReadOnly):  # The rewards are safe, and the next call will see to this.
+            with suppress(
+                Dropped, ReadOnly, StoreUnavailable
+            ):  # The rewards are safe, and the next call will see to this.
                 self._refresh(clock, now)
             return answer
 
@@ -308,8 +312,8 @@ class Postgres(Tables):
 
     def update(self, entries: Sequence[Entry]) -> None:
         self._run(
-            "UPDATE {choices} AS old SET reward = new.reward FROM unnest(%b::bigint[], %b::float[]) AS new (id, reward) "
-            "WHERE old.id = new.id",
+            "UPDATE {choices} AS old SET reward = new.reward "
+            "FROM unnest(%b::bigint[], %b::float[]) AS new (id, reward) WHERE old.id = new.id",
             [[entry.id for entry in entries], [entry.reward for entry in entries]],
         )
 

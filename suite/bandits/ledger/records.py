@@ -11,9 +11,14 @@ from suite.bandits.periods import Period, Totals
 from suite.bandits.priors import Memory
 from suite.bandits.strategies.base import Arms, Context, Strategy, only
 from suite.core.arrays import Array
+from suite.core.errors import SuiteError
 from suite.core.names import Label
 
 STREAM = int.from_bytes(b"arms")
+
+
+class StoreUnavailable(SuiteError):
+    """The store couldn't be reached, or stayed locked. The call itself was sound, and may work later."""
 
 
 class Choice(NamedTuple):

@@ -14,7 +14,7 @@ from weakref import finalize
 
 from suite.bandits.ledger import locks, migration
 from suite.bandits.ledger.chooser import Chooser
-from suite.bandits.ledger.records import Entry, stream
+from suite.bandits.ledger.records import Entry, StoreUnavailable, stream
 from suite.bandits.ledger.tables import APPLICATION, FORMAT, NAMES, Row, Tables
 from suite.core.errors import SuiteError
 
@@ -92,7 +92,10 @@ class SQLite(Tables):
                     file.execute("ROLLBACK")
                 raise
         except sqlite3.Error as error:
-            raise SuiteError(f"Can't use {self.path} as a bandit's store: {error}. Nothing was changed.") from error
+            refusal = (
+                StoreUnavailable if getattr(error, "sqlite_errorcode", 0) & 255 == sqlite3.SQLITE_BUSY else SuiteError
+            )
+            raise refusal(f"Can't use {self.path} as a bandit's store: {error}. Nothing was changed.") from error
 
     @contextmanager
     def _catalogue(self, creating: bool) -> Iterator[None]:

@@ -84,7 +84,10 @@ class Contextual(Sampling):
 
     def _among(self, memory: Memory, context: Context, arms: Arms) -> Array:
         found = None
-        if context is not None and type(self) in (LinearThompson, LogisticThompson):  # A subclass may have changed more.
+        if context is not None and type(self) in (
+            LinearThompson,
+            LogisticThompson,
+        ):  # A subclass may have changed more.
             found = regression.chances(memory, context, arms, self._logistic)
         return chances_of(self._posterior_among(memory, context, arms)) if found is None else found
 

@@ -6,7 +6,7 @@ axes run and arm.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from operator import itemgetter
 
 import numpy as np
@@ -19,7 +19,9 @@ from suite.core.compiled import inlined, kernel, sparing
 MOST_POINTS = 400
 REACH = 6.0  # Standard deviations, to each side.
 OPENING_SPREAD = 1.0  # Of an arm's log odds about the pooled ones, once those are known well.
-_KNOWN = itemgetter("weight", "mean", "squares", "residuals", "coefficients", "root")
+_KNOWN: Callable[[Memory], tuple[Array, Array, Array, Array, Array, Array]] = itemgetter(
+    "weight", "mean", "squares", "residuals", "coefficients", "root"
+)
 _ALL = np.empty(0, int)
 
 
