@@ -22,6 +22,8 @@ HOUR, OFFERS = 3600, {"none": 0.08, "free delivery": 0.22, "10% off": 0.12}  # W
 
 
 def application(live: bandits.Bandit):
+    live.warm_up()
+
     def handle(request, respond):
         asked, status = dict(parse_qsl(request.get("QUERY_STRING", ""))), "200 OK"
         try:

@@ -44,6 +44,8 @@ def arm_names(arms: Iterable[Label]) -> list[Label]:
     for name in names:
         if not isinstance(name, str | int | float) or name != name or name in (math.inf, -math.inf) or not fold(name):
             raise SuiteError(f"An arm's name must be text or a number, not {shown(name)}.")
+        if isinstance(name, str) and name.startswith("postgres") and "://" in name:
+            raise SuiteError(f"{shown(name)} is a store's address, not an arm's name. The store has its own argument.")
         if fold(name) in seen:
             raise SuiteError(f"The arms {listing([seen[fold(name)], name])} have the same name, case and spaces aside.")
         seen[fold(name)] = name

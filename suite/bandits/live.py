@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from copy import deepcopy
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar, Self, TypeAlias
+from typing import TYPE_CHECKING, ClassVar, NoReturn, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -21,10 +21,8 @@ from suite.bandits.ledger.chooser import Chooser, names_of
 from suite.bandits.ledger.memory import InMemory
 from suite.bandits.ledger.records import Choice, Contents, Receipt, State, floored, stream, terms_of
 from suite.bandits.ledger.rewards import Rewards, receive
-from suite.bandits.remaining import RECENT
 from suite.bandits.status import Status
 from suite.bandits.strategies.base import Strategy, checked
-from suite.bandits.strategies.contextual import Contextual
 from suite.bandits.strategies.model import ModelThompson
 from suite.bandits.strategies.thompson import Thompson
 from suite.core.arguments import whole
@@ -45,6 +43,7 @@ if TYPE_CHECKING:
     from suite.data import TableLike
 
 Window: TypeAlias = float | timedelta | None
+RECENT = 1000  # The latest choices stand for the contexts that are to come.
 
 
 class Bandit(Saveable):
@@ -101,8 +100,8 @@ class Bandit(Saveable):
         clock: Clock,
         rng: Seed,
     ) -> Self:
-        start, seed = Contents.starting(rule, inputs.seconds(window), state), seed_of(rng)
         state.floor = inputs.least_share(floor, len(state.arms))
+        start, seed = Contents.starting(rule, inputs.seconds(window), state), seed_of(rng)
         if isinstance(rule, ModelThompson) and rule.model is not None:
             rule._build(state.memory, 0, state.arms)  # A faulty model is better refused now than in mid-traffic.
         ledger = InMemory(start, seed) if store is None else stores.opened(store, name, seed, rule, start)
@@ -114,7 +113,7 @@ class Bandit(Saveable):
         if not callable(clock):
             raise SuiteError(f"clock must be a function that gives the time in seconds, not {shown(clock)}.")
         self._ledger, self._seed, self._clock, rule = ledger, seed, clock, ledger.strategy
-        self._warm, self._coding, self._rewards = isinstance(rule, Contextual), rule._coding, rule.reward_kind
+        self._warm, self._coding, self._rewards = False, rule._coding, rule.reward_kind
         self._in_batches = rule.due(ledger.state.memory) is not None
         return self
 
@@ -206,7 +205,8 @@ class Bandit(Saveable):
         """Start from past rewards.
 
         Args:
-            table: A file's path or a frame, oldest row first. Rows with no reward are left out.
+            table: A file's path or a frame, oldest row first unless a column ``time`` has dates. Rows with no reward
+                are left out.
             strategy: How to choose. The default is Thompson sampling that suits the rewards.
             arm: The column of arms.
             reward: The column of rewards.
@@ -292,12 +292,13 @@ class Bandit(Saveable):
         Args:
             units: How many, or a table with a row for each, which has any features.
             unit: The table's column of units' ids, which ``choose`` describes.
-            eligible: The arms that are allowed for all of these choices.
+            eligible: The arms that are allowed for all of these choices, or the table's column that lists each row's.
+                A column named ``eligible`` that holds lists needs no telling.
             encoding: A text file's encoding, if it isn't UTF-8 or UTF-16.
             sheet: A workbook's sheet, by name or position.
 
         Returns:
-            A row per choice, with its ``id`` and ``arm``.
+            A row for each of the table's, in order and with any DataFrame's index, that has its ``id`` and ``arm``.
 
         Raises:
             SuiteError: If there are none, a number or a unit is absent or empty, or ``choose`` would refuse
@@ -305,16 +306,24 @@ class Bandit(Saveable):
             TooLarge: If there are over a million.
         """
         self._coding.require_room(unit=unit, eligible=eligible)
-        batch, index = batches.asked(file_of(units, encoding, sheet), self._coding, unit, names_of(eligible))
+        batch, index = batches.asked(file_of(units, encoding, sheet), self._coding, unit, eligible)
         if batch.contexts and not self._warm:
             self._warm_up()
         entries = self._ledger.choosing(self._clock, choices.many, batch)
         return batches.answered(entries, self._ledger.state.arms, index)
 
+    def warm_up(self) -> None:
+        """Load PyMC and the compiled code now, which takes seconds, so that no request waits for them."""
+        import numba  # noqa: F401  # Until it is loaded, small jobs do without.
+
+        self._warm_up()
+
     def _warm_up(self) -> None:
-        """The first draw loads PyMC, which takes seconds, so it is made before any lock is held."""
-        rule = self.strategy
-        rule.choose(rule.start(1, 1), np.zeros((1, self._coding.width)), stream(0))
+        """Play a bandit that is thrown away, so that whatever must load does so before any lock is held."""
+        rule, context = self.strategy, np.zeros((1, self._coding.width)) if self._coding.width else None
+        chooser = Chooser(rule, state := warm_start.blank([0, 1], rule), stream(0), lasting=True)
+        state.learn(rule, 0, 1.0, context)
+        chooser.choose(context, None)
         self._warm = True
 
     def reward(self, id: int | str, reward: float) -> Receipt:
@@ -482,7 +491,8 @@ class Bandit(Saveable):
         """What it believes now.
 
         Args:
-            context: For a contextual strategy, its features by name or in order. The default is the average context.
+            context: For a contextual strategy, its features by name or in order. The default is an average over
+                the latest contexts.
 
         Returns:
             A snapshot, which later choices and rewards leave as it is.
@@ -493,6 +503,8 @@ class Bandit(Saveable):
         row, ledger, width = None if context is None else self._coding.row(context)[0], self._ledger, self._coding.width
         with self._current() as state:
             recent = terms_of([*ledger.after(max(state.last - RECENT, 0))], width) if width else None
+            if recent is not None and state.past_contexts is not None:
+                recent = np.vstack([state.past_contexts, recent])[-RECENT:]
             totals, periods = ledger.totals(), ledger.periods()
             return Status(self.strategy, deepcopy(state), row, self.window, self._seed, totals, periods, recent)
 
@@ -556,6 +568,9 @@ class Bandit(Saveable):
     def close(self) -> None:
         """Close the store. Nothing depends on it: every call's work is already on disk."""
         self._ledger.close()
+
+    def __reduce__(self) -> NoReturn:
+        raise SuiteError("A bandit can't be pickled. Open its store in each process, or copy it with save or copy_to.")
 
     def __enter__(self) -> Self:
         return self

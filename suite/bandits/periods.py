@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 import pandas as pd
 
+from suite.bandits.ordering import LEAST_MIXING
 from suite.bandits.priors import Memory
 from suite.bandits.strategies.base import Strategy
 from suite.core.arrays import Array
@@ -22,7 +23,6 @@ SHORTEST = 32
 PER_AGE = 32  # A period lasts this fraction of the choices since the arms last changed, so there are few of them.
 BATCH_REACH = 8  # A batch has one allocation, so one that is large beside a period starts its own.
 LOOSE_TIE = 0.01  # In rewards. Arms that never met are tied this loosely to their plain averages.
-LEAST_MIXING = 0.1
 
 
 class Period(NamedTuple):

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 MOST_ROWS = 30
 MOST_BANDS = 8
 MOST_STEPS = 40
-FEWEST_REWARDS = 20  # For an arm's average in one step to be worth a point.
+FEWEST_REWARDS = 20  # For an arm's average to be worth a point.
 PALE = "#c8ccd2"
 
 
@@ -51,17 +51,18 @@ def over_time(timeline: pd.DataFrame) -> Figure:
         for band, arm in enumerate(shown):
             marks.append(above.stairs(base + shares[:, arm], edges, baseline=base, fill=True, color=colour(band)))
             base = base + shares[:, arm]
-            means = totals[:, arm] / np.where(n[:, arm] >= FEWEST_REWARDS, n[:, arm], np.nan)
-            below.plot(middles, means, ".-", color=colour(band), lw=0.8, ms=4, alpha=0.8)
+            so_far, playing = n[:, arm].cumsum(), chosen[::-1, arm].cumsum()[::-1] > 0
+            means = totals[:, arm].cumsum() / np.where((so_far >= FEWEST_REWARDS) & playing, so_far, np.nan)
+            below.plot(edges[1:], means, ".-", color=colour(band), lw=1.5, ms=3)
         names = [short(timeline["arm"].iloc[arm]) for arm in shown]
         if others := shares.shape[1] - len(shown):
             marks.append(above.stairs(np.ones(len(starts)), edges, baseline=base, fill=True, color=PALE))
             names.append(f"{others:,} more")
         overall = totals.sum(axis=1) / np.where(n.any(axis=1), n.sum(axis=1), np.nan)
-        (line,) = below.plot(middles, overall, ".-", color="black", lw=1.8)
+        (line,) = below.plot(middles, overall, ".-", color="black", lw=0.8, ms=3)
         above.set(ylim=(0, 1), yticks=np.linspace(0, 1, 5), yticklabels=["0%", "25%", "50%", "75%", "100%"])
         above.set_title("Share of the choices", loc="left")
-        below.set_title(f"Mean reward (an arm's, where it had {FEWEST_REWARDS} or more)", loc="left")
+        below.set_title("Mean reward: each arm's so far, and all the arms' at the time", loc="left")
         below.set_xlabel("choices made")
         for axis in (above, below):
             axis.set_xlim(0, made[-1])

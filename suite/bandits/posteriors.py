@@ -5,7 +5,7 @@ Parameters have a row per run and a column per arm. ``draw`` serves every run at
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 import numpy as np
@@ -70,6 +70,11 @@ class LogOddsPosterior(NamedTuple):
 
 
 ArmPosterior: TypeAlias = BetaPosterior | GammaPosterior | StudentPosterior | LogOddsPosterior | FittedDraws
+
+
+def of_arms(posterior: ArmPosterior, arms: Sequence[int] | None) -> ArmPosterior:
+    """Only these arms', or for None all of them."""
+    return posterior if arms is None else type(posterior)(*(values.take(arms, axis=1) for values in posterior))
 
 
 def leaders(scores: Array) -> Array:

@@ -12,12 +12,12 @@ import numpy as np
 from suite.bandits.ledger.records import State
 from suite.bandits.posteriors import sample
 from suite.bandits.strategies.base import Strategy
-from suite.bandits.strategies.contextual import Contextual
+from suite.bandits.strategies.contextual import Contextual, thinned
 from suite.conjugate.posteriors import without_pymc
 from suite.core.arrays import Array
 
 LEVEL = 0.95
-RECENT = 100  # The latest choices stand for the contexts that are to come.
+MOST_CONTEXTS = 100
 MOST_DRAWS, FEWEST_DRAWS = 20_000, 400
 CELLS = 1_000_000  # Draws times arms times contexts, as far as those limits allow.
 
@@ -45,7 +45,7 @@ def value(
 
 def _means(strategy: Strategy, state: State, contexts: Array | None, rng: np.random.Generator) -> Iterator[Array]:
     """For each arm in play, its mean reward by draw and context."""
-    active = state.active()
+    active, contexts = state.active(), None if contexts is None else thinned(contexts, MOST_CONTEXTS)
     draws = int(np.clip(CELLS // (len(active) * (1 if contexts is None else len(contexts))), FEWEST_DRAWS, MOST_DRAWS))
     if isinstance(strategy, Contextual) and contexts is not None:
         yield from (strategy._drawn_means(state.memory, arm, contexts, draws, rng) for arm in active)

@@ -13,7 +13,7 @@ import pandas as pd
 from suite.bandits import plots, remaining
 from suite.bandits.ledger.records import State, floored
 from suite.bandits.periods import Period, Totals, correction, timeline, trend
-from suite.bandits.posteriors import ArmPosterior, LogOddsPosterior, chance_best, sample
+from suite.bandits.posteriors import ArmPosterior, LogOddsPosterior, chance_best, of_arms, sample
 from suite.bandits.strategies.base import Context, Strategy
 from suite.bandits.strategies.contextual import Contextual
 from suite.bandits.strategies.model import ModelThompson
@@ -77,7 +77,14 @@ class Status(Result):
 
     @cached_property
     def _marginals(self) -> ArmPosterior:
+        if isinstance(self.strategy, Contextual) and self._population is not None:
+            return self.strategy._averaged(self.state.memory, self._population)
         return self.strategy.posterior(self.state.memory, self.context, self.state.binary)
+
+    @property
+    def _population(self) -> Array | None:
+        """The contexts that the figures are averaged over, if they are."""
+        return self.recent if self.context is None and self.recent is not None and len(self.recent) else None
 
     @cached_property
     def _correction(self) -> tuple[Array, Array]:
@@ -89,7 +96,9 @@ class Status(Result):
 
     @cached_property
     def _contenders(self) -> ArmPosterior:
-        return self.strategy._posterior_among(self.state.memory, self.context, self.state.playing(), self.state.binary)
+        if isinstance(self.strategy, Contextual):
+            return of_arms(self._marginals, self.state.playing())
+        return self.strategy.posterior(self.state.in_play(), self.context, self.state.binary)
 
     @cached_property
     def _chance_best(self) -> Array:
@@ -98,6 +107,9 @@ class Status(Result):
 
     @cached_property
     def _shares(self) -> Array:
+        if isinstance(self.strategy, Contextual) and self._population is not None:
+            own = self.strategy._shares_over(self.state.memory, self._population, self.state.playing())
+            return floored(own, self.state.floor)
         if isinstance(self.strategy, Sampling):  # By the rule of p_best, so that only drift sets the two apart.
             return floored(chance_best(self._contenders), self.state.floor)
         return floored(self.strategy._among(self.state.memory, self.context, self.state.playing()), self.state.floor)
@@ -112,7 +124,7 @@ class Status(Result):
         """The most that could still be gained per choice, with 95% probability, over settling on the leader now.
 
         A contextual bandit would settle on a leader for each context, so its figure is for the status's context or
-        else for those of the latest 100 choices. It is NaN while some arm in play has no posterior.
+        else for those of the latest choices. It is NaN while some arm in play has no posterior.
         """
         return self._remaining[0]
 
@@ -196,7 +208,8 @@ class Status(Result):
             return strategy._build(state.memory, 0, state.arms)
         marginals = self._known()
         if isinstance(strategy, Contextual):
-            return strategy._regressions(state.memory, self.context, state.arms)
+            mixed = strategy._logistic and self.context is None
+            return strategy._regressions(state.memory, self._population if mixed else self.context, state.arms)
         assert not isinstance(marginals, LogOddsPosterior)
         with new_model({"arm": state.arms}) as model:
             marginals.declare("reward")
@@ -221,9 +234,9 @@ class Status(Result):
             return []
         message = (
             "Rewards change over time, and the arms were played at different times, so their averages can "
-            "mislead. p_best allows for that; the means and the shares don't. With discount=, choices follow "
-            "the change."
+            "mislead. p_best allows for that; the means and the shares don't."
         )
+        message += " With discount=, choices follow the change." * ("discount" in self.strategy.settings())
         return [Check("drift", False, message)]
 
     def plot(self) -> Figure:
@@ -235,7 +248,9 @@ class Status(Result):
         so_far = f"{counted(self.choices, 'choice')} made, {counted(sum(self.state.counted), 'reward')} counted."
         if not any(self.state.counted) or table["p_best"].isna().any():
             return f"It is too early to rank the arms. {so_far}"
-        where = f" in {'the average' if self.context is None else 'this'} context" * bool(self.strategy.context_names)
+        where = f" {'on average over the contexts' if self.context is None else 'in this context'}" * bool(
+            self.strategy.context_names
+        )
         top = table.iloc[int(table["p_best"].argmax())]
         return (
             f"{shown(top['arm'])} leads, with a mean reward of {number(top['mean'])} and a {chance(top['p_best'])} "
@@ -264,7 +279,11 @@ class Status(Result):
             "were played together, and share is how often it is chosen next."
         )
         if self.strategy.context_names:
-            text += f" These are for {'the average' if self.context is None else 'the given'} context."
+            text += (
+                " These are averages over the latest contexts."
+                if self.context is None
+                else " These are for one context."
+            )
         sections = [Section("Arms", text, self.summary(), {"What the bandit believes, and does.": self.plot()})]
         if len(table := self.timeline()):
             start, end = (f"{time:%Y-%m-%d %H:%M}" for time in table["time"].agg(["min", "max"]))

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from suite.bandits import inputs, periods
+from suite.bandits import inputs, ordering, periods
 from suite.bandits.ledger.records import State
 from suite.bandits.strategies.base import Strategy
 from suite.bandits.strategies.contextual import with_categories
 from suite.bandits.strategies.thompson import Thompson
 from suite.conjugate import Beta
 from suite.core.errors import NotApplicable, SuiteError, shown
-from suite.core.names import Label, match
+from suite.core.names import Label, fold, match
 from suite.core.progress import tracked
 
 if TYPE_CHECKING:
     from suite.data import TableLike
+
+KEPT_CONTEXTS = 500  # Of a history. They stand for the contexts to come, until the log has its own.
 
 
 def blank(arms: Iterable[Label], strategy: Strategy) -> State:
@@ -64,17 +67,23 @@ def from_experiment(result: object, metric: str | None, strategy: Strategy) -> t
 def from_history(
     table: TableLike, arm: str, reward: str, arms: Iterable[Label] | None, strategy: Strategy
 ) -> tuple[Strategy, State]:
-    """The rows in order, as if each had just arrived. Those with no reward are left out."""
+    """The rows in order of time, as if each had just arrived. Those with no reward are left out."""
     strategy = with_categories(strategy, table)
-    frame = strategy._coding.read(table, [arm], [reward], gaps=[reward])
+    dated = [name for name in ordering.COLUMNS if name not in (fold(arm), fold(reward))]
+    frame = strategy._coding.read(table, [arm, *dated], [reward], [reward, *dated], dated)
     names, codes, _ = inputs.arm_codes(frame, arm, arms)
-    known = ~np.isnan(rewards := frame.numbers[reward].astype(float))
-    if not known.any():
+    rewards, order = frame.numbers[reward].astype(float), ordering.in_time(frame)[0]
+    if not len(known := order[~np.isnan(rewards[order])]):
         raise SuiteError(f"Column {shown(reward)} has no rewards to start from.")
     strategy = strategy.suited(inputs.kind_of(rewards[known]))
     inputs.require_rewards(frame, reward, strategy.reward_kind)
     state, contexts = blank(names, strategy), strategy._coding.rows(frame).terms
-    for row in tracked(np.flatnonzero(known).tolist(), "Reading the history"):
+    if (
+        stacked := ordering.by_reward(rewards[known])
+    ) and contexts.size:  # A regression mustn't meet all the ones first.
+        known = np.random.default_rng(0).permutation(known)
+    for row in tracked(known.tolist(), "Reading the history"):
         state.learn(strategy, int(codes[row]), float(rewards[row]), contexts[row : row + 1] if contexts.size else None)
-    state.past = periods.of_history(codes[known], rewards[known], contexts[known])
+    state.past = None if stacked else periods.of_history(codes[known], rewards[known], contexts[known])
+    state.past_contexts = contexts[known[:: math.ceil(len(known) / KEPT_CONTEXTS)]] if contexts.size else None
     return strategy, state

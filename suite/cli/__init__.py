@@ -1,11 +1,14 @@
 """The ``suite`` command. Each command imports its area only when it runs, so ``--help`` is instant."""
 
+import io
 import sys
+from contextlib import nullcontext, redirect_stderr
 from importlib import import_module
-from typing import Annotated
+from typing import Annotated, TextIO
 
 import typer
 
+from suite.core.addresses import masked
 from suite.core.errors import SuiteError
 
 # By command: the module that defines it.
@@ -60,10 +63,20 @@ def connect(
             raise SuiteError(f"Can't use the Dask scheduler at {scheduler}: {error}") from error
 
 
+class _Masking(io.TextIOBase):
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        return self._stream.write(masked(text))
+
+
 def main() -> None:
     """Run a command. Bad input gives one message and the exit code 2."""
+    secret = any(masked(argument) != argument for argument in sys.argv)  # A usage error repeats the arguments.
     try:
-        application(*sys.argv[1:2])(prog_name="suite")
+        with redirect_stderr(_Masking(sys.stderr)) if secret else nullcontext():
+            application(*sys.argv[1:2])(prog_name="suite")
     except SuiteError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)

@@ -88,13 +88,17 @@ def choose(
     as_json: Json = False,
 ) -> None:
     """Choose an arm, and print the choice's id and the arm with a tab between them."""
+    from suite.bandits.offers import listed
+
     with _without_pymc(), suite.bandits.Bandit.open(store, name=name, rng=seed) as live:
         if count is not None and (context or unit is not None or live.strategy.context_names):
             raise SuiteError("--count is for choices with no features and no unit. Make those one at a time.")
+        arms = live.arms if eligible else []
+        allowed = [arm for text in eligible for arm in listed(text, arms) or ()] if eligible else None
         if count is None:
-            choices = [live.choose(_context(live, context), unit=unit, eligible=eligible or None)]
+            choices = [live.choose(_context(live, context), unit=unit, eligible=allowed)]
         else:
-            made = live.choose_many(count, eligible=eligible or None)
+            made = live.choose_many(count, eligible=allowed)
             choices = list(map(suite.bandits.Choice._make, made.itertuples(index=False)))
     rows = [choice._asdict() for choice in choices]
     lines = (f"{row['id']}\t{_printable(row['arm'])}" for row in rows)
@@ -156,7 +160,10 @@ def copy(
 ) -> None:
     """Copy a bandit into another store, such as PostgreSQL. Stop its workers first."""
     with suite.bandits.Bandit.open(source, name=source_name, rng=0) as live, live.copy_to(target, name=name) as copied:
-        _show(copied.status(), as_json, None)
+        now = copied.status()
+    if not as_json:
+        print(f"Copied {counted(now.choices, 'choice')}, with all that was learned from them.\n")
+    _show(now, as_json, None)
 
 
 @app.command()

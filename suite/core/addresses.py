@@ -5,15 +5,22 @@ import re
 from collections.abc import Iterable
 from urllib.parse import unquote
 
-# A URL, even one whose slashes a Path has merged, or libpq's keywords. A drive has only one letter.
+# A URL, even one whose slashes a Path has merged, one with no scheme, or libpq's keywords. A drive has one letter.
 _ADDRESS = re.compile(
-    r"\s*([A-Za-z][\w+.-]+:/|(\w+\s*=.*\s)?(dbname|password)\s*=|(host|hostaddr|service|user)\s*=\s*\S+\s+\w+\s*=)"
+    r"""[\s'"]*([A-Za-z][\w+.:-]+:/|[\w.+-]{2,}:[^/\\]+@|(\w+\s*=.*\s)?(dbname|password)\s*="""
+    r"|(host|hostaddr|service|user)\s*=\s*\S+\s+\w+\s*=)"
 )
+_PASSWORD = re.compile(r"(://[^\s:/@]*:)\S*(?=@)|(\bpassword=)[^\s&]+")
 
 
 def is_address(place: object) -> bool:
     """Whether this names a server, and not a file."""
     return isinstance(place, str | os.PathLike) and bool(_ADDRESS.match(str(place))) and not os.path.lexists(place)
+
+
+def masked(text: str) -> str:
+    """Any text, without the password of an address in it."""
+    return _PASSWORD.sub(lambda found: f"{found[1] or found[2]}***", text)
 
 
 def hidden(text: str, address: str, known: Iterable[str] = ()) -> str:

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from numbers import Number
 
+from suite.core.addresses import masked
+
 
 class SuiteError(ValueError):
     """A refusal. Its message gives the offending value, where it is, and what would work."""
@@ -21,10 +23,10 @@ class NotApplicable(SuiteError):
 
 
 def shown(value: object) -> str:
-    """A value as a message quotes it: short, and with no control characters."""
+    """A value as a message quotes it: short, and with no control characters and no password."""
     if isinstance(value, tuple):  # In a row of a MultiIndex, NumPy's numbers would show their types.
         value = tuple(x.item() if isinstance(x, Number) and hasattr(x, "item") else x for x in value)
-    text = repr(str(value)) if isinstance(value, str) else str(value)
+    text = repr(masked(str(value)[:10_000])) if isinstance(value, str) else masked(str(value)[:10_000])
     return text if len(text) <= 80 else text[:77] + "..."
 
 

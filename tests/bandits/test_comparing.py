@@ -1,6 +1,7 @@
 """Logs that a bandit collected as it learned, logs with eligibility, and differences between policies."""
 
 from functools import cache
+from itertools import count
 
 import numpy as np
 import pandas as pd
@@ -56,11 +57,7 @@ def test_a_difference_is_covered_on_logs_that_starve_an_arm(means, steps, binary
     assert coverage(means, steps, binary, 0) > 0.904  # Three standard errors.
 
 
-def periods_are_pooled(patch):
-    patch.setattr(adaptive, "_shared_level", lambda log: np.zeros(len(log.arm)))
-
-
-@fails_when(periods_are_pooled)
+@fails_when(the_usual_estimate)
 def test_a_difference_is_covered_when_all_rewards_rise():
     assert coverage((0.1, 0.1), 4000, True, 0.3) > 0.904
 
@@ -169,3 +166,37 @@ def test_an_arm_is_judged_only_from_when_it_was_in_play(store):
     live.reward_many(live.choose_many(500).assign(reward=[4, 6] * 250))
     result = evaluate(store or live, "b", versus="a", rng=0)
     assert result.reliable and result.rows == 500 and abs(result.gap.value) < 3 * result.gap.standard_error < 0.3
+
+
+@pytest.fixture(scope="module")
+def learned():
+    live, rng, times = (
+        Bandit(["a", "b"], floor=0.1, rng=0, clock=lambda: next(times)),
+        np.random.default_rng(0),
+        count(),
+    )
+    for _ in range(50):
+        shown = live.choose_many(100)
+        live.reward_many(shown.assign(reward=rng.random(100) < np.where(shown["arm"] == "b", 0.15, 0.1)))
+    return live
+
+
+@pytest.mark.parametrize("key", [["reward"], ["arm"], ["arm", "reward"]], ids=str)
+def test_a_sorted_log_goes_back_into_order_or_is_taken_as_having_none(key, learned, tmp_path):
+    expected, table = evaluate(learned, "b", versus="a").gap, learned.log().sort_values(key)
+    table.to_csv(tmp_path / "log.csv", index=False)
+    for source in (table, tmp_path / "log.csv"):
+        assert evaluate(source, "b", versus="a").gap == pytest.approx(expected)
+        assert list(Bandit.from_history(source).summary()["p_best"]) == pytest.approx([0, 1], abs=0.02)
+    bare = evaluate(table[["arm", "reward", "propensity"]], "b", versus="a")
+    assert "order in time is unknown" in repr(bare) and bare.reliable
+    assert bare.gap[:2] == pytest.approx(expected[:2], abs=0.5 * expected.standard_error)
+    assert Bandit.from_history(table[["arm", "reward"]]).summary()["p_best"][1] > 0.98
+
+
+def test_a_policy_by_row_follows_the_logs_labels_and_a_function_gets_advice():
+    table = even_log()
+    policy = pd.Series(np.where(table["x"] > 0, "a", "c")).sample(frac=1, random_state=0)
+    assert evaluate(table, policy).value == evaluate(table, list(policy.sort_index())).value
+    with pytest.raises(SuiteError, match="KeyError.*features=. This one has no columns"):
+        evaluate(table, lambda rows: rows["x"] > 0)

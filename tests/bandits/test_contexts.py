@@ -172,3 +172,20 @@ def test_the_commands_take_labels(tmp_path):
     assert made["categories"] == {"device": ["ios", "web"]} and made["features"] == ["age", "device"]
     assert data("bandit", "choose", store, "--context", "age=31", "--context", "Device=tv")["id"] == 1
     assert Bandit.open(store).log()[["age", "device"]].to_numpy().tolist() == [[31, "tv"]]
+
+
+@pytest.mark.parametrize("kind", [LinearThompson, LogisticThompson])
+def test_a_summary_averages_over_the_contexts_that_come(kind, store):
+    """b is poor for a visitor who is 35% on iOS, but nobody is. Over real visitors it earns 0.18, and a earns 0.12."""
+    rng = np.random.default_rng(0)
+    past = pd.DataFrame(
+        {"device": rng.choice(["ios", "web"], 6000, p=[0.35, 0.65]), "arm": rng.choice(["a", "b"], 6000)}
+    )
+    past["reward"] = rng.random(6000) < np.where(past["arm"] == "a", 0.12, np.where(past["device"] == "ios", 0.5, 0.01))
+    live = Bandit.from_history(past, kind(["device"]), store=store, floor=0.1, rng=0)
+    for each in (live, Bandit.open(store) if store else live):
+        table = each.summary(0.999)
+        assert (table["low"] < [0.12, 0.1815]).all() and (table["high"] > [0.12, 0.1815]).all()
+        assert table["p_best"][1] > 0.99 and table["share"][1] == pytest.approx(0.38, abs=3.5 * 0.8 * 0.0213)
+    played = live.choose_many(past[:1000].assign(device="web"))["arm"]
+    assert live.summary()["share"][1] == pytest.approx((played == "b").mean(), abs=0.035)

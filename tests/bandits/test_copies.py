@@ -106,7 +106,7 @@ def test_named_bandits_keep_apart(lasting):
     for size, live in enumerate(made[:3], 1):
         assert list(live.choose_many(size)["id"]) == list(range(1, size + 1))
     assert [len(live.log()) for live in made] == [1, 2, 3] * 2 and len(Bandit.open(lasting, name=" Offers").log()) == 1
-    with pytest.raises(SuiteError, match="several bandits, so give a name.*'offers'"):
+    with pytest.raises(SuiteError, match="several bandits, so name one.*'offers'"):
         Bandit.open(lasting)
     Bandit(["z"], store=lasting).close()
     assert Bandit.open(lasting).arms == ["z"]

@@ -178,7 +178,7 @@ def test_a_store_and_a_saved_file_have_the_same_totals(strategy, lasting, tmp_pa
         live.reward_many(rewards)
         live.save(tmp_path / "b")
         expected = live.status().totals
-        in_order = Bandit.from_history(live.log().set_index("id").loc[rewards["id"]], strategy)
+        in_order = Bandit.from_history(live.log().set_index("id").loc[rewards["id"]].drop(columns="time"), strategy)
         assert list(live.summary()["mean"]) == pytest.approx(list(in_order.summary()["mean"]), rel=1e-9)
     for again in (suite.load(tmp_path / "b"), Bandit.open(lasting)):
         assert again.status().totals == pytest.approx(expected)

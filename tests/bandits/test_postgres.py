@@ -7,7 +7,6 @@ import threading
 import time
 import traceback
 import zipfile
-from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
@@ -89,7 +88,7 @@ def test_a_drop_in_a_change_of_arms_is_retried_or_refused_clearly(database):
             except SuiteError as error:
                 outcomes.add(str(error).split(". ")[1])
         assert live.arms == Bandit.open(database).arms and live.choose().arm in live.arms
-    assert outcomes == {"done", "The call may or may not have taken effect"}
+    assert outcomes == {"done", "A change may or may not have taken effect"}
 
 
 def test_a_server_that_stays_down_is_refused_and_one_that_returns_is_used(programs, monkeypatch):
@@ -101,9 +100,13 @@ def test_a_server_that_stays_down_is_refused_and_one_that_returns_is_used(progra
             patch.setattr("suite.bandits.ledger.connection.WAIT_SECONDS", 0.1)
             for attempt in (live.choose, live.log, lambda: live.reward(1, 1), lambda: live.add_arm("c")):
                 with pytest.raises(
-                    bandits.StoreUnavailable, match="Lost the connection to the database postgres at 127.0.0.1"
+                    bandits.StoreUnavailable, match="Lost the connection to PostgreSQL database postgres at 127.0.0.1"
                 ):
                     attempt()
+            patch.setattr("time.sleep", lambda _: pytest.fail("A call waited for a server that has long been down."))
+            with pytest.raises(bandits.StoreUnavailable):
+                live.choose()
+        monkeypatch.setattr("suite.bandits.ledger.connection.WAIT_SECONDS", 90)
         threading.Timer(0.3, server.start).start()
         assert live.reward(1, 1).accepted and live.choose(unit="u") == first and live.choose().id > 1
         assert len(live.log()) == 2 and live.status().pending == 1
@@ -178,8 +181,8 @@ def test_the_password_is_in_nothing_that_a_bandit_gives(database, tmp_path):
     for value in (live, live.status(), bandits.evaluate(database, rng=0)):
         value.save(tmp_path / "saved")
         texts += [value.report(tmp_path / "a.html").read_text(), zipfile.ZipFile(tmp_path / "saved").read("suite.json")]
-    with suppress(TypeError, AttributeError, pickle.PicklingError):
-        texts.append(pickle.dumps(live))
+    with pytest.raises(SuiteError, match="can't be pickled"):
+        pickle.dumps(live)
     live.copy_to(tmp_path / "copy.db").close()
     texts += [(tmp_path / "copy.db").read_bytes(), vars(run("bandit", "status", database, "--json"))]
     assert not [text for text in texts if password in str(text)]
@@ -200,6 +203,9 @@ def test_the_password_is_in_nothing_that_a_bandit_gives(database, tmp_path):
         "postgresql://suite:hunter2",
         "host=127.0.0.1 port={closed} user=suite password=hunter2",
         "host=127.0.0.1 port={closed} password=my hunter2",
+        "'postgresql://suite:hunter2@{server}/postgres'",
+        "jdbc:postgresql://{server}/postgres?password=hunter2",
+        "suite:hunter2@{server}/postgres",
         "mysql://suite:hunter2@{server}/postgres",
     ],
 )
@@ -230,3 +236,20 @@ def test_the_password_is_in_no_refusal(form, postgres, tmp_path, monkeypatch):
             done = run("bandit", *command)
             assert done.code == 2 and "hunter2" not in done.out + done.err
     assert not os.listdir()
+
+
+def test_the_password_is_hidden_when_the_address_is_in_the_wrong_place(tmp_path):
+    address = "postgresql://suite:hunter2@127.0.0.1/postgres"
+    for attempt in (lambda: Bandit(address), lambda: Bandit(["a"], address), lambda: Bandit(["a", address])):
+        with pytest.raises(SuiteError, match=r"suite:\*\*\*@"):
+            attempt()
+    for command in ([address], ["create", tmp_path / "a", "b", address], ["status", tmp_path / "a", address]):
+        done = run("bandit", *command)
+        assert done.code == 2 and "suite:***@" in done.err and not os.listdir(tmp_path)
+
+
+def test_a_mistaken_address_is_not_a_passing_fault(postgres):
+    for address, message in ((f"{postgres}?pgbouncer=true", "option 'pgbouncer'"), (f"{postgres}2", "does not exist")):
+        with pytest.raises(SuiteError, match=message) as caught:
+            Bandit.open(address)
+        assert not isinstance(caught.value, bandits.StoreUnavailable)

@@ -43,8 +43,8 @@ def test_with_a_context_it_covers_the_contexts_that_come_and_not_just_the_averag
     rng = np.random.default_rng(0)
     past = pd.DataFrame({"arm": ["a", "b"] * 300, "x": rng.normal(0, 0.05, 600)})
     live = Bandit.from_history(past.assign(reward=rng.random(600) < np.tile([0.2, 0.6], 300)), strategy, rng=0)
-    assert np.isnan(live.status().value_remaining) and live.status([0]).value_remaining == 0
-    live.choose_many(pd.DataFrame({"x": rng.normal(0, 5, 100)}))
+    assert live.status().value_remaining == live.status([0]).value_remaining == 0
+    live.choose_many(pd.DataFrame({"x": rng.normal(0, 5, 1000)}))
     assert live.status().value_remaining > 0.02
 
 

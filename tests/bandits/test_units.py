@@ -142,7 +142,7 @@ def test_the_floor_is_kept_and_leaves_room(store):
     live.set_floor(0.1)
     live.add_arm("c")
     if store:
-        assert Bandit.open(store).floor == Bandit(["a", "b"], UCB(), store=store).floor == 0.1
+        assert Bandit.open(store).floor == Bandit(["a", "b"], UCB(), store=store, floor=0.4).floor == 0.1
         with pytest.raises(SuiteError, match="a floor of 0.1, not one of 0.2.*set_floor"):
             Bandit(["a", "b"], UCB(), store=store, floor=0.2)
 
@@ -198,7 +198,7 @@ def test_a_hopeless_arm_gets_its_floor():
 def test_the_commands_take_units_eligibility_and_names(lasting):
     named = ("--name", "Spring offers")
     assert data("bandit", "create", lasting, *ARMS, "--floor", "2%", *named)["floor"] == 0.02
-    first = data("bandit", "choose", lasting, "--unit", "u1", "--eligible", "c", "--eligible", "d", *named)
+    first = data("bandit", "choose", lasting, "--unit", "u1", "--eligible", "c,d", *named)
     assert first["arm"] in "cd" and data("bandit", "choose", lasting, "--unit", "u1") == first
     assert {x["arm"] for x in data("bandit", "choose", lasting, "--count", 5, "--eligible", "a")} == {"a"}
     assert data("bandit", "reward", lasting, first["id"], 1, *named)["accepted"] == 1
@@ -207,3 +207,20 @@ def test_the_commands_take_units_eligibility_and_names(lasting):
         "no bandit named 'other'. Its bandits are 'Spring offers'"
         in run("bandit", "status", lasting, "--name", "other").err
     )
+
+
+@pytest.mark.parametrize("column", ["eligible", "offers"])
+def test_each_row_of_a_batch_may_have_its_own_eligible_arms(column, store, tmp_path):
+    live, cells = Bandit(ARMS, EpsilonGreedy(1), store=store, rng=0), [["a"], ["b", "c"], None, ["d"]]
+    table = pd.DataFrame({column: cells * 30, "user": [*range(119), 0]}, index=range(240, 0, -2))
+    table.to_csv(tmp_path / "rows.csv", index=False)
+    named = None if column == "eligible" else column
+    made = live.choose_many(table, unit="user", eligible=named)
+    assert made.index.equals(table.index) and made["id"].is_unique
+    assert [set(made["arm"].iloc[at::4]) for at in range(4)] == [{"a"}, {"b", "c"}, {*ARMS}, {"d"}]
+    assert list(live.log()["propensity"]) == pytest.approx([1, 0.5, 0.25, 1] * 30)
+    assert live.choose_many(tmp_path / "rows.csv", unit="user", eligible=named).equals(made.reset_index(drop=True))
+    assert set(live.choose_many(tmp_path / "rows.csv", eligible="b")["arm"]) == {"b"}
+    assert len(live.choose_many(table.assign(eligible=True))) == 120
+    with pytest.raises(SuiteError, match="name of the table's column"):
+        live.choose_many(table, unit=table["user"])

@@ -1,15 +1,14 @@
 """The doubly robust estimate, in a form that stays valid when the log's own policy learned as it went.
 
 Such a policy starves the arms that look poor, so a few late rows get huge weights, and the usual interval fails. Here
-each stretch of the log counts in inverse proportion to its standard deviation, as foreseen from earlier rows alone
-(the adaptive weights of Hadad and others). Each arm's weights are then scaled to add up as they should. A level that
-all the arms share at one time is taken out first, so that a starved arm isn't judged by its own times alone.
+a stretch of the log counts for less if its variance, as foreseen from earlier rows alone, is higher (a milder form of
+the adaptive weights of Hadad and others). Each arm's weights are then scaled to add up as they should. Where they fall
+short, there are times or contexts in which the arm was never tried, and the interval widens to match.
 
 A contrast is a policy's chances, or the difference between two policies' chances.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -22,9 +21,9 @@ FIRST_BLOCK = 20
 LONGEST_BLOCK = 20_000
 SHRINKAGE = 5.0  # Each arm's regression is pulled towards the overall mean by this many rows.
 MEMORY = 0.9  # Each row of an arm multiplies the say of its earlier ones, in foreseeing its weights, by this.
+DAMPING = 0.25  # The power of the variance. In simulations, 1/2 covered too seldom, and 0 was far wider.
 STEADY = 2.5  # Rows count equally until the foreseen variance moves by this factor.
 OWN_SHARE = 0.05  # An arm with less of the contrast is scaled together with the others like it, since its rows are few.
-PERIODS = 24
 
 
 class Estimate(NamedTuple):
@@ -42,11 +41,10 @@ def estimate(log: Logged, contrast: ByRow, binary: bool, rows: Array | None = No
     reach = np.bincount(contrast.places, rows, len(contrast.table))
     masses = np.array([reach @ np.maximum(sign * contrast.table, 0) for sign in (1, -1)])
     own = masses.sum(axis=0) >= OWN_SHARE * masses.sum()
-    level = _shared_level(log)
-    direct, predicted = _predictions(replace(log, reward=log.reward - level), contrast, own)
-    value = float(rows @ direct + (rows @ level) * (masses[0].sum() - masses[1].sum()))
+    direct, predicted = _predictions(log, contrast, own)
+    value = float(rows @ direct)
     variances, freedoms, sizes = [float(((rows * (direct - rows @ direct)) ** 2).sum())], [len(rows) - 1.0], []
-    residuals, spread = log.reward - level - predicted, float(log.reward.var())
+    residuals, spread = log.reward - predicted, float(log.reward.var())
     groups = np.where(own, np.cumsum(own), 0)
     for sign, side in zip((1, -1), masses, strict=True):
         inverse_size = 0.0
@@ -59,6 +57,8 @@ def estimate(log: Logged, contrast: ByRow, binary: bool, rows: Array | None = No
                 mean, variance, size = _group(
                     shares / shares.sum(), residuals[within], log.reward[within], spread, binary
                 )
+                # Weights that fall short beyond chance mean times or contexts in which the arm was never tried.
+                variance += size * spread * max(1 - shares.sum() / mass - size**-0.5, 0) ** 2
             else:
                 mean, variance, size = 0.0, spread, 1.0
             value += sign * mass * mean
@@ -102,7 +102,7 @@ def _stabilised(log: Logged, contrast: ByRow, weights: Array) -> Array:
         variance = max(float(wanted @ typical), 1e-12)
         if not standing / STEADY < variance < standing * STEADY:
             steady, standing = steady and block.start < 10 * FIRST_BLOCK, variance
-        counts[block] = standing**-0.5
+        counts[block] = standing**-DAMPING
         played = np.bincount(arm, weight > 0, log.arms)
         first = first * MEMORY**played + np.bincount(arm, weight, log.arms)
         second = second * MEMORY**played + np.bincount(arm, weight**2, log.arms)
@@ -117,19 +117,6 @@ def _never_changed(log: Logged) -> bool:
     cells = log.arm if log.eligible is None else log.arm + log.arms * log.eligible.places
     _, first, within = np.unique(cells, return_index=True, return_inverse=True)
     return bool(np.allclose(log.propensity, log.propensity[first][within], rtol=1e-6, atol=0))
-
-
-def _shared_level(log: Logged) -> Array:
-    """Each row's period's effect, by least squares beside effects for the arms, less as much as chance explains."""
-    edges = np.unique(np.linspace(0, 1, PERIODS + 1)[1:-1] ** 2 * len(log.arm) // (2 * FIRST_BLOCK)) * 2 * FIRST_BLOCK
-    period = np.searchsorted(edges[edges > 0], np.arange(len(log.arm)), side="right")
-    n = np.bincount(period * log.arms + log.arm, minlength=(period[-1] + 1) * log.arms).reshape(-1, log.arms)
-    sizes = np.maximum(n.sum(axis=0), 1)
-    within = log.reward - (np.bincount(log.arm, log.reward, log.arms) / sizes)[log.arm]
-    sums = np.bincount(period, within)
-    effects = np.linalg.lstsq(np.diag(n.sum(axis=1)) - (n / sizes) @ n.T, sums, rcond=1e-9)[0]
-    explained, chance = float(effects @ sums), 2 * (len(n) - 1) * float(within.var())
-    return np.asarray(effects[period] * (1 - (chance / explained) ** 2 if explained > chance else 0.0))
 
 
 def _predictions(log: Logged, contrast: ByRow, own: Array) -> tuple[Array, Array]:

@@ -90,13 +90,13 @@ def evaluate(
             return named(live, policy, versus=versus, features=names, rng=seed)
     if name is not None:
         raise SuiteError("name= picks one of a store's bandits, but this log is not a store.")
-    windowed = isinstance(source, Bandit) and source.window is not None
+    own = source if isinstance(source, Bandit) else None
     if isinstance(source, Bandit):
         source, known = source.log(), source.strategy._coding
         if not len(source):
             raise SuiteError("This bandit has made no choices yet, so it has no log to judge from.")
         names = names or list(known.names)
-    read = partial(logs.read, source, arm, reward, propensity, eligible, windowed)
+    read = partial(logs.read, source, arm, reward, propensity, eligible, own)
     if not isinstance(policy, Strategy) and not isinstance(versus, Strategy):
         reading = read(logs.coding_for(source, names, known))
         return _fixed(reading, [policy] if versus is None else [policy, versus], seed)
@@ -108,7 +108,7 @@ def evaluate(
     rule = with_categories(policy.suited("real", names), source)
     coding = rule._coding if rule.context_names else logs.coding_for(source, names, known)
     reading = read(coding)
-    log = reading.log.only(np.isfinite(reading.log.reward))
+    log = reading.log.only(reading.order)
     rule = rule if rule.context_names else policy.suited(inputs.kind_of(log.reward))
     inputs.require_rewards(reading.columns, reward, rule.reward_kind)
     if len(earned := estimators.replay(log, rule, reading.arms, stream(seed))) < 2:
@@ -126,11 +126,10 @@ def _fixed(reading: Reading, given: list[policies.Policy], seed: int) -> Evaluat
     )
     if len(words) == 2 and words[0] == words[1]:
         words = words[0].replace("given", "first"), words[1].replace("given", "second")
-    rewarded = np.isfinite(whole.reward)
-    kept = rewarded & np.all([x.table.any(axis=1)[x.places] for x in chances], axis=0)
-    if barred := int((rewarded & ~kept).sum()):
+    kept = reading.order[np.all([x.table.any(axis=1)[x.places[reading.order]] for x in chances], axis=0)]
+    if barred := len(reading.order) - len(kept):
         who = "the policy" if len(given) == 1 else "one of the policies"
-        message = f"{counted(barred, 'row')} left out, of {rewarded.sum():,}, where no arm of {who} was eligible."
+        message = f"{counted(barred, 'row')} left out, of {len(reading.order):,}, where {who} had no eligible arm."
         checks.append(Check("eligible", False, f"{message} The estimates are for the other occasions."))
     log, policy = whole.only(kept), [x.only(kept) for x in chances]
     weights, binary = [x.of(log.arm) / log.propensity for x in policy], inputs.kind_of(log.reward) == "binary"
@@ -170,7 +169,7 @@ def _too_few(words: str) -> NotApplicable:
 
 
 def _enough(size: float, rows: int) -> Check:
-    message = f"For this policy, the log's {rows:,} rows are worth {size:,.0f} (floor {FEWEST_EFFECTIVE})."
+    message = f"The log's {rows:,} rows are worth {size:,.0f} of the policy's own (floor {FEWEST_EFFECTIVE})."
     return Check("effective size", size >= FEWEST_EFFECTIVE, message, invalidates=size < FEWEST_EFFECTIVE)
 
 

@@ -2,28 +2,27 @@
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from suite.bandits import inputs
+from suite.bandits import inputs, offers, ordering
 from suite.bandits.features import MOST_FEATURES, MOST_TERMS, Coding, categories_in
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import SuiteError, TooLarge, counted, shown
-from suite.core.names import Label, candidates, label
+from suite.core.names import Label, candidates, fold
 
 if TYPE_CHECKING:
+    from suite.bandits.live import Bandit
     from suite.data import TableLike
     from suite.data.table.columns import Columns
 
 LEAST_PROPENSITY = 1e-50
-ELIGIBLE = "eligible"  # The column that a bandit's own log has.
 
 
 class ByRow(NamedTuple):
@@ -68,9 +67,10 @@ class Logged:
 
 
 class Reading(NamedTuple):
-    """A whole log, in which a reward may be NaN. ``features`` is the table that a policy's function takes."""
+    """A whole log. ``order`` has the rows with a reward, in time, and ``features`` is for a policy's function."""
 
     log: Logged
+    order: Array
     arms: list[Label]
     features: pd.DataFrame
     columns: Columns
@@ -92,14 +92,14 @@ def coding_for(table: TableLike, names: Sequence[str], known: Coding | None) -> 
 
 
 def read(
-    table: TableLike, arm: str, reward: str, propensity: str, eligible: str | None, windowed: bool, coding: Coding
+    table: TableLike, arm: str, reward: str, propensity: str, eligible: str | None, live: Bandit | None, coding: Coding
 ) -> Reading:
-    """With no ``eligible``, a column of that name is used if it holds lists."""
-    offers = eligible or (None if ELIGIBLE in (arm, reward, propensity, *coding.names) else ELIGIBLE)
-    if isinstance(table, pd.DataFrame) and offers in table.columns and table[offers].dtype == object:
-        table = table.assign(**{str(offers): table[offers].map(_as_text)})
-    named = [offers] if offers else []
-    found = coding.read(table, [arm, *named], [reward, propensity], [reward, *named], [] if eligible else named)
+    """With no ``eligible``, a column of that name is used if it holds lists. ``live`` is any bandit whose log it is."""
+    taken = {*map(fold, (arm, reward, propensity, eligible, *coding.names))}
+    optional = [x for x in (*[offers.ELIGIBLE] * (not eligible), *ordering.COLUMNS * (not live)) if x not in taken]
+    offered = eligible or (offers.ELIGIBLE if offers.ELIGIBLE in optional else None)
+    more = [*filter(None, [eligible]), *optional]
+    found = coding.read(offers.readable(table, offered), [arm, *more], [reward, propensity], [reward, *more], optional)
     rewards, chances = (found.numbers[name].astype(float) for name in (reward, propensity))
     rule = "which must be above 0 and at most 1: it is the chance that the logged arm was chosen"
     found.require(propensity, (chances >= LEAST_PROPENSITY) & (chances <= 1 + 1e-9), rule)
@@ -110,50 +110,33 @@ def read(
     if known < len(rewards):
         left_out = f"{counted(len(rewards) - known, 'row')} with no reward left out, of {len(rewards):,}."
         advice = "If silence means no, fill those with 0: otherwise the estimates are too high."
+        windowed = live is not None and live.window is not None
         checks.insert(0, Check("rewards", windowed, f"{left_out} {'Their windows are open.' if windowed else advice}"))
-    allowed = _eligible(found, offers, arms, codes, bool(eligible)) if offers in found.labels and offers else None
+    lists = offers.in_column(found, offered, bool(eligible))
+    allowed = lists and _eligible(lists, arms, codes, found.rows, str(offered))
     contexts = coding.rows(found)
     log = Logged(len(arms), codes, rewards, chances, contexts.terms, allowed)
-    return Reading(log, arms, pd.DataFrame(coding.columns(contexts), found.rows), found, checks)
+    order, trouble = ordering.in_time(found)
+    order = order[np.isfinite(rewards[order])]
+    if not live and (ordering.by_reward(rewards[order]) or ordering.by_arm(codes[order], chances[order])):
+        order, trouble = np.random.default_rng(0).permutation(order), "They seem to be sorted by reward or by arm."
+    if trouble:
+        advice = "If the log's policy learned as it went, the interval needs them in order, or their dates in 'time'."
+        checks.append(Check("order", False, f"The rows' order in time is unknown. {trouble} {advice}"))
+    return Reading(log, order, arms, pd.DataFrame(coding.columns(contexts), found.rows), found, checks)
 
 
-def _as_text(cell: object) -> object:
-    if isinstance(cell, list | tuple | set | frozenset | np.ndarray):
-        return json.dumps(list(map(label, cell)))
-    return cell
-
-
-def _eligible(table: Columns, name: str, arms: list[Label], played: Array, asked: bool) -> ByRow | None:
-    """An empty cell allows every arm. An arm that the log never played can't be judged, so it is passed over."""
-    column = table.labels[name]
-    texts = [label(spelling).strip() for spelling in column.spellings]
-    if not asked and not any(text.startswith("[") for text in texts):
-        return None
-    places: dict[str, list[int]] = {}
-    masks = np.ones((len(texts) + 1, len(arms)), bool)
-    for at, text in enumerate(texts):
-        masks[at] = not text
-        for arm in map(label, _listed(text, arms)):
-            if arm not in places:
-                places[arm] = [arms.index(x) for x in candidates(arm, arms)[:1]]
-            masks[at, places[arm]] = True
-    allowed = ByRow(masks, column.codes.astype(int) % len(masks))
-    if not (valid := allowed.of(played)).all():
+def _eligible(lists: offers.Offers, arms: list[Label], played: Array, rows: pd.Index, column: str) -> ByRow:
+    """An arm that the log never played can't be judged, so it is passed over."""
+    place = cache(lambda name: [arms.index(arm) for arm in candidates(name, arms)[:1]])
+    masks = np.zeros((len(lists.texts), len(arms)), bool)
+    for mask, text in zip(masks, lists.texts, strict=True):
+        names = offers.listed(text, arms)
+        mask[slice(None) if names is None else [at for name in names for at in place(name)]] = True
+    if not (valid := (allowed := ByRow(masks, lists.places)).of(played)).all():
         at = int(valid.argmin())
         raise SuiteError(
-            f"Row {shown(table.rows[at])} chose {shown(arms[played[at]])}, but column {shown(name)} allows only "
-            f'{shown(texts[column.codes[at]])}. A cell lists arms as ["a", "c"] or as a|c, or is empty for all of them.'
+            f"Row {shown(rows[at])} chose {shown(arms[played[at]])}, but column {shown(column)} allows only "
+            f'{shown(lists.texts[lists.places[at]])}. A cell lists arms as ["a", "c"] or as a|c, or is empty for all.'
         )
     return allowed
-
-
-def _listed(text: str, arms: list[Label]) -> Iterable[object]:
-    if text in arms:
-        return [text]
-    if text.startswith(("[", "(", "{")):
-        try:
-            return list(json.loads(text))
-        except (ValueError, TypeError, RecursionError):
-            text = text[1:-1]  # As Python or PostgreSQL prints a list.
-    separator = next((mark for mark in "|;," if mark in text), "|")
-    return [re.sub(r"""^(['"])(.*)\1$""", r"\2", part.strip()) for part in text.split(separator)]

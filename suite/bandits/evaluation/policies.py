@@ -1,7 +1,7 @@
 """The ways to state the policy that a log is asked about."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -49,7 +49,7 @@ def _probabilities(policy: Policy, arms: Sequence[Label], rows: pd.DataFrame) ->
         return "the given mix of arms", _matrix(pd.DataFrame([dict(policy.items())]), arms)
     if len(rows) * len(arms) > MOST_CELLS:
         raise TooLarge(f"A policy that varies by row is limited to {MOST_CELLS:,} rows times arms. Use fewer rows.")
-    decided = policy(rows.copy()) if callable(policy) else policy
+    decided = _aligned(_asked(policy, rows) if callable(policy) else cast("Varying", policy), rows.index)
     if isinstance(decided, pd.DataFrame | pd.Series | np.ndarray | list | pd.Categorical) and len(decided) == len(rows):
         if isinstance(decided, pd.DataFrame):
             return "the given policy", _matrix(decided, arms)
@@ -59,6 +59,26 @@ def _probabilities(policy: Policy, arms: Sequence[Label], rows: pd.DataFrame) ->
         "policy must be 'uniform', an arm, a dict of arms and probabilities, a strategy, or else an arm or a row of "
         f"probabilities for each of the log's {counted(len(rows), 'row')}, or a function that gives those."
     )
+
+
+def _asked(policy: Callable[[pd.DataFrame], Varying], rows: pd.DataFrame) -> Varying:
+    try:
+        return policy(rows.copy())
+    except (KeyError, AttributeError, ValueError) as error:
+        has = f"the columns {listing(rows.columns)}" if len(rows.columns) else "no columns"
+        raise SuiteError(
+            f"The policy's function failed with {error!r}. It is given all the rows at once, as a DataFrame of the "
+            f"columns named in features=. This one has {has}."
+        ) from error
+
+
+def _aligned(decided: Varying, rows: pd.Index) -> Varying:
+    """One that has the log's own labels in another order follows them. A plain count says nothing, so it doesn't."""
+    if isinstance(decided, pd.Series | pd.DataFrame) and len(index := decided.index) == len(rows):
+        counting = index.equals(pd.RangeIndex(len(rows)))
+        if not counting and index.is_unique and rows.is_unique and index.isin(rows).all():
+            return decided.reindex(rows)
+    return decided
 
 
 def _matrix(table: pd.DataFrame, arms: Sequence[Label]) -> Array:

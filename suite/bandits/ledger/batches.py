@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from numbers import Number
 from typing import TYPE_CHECKING, cast
@@ -11,14 +11,15 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 import pandas as pd
 
-from suite.bandits import inputs
+from suite.bandits import inputs, offers
 from suite.bandits.features import Coding, Contexts
 from suite.bandits.ledger.choices import Batch
+from suite.bandits.ledger.chooser import names_of
 from suite.bandits.ledger.records import Entry
 from suite.bandits.ledger.rewards import Rewards
 from suite.core.arguments import whole
 from suite.core.errors import SuiteError, listing, shown
-from suite.core.names import Label
+from suite.core.names import Label, candidates
 
 if TYPE_CHECKING:
     from suite.data import TableLike
@@ -30,29 +31,35 @@ _SIZE = "The number of choices"
 
 
 def asked(
-    units: int | TableLike, coding: Coding, unit: str | None, eligible: Sequence[Label] | None
+    units: int | TableLike, coding: Coding, unit: str | None, eligible: Iterable[Label] | None
 ) -> tuple[Batch, pd.Index | None]:
-    """What ``choose_many`` is to do, and any table's index."""
-    if not (coding.names or unit):
-        if isinstance(units, pd.DataFrame):
-            return Batch(whole(len(units), _SIZE, 1, MOST_AT_ONCE), None, None, eligible), units.index
-        return Batch(whole(units, _SIZE, 1, MOST_AT_ONCE), None, None, eligible), None
-    if isinstance(units, Number) or not isinstance(unit or "", str):
-        columns = listing([*coding.names, *filter(None, [unit])])
-        raise SuiteError(f"Give a table with a row for each choice and the columns {columns}, not {shown(units)}.")
-    table, ids = cast("TableLike", units), None
-    if not (unit or coding.categories) and (plain := inputs.plain_numbers(table, coding.names)):
-        terms = np.column_stack(plain).astype(float)
-        if len(terms) and np.abs(terms).max() <= inputs.LARGEST:
-            size = whole(len(terms), _SIZE, 1, MOST_AT_ONCE)
-            return Batch(size, Contexts(terms, [()] * size), None, eligible), cast(pd.DataFrame, table).index
-    found = coding.read(table, [unit] if unit and unit not in coding.categories else [], [])
+    """What ``choose_many`` is to do, and any DataFrame's index."""
+    if not isinstance(unit, str | None):
+        raise SuiteError(f"unit must be the name of the table's column of ids, not a {type(unit).__name__}.")
+    if isinstance(units, Number | np.generic) or units is None:
+        if coding.names or unit:
+            columns = listing([*coding.names, *filter(None, [unit])])
+            raise SuiteError(f"Give a table with a row for each choice and the columns {columns}, not {shown(units)}.")
+        return Batch(whole(units, _SIZE, 1, MOST_AT_ONCE), None, None, names_of(eligible)), None
+    table, index = cast("TableLike", units), units.index if isinstance(units, pd.DataFrame) else None
+    column = eligible if isinstance(eligible, str) else offers.ELIGIBLE if eligible is None else None
+    if column in (unit, *coding.names) or (isinstance(table, pd.DataFrame) and not candidates(column, table.columns)):
+        column = None
+    if not (unit or column or coding.categories) and (plain := inputs.plain_numbers(table, coding.names)) is not None:
+        size = whole(len(cast(pd.DataFrame, table)), _SIZE, 1, MOST_AT_ONCE)
+        contexts = Contexts(np.column_stack(plain).astype(float), [()] * size) if plain else None
+        if not contexts or np.abs(contexts.terms).max() <= inputs.LARGEST:
+            return Batch(size, contexts, None, names_of(eligible)), index
+    optional = [column] if column else []
+    labels = [*([unit] if unit and unit not in coding.categories else []), *optional]
+    found, ids = coding.read(offers.readable(table, column), labels, [], optional, optional), None
     size = whole(len(found), _SIZE, 1, MOST_AT_ONCE)
     if unit:
         found.require_filled(unit, found.labels[unit].filled)
         codes, spellings = found.labels[unit].codes.tolist(), found.labels[unit].spellings
         ids = list(map({code: inputs.unit_id(spellings[code]) for code in {*codes}}.__getitem__, codes))
-    return Batch(size, coding.rows(found) if coding.names else None, ids, eligible), found.rows
+    allowed = offers.in_column(found, column, asked=eligible is not None) or names_of(eligible)
+    return Batch(size, coding.rows(found) if coding.names else None, ids, allowed), index
 
 
 def answered(entries: Sequence[Entry], arms: Sequence[Label], index: pd.Index | None) -> pd.DataFrame:

@@ -1,11 +1,13 @@
 """How choices enter a ledger: each with its propensity, and once for a unit."""
 
+from collections import Counter
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from suite.bandits.features import Contexts, Labels
 from suite.bandits.ledger.base import Ledger
 from suite.bandits.ledger.records import Choice, Entry
+from suite.bandits.offers import Offers, listed
 from suite.bandits.strategies.base import Context
 from suite.core.names import Label
 
@@ -16,7 +18,7 @@ class Batch(NamedTuple):
     size: int
     contexts: Contexts | None
     units: Sequence[str] | None
-    eligible: Sequence[Label] | None
+    eligible: Sequence[Label] | Offers | None
 
 
 def one(ledger: Ledger, now: float, request: tuple[Context, Labels, str | None, Sequence[Label] | None]) -> Choice:
@@ -36,28 +38,28 @@ def one(ledger: Ledger, now: float, request: tuple[Context, Labels, str | None, 
 def many(ledger: Ledger, now: float, batch: Batch) -> list[Entry]:
     """Each row's choice, all from one state."""
     size, contexts, units, eligible = batch
-    held = {} if units is None else ledger.held(units)
+    held = {} if units is None else {unit: list(own) for unit, own in ledger.held(units).items()}
     chooser, lineup = ledger.chooser(), len(ledger.state.changes)
-    allowed = chooser.allowed(eligible)
-    found = {unit: x for unit, own in held.items() if (x := _standing(own, allowed or chooser.active))}
-    firsts: dict[str, int] = {}
-    for row, unit in enumerate(units or ()):
-        if unit not in found:
-            firsts.setdefault(unit, row)
-    rows = range(size) if units is None else list(firsts.values())
-    if contexts is None:
-        drawn = chooser.choose_many(len(rows), allowed)
-        fresh = [Entry(0, arm, now, None, chance, None, None, (), lineup, allowed) for arm, chance in drawn]
+    if isinstance(eligible, Offers):
+        places = eligible.places.tolist()
+        sets = {at: chooser.allowed(listed(eligible.texts[at], ledger.state.arms)) for at in {*places}}
     else:
-        fresh = []
-        for row in rows:
-            arm, chance = chooser.choose(context := contexts.terms[row : row + 1], allowed)
-            fresh.append(Entry(0, arm, now, context, chance, None, None, contexts.labels[row], lineup, allowed))
-    for unit, entry in zip(firsts, fresh, strict=False):
-        entry.unit, entry.priority, found[unit] = unit, _priority(held.get(unit, ()), chooser.active), entry
+        places, sets = [0] * size, {0: chooser.allowed(eligible)}
+    drawn = {} if contexts else {at: chooser.choose_many(count, sets[at]) for at, count in Counter(places).items()}
+    answers, fresh = [], []
+    for row, place in enumerate(places):
+        allowed, own = sets[place], held.setdefault(units[row], []) if units else None
+        if not (own and (entry := _standing(own, allowed or chooser.active))):
+            context, labels = (contexts.terms[row : row + 1], contexts.labels[row]) if contexts else (None, ())
+            arm, chance = chooser.choose(context, allowed) if contexts else next(drawn[place])
+            fresh.append(entry := Entry(0, arm, now, context, chance, None, None, labels, lineup, allowed))
+            if units and own is not None:
+                entry.unit, entry.priority = units[row], _priority(own, chooser.active)
+                own.append(entry)
+        answers.append(entry)
     if fresh:
         ledger.append(fresh)
-    return fresh if units is None else [found[unit] for unit in units]
+    return answers
 
 
 def _standing(held: Sequence[Entry], allowed: Container[int]) -> Entry | None:

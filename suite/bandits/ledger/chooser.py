@@ -1,6 +1,6 @@
 """Choosing from one state: among the arms that are allowed, above the floor, and with the propensity."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -91,7 +91,7 @@ class Chooser:
                 self._kept[eligible] = chances
         return chances
 
-    def choose_many(self, size: int, eligible: tuple[int, ...] | None) -> Iterable[tuple[int, float]]:
+    def choose_many(self, size: int, eligible: tuple[int, ...] | None) -> Iterator[tuple[int, float]]:
         """So many choices that have no context."""
         chances, arms = self._chances(None, eligible), eligible or self._playing
         sums, self._ahead = chances.cumsum(), None  # Draws made ahead wouldn't outlast the batch's rewards.

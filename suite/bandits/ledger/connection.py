@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import time
@@ -15,7 +16,7 @@ from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from suite.bandits.ledger.records import StoreUnavailable
 from suite.bandits.ledger.tables import Row
 from suite.core.addresses import hidden
-from suite.core.errors import SuiteError
+from suite.core.errors import SuiteError, shown
 
 Answer = TypeVar("Answer")
 SCHEMA = "suite_bandits"
@@ -31,6 +32,7 @@ SESSION = (
     "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'"
 )
 ESCAPING = "In a password, write @ as %40, / as %2F and % as %25, or set it in PGPASSWORD."
+_MISTAKEN = re.compile("authentication failed|no password|does not exist|pg_hba")  # A failed connection has no code.
 
 
 class Dropped(Exception):
@@ -56,22 +58,26 @@ class Connection:
 
     def __init__(self, address: str) -> None:
         address = re.sub(r"(?i)^postgres(ql)?(\+\w+)?://", "postgresql://", address.strip())
+        unknown: list[str] = []
         try:
             settings = conninfo_to_dict(address)
-        except (psycopg.Error, ValueError):
-            settings = {}
+        except (psycopg.Error, ValueError) as error:
+            settings, unknown = {}, re.findall(r'URI query parameter: "(\w+)"', str(error))
+        if not settings and unknown and f"{unknown[0]}=" in address.rpartition("@")[2]:
+            raise SuiteError(f"The store's address has the option {shown(unknown[0])}, which PostgreSQL doesn't know.")
         where = {name: str(settings.get(name) or "") for name in ("host", "port", "dbname")}
         # Past an unescaped @ or /, part of a password would be taken for the server's name, and be sent or shown.
         if not settings or "@" in "".join(where.values()) or not re.fullmatch(r"[\d,]*", where["port"]):
             raise SuiteError(f"The store's address is not of the form postgresql://user@host:port/database. {ESCAPING}")
         server = where["host"] + f":{where['port']}" * bool(where["port"])
-        self.place = f"the database {where['dbname']}".strip() + f" at {server}" * bool(server)
+        self.place = f"PostgreSQL database {where['dbname']}".strip() + f" at {server}" * bool(server)
         defaults = {x: value for x, value in DEFAULTS.items() if f"PG{x.upper()}" not in os.environ}
         options = {"fallback_application_name": "suite", **defaults, **settings, "client_encoding": "UTF8"}
         secrets = [str(value) for name, value in settings.items() if "password" in name]
         # Closures, so that no listing of an object's attributes shows the password.
         self._conninfo: Callable[[], str] = lambda: make_conninfo("", **options)
         self._hidden: Callable[[str], str] = lambda text: hidden(text, address, secrets)
+        self._down_since = math.inf
         self.connections = self.drops = 0  # How many have been made, and lost.
 
     @property
@@ -86,7 +92,7 @@ class Connection:
         except BaseException:
             cursor.connection.close()
             raise
-        self._cursor, self.connections = cursor, self.connections + 1
+        self._cursor, self.connections, self._down_since = cursor, self.connections + 1, math.inf
         return cursor
 
     def run(self, statement: str, values: Row = ()) -> list[Row]:
@@ -117,10 +123,9 @@ class Connection:
         reason, errors = self._hidden(str(error).strip().partition("\n")[0]).rstrip("."), psycopg.errors
         if self._cursor is None or self._cursor.connection.closed:
             self.close()
-            self.drops += 1
-            return (
-                Dropped(reason) if self.connections else StoreUnavailable(f"Can't connect to {self.place}: {reason}.")
-            )
+            self.drops, self._down_since = self.drops + 1, min(self._down_since, time.monotonic())
+            refusal = SuiteError if _MISTAKEN.search(reason) else StoreUnavailable
+            return Dropped(reason) if self.connections else refusal(f"Can't connect to {self.place}: {reason}.")
         if isinstance(error, errors.UniqueViolation | errors.DeadlockDetected):
             return Clashed(reason)
         refusal = Busy if isinstance(error, errors.LockNotAvailable) else SuiteError
@@ -151,7 +156,8 @@ class Connection:
                 return work()
             except (Dropped, Clashed) as error:
                 deadline = deadline or time.monotonic() + WAIT_SECONDS
-                if time.monotonic() > deadline:
+                # Once the server has been down for that long, calls fail at once and don't pile up.
+                if time.monotonic() > min(deadline, self._down_since + WAIT_SECONDS):
                     raise self.given_up(error) from None
                 time.sleep(pause)
                 pause = min(2 * pause + 0.002, 0.25)
@@ -163,7 +169,7 @@ class Connection:
                 f"Other workers kept clashing with this call in {self.place}: {error}. Try it again."
             )
         return StoreUnavailable(
-            f"Lost the connection to {self.place}: {error}. The call may or may not have taken effect. It is safe to "
+            f"Lost the connection to {self.place}: {error}. A change may or may not have taken effect. It is safe to "
             "send a reward again, or to choose again for a unit."
         )
 

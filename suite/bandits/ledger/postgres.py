@@ -30,12 +30,13 @@ from suite.core.errors import SuiteError
 OLDEST_SNAPSHOT = 0.5  # Seconds.
 # A worker also settles straight after its own rewards, while that takes no more than this share of its time.
 SETTLING_SHARE, SETTLING_BURST = 0.05, 0.25
+LEAST_PATIENCE, MOST_PATIENCE = 50, 2000  # Milliseconds for which settling may hold up the other workers.
 # Advisory locks, each with a bandit's number. Choices share the gate from before they draw an id until they commit.
 STATE, GATE = APPLICATION, APPLICATION + 1
 WAIT = f"SELECT true, pg_advisory_xact_lock({STATE}, ?::integer)"
 TRY = f"SELECT pg_try_advisory_xact_lock({STATE}, ?::integer)"
 SHUT_GATE = f"SELECT pg_advisory_lock({GATE}, ?::integer), pg_advisory_unlock({GATE}, ?::integer)"
-READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
+READING = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL idle_in_transaction_session_timeout = 0"
 EXTRAS = (
     "ALTER TABLE {choices} ADD batch INTEGER DEFAULT 1, ADD call BYTEA UNIQUE, ADD arrival BYTEA",
     "CREATE INDEX {choices}_waiting ON {choices} (arrival) WHERE arrival IS NOT NULL AND reward IS NULL",
@@ -76,6 +77,7 @@ class Postgres(Tables):
         self._rng: np.random.Generator | None = None
         self._token, self._drops, self._behind, self._read_on = b"", 0, False, 0
         self._settled_at, self._settled_time, self._credit = -math.inf, 0.0, SETTLING_BURST
+        self._patience = LEAST_PATIENCE
         self._seen: dict[int, float | None] = {}  # What each choice had counted when ``find`` read it.
         super().__init__(self._server.place, seed)
 
@@ -138,7 +140,7 @@ class Postgres(Tables):
                 self._read()
                 before = self._progress()
                 if alone:
-                    self._settle()
+                    self._settle(wholly=lock == WAIT)
                 yield alone
                 if self._progress() != before:
                     self._write()
@@ -148,16 +150,21 @@ class Postgres(Tables):
         if self._revision != revision:
             self._chooser = None
 
-    def _settle(self) -> None:
+    def _settle(self, wholly: bool) -> None:
         query = "SELECT id, arm, batch FROM {choices} WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
-        last = self.last_id()
+        first, last = self.state.last, self.last_id()
         while self.state.last < last:
             rows = self._run(query, [self.state.last, last, AT_ONCE])
-            if rows[-1][0] - self.state.last > len(rows):
-                # A missing id is either unused or not committed yet. Once the gate has been shut, it is unused.
-                self._run(SHUT_GATE, [self._number] * 2)
-                rows = self._run(query, [self.state.last, last, AT_ONCE])
-            self.tally((choice, arm, batch) for choice, arm, batch in rows)
+            self.tally([(row[0], row[1], row[2]) for at, row in enumerate(rows, self.state.last + 1) if row[0] == at])
+            if self.state.last == rows[-1][0]:
+                continue
+            # A missing id is unused, or not committed yet. Shutting the gate tells which, but holds up the others.
+            if self.state.last > first and not wholly:
+                break
+            self._run(SHUT_GATE, [self._number] * 2)
+            while self.state.last < last:
+                self.tally([(row[0], row[1], row[2]) for row in self._run(query, [self.state.last, last, AT_ONCE])])
+        self._behind = self.state.last < last
         if self.window is None:
             waiting = "arrival IS NOT NULL AND reward IS NULL AND id <= ? ORDER BY arrival LIMIT ?"
             while entries := self._entries(waiting, [self.state.last, AT_ONCE]):
@@ -173,7 +180,6 @@ class Postgres(Tables):
         with self._up_to_date(begin, lock) as alone:
             if alone:
                 self.close_windows(clock())
-        self._behind = self._behind and not alone
 
     def _refresh(self, clock: Clock, now: float) -> None:
         """Take a new snapshot if this one is old, or is known to lack rewards and there is time to spare."""
@@ -184,8 +190,10 @@ class Postgres(Tables):
             if not (self._behind or moved) or self._credit + age * SETTLING_SHARE <= 0:
                 return
         try:
-            self._settled(clock, "BEGIN; SET LOCAL lock_timeout = '50ms'", TRY)
-        except (Busy, Clashed):  # Another worker is in the middle of a large batch.
+            self._settled(clock, f"BEGIN; SET LOCAL lock_timeout = {self._patience}", TRY)
+            self._patience = max(self._patience * 3 // 4, LEAST_PATIENCE)
+        except (Busy, Clashed):  # Another worker is in the middle of a large batch, or the server commits slowly.
+            self._patience = min(2 * self._patience, MOST_PATIENCE)
             with self._up_to_date(READING, None):
                 pass
         self._settled_at, self._settled_time = time.monotonic(), now
@@ -224,9 +232,7 @@ class Postgres(Tables):
             self._new_token()
             now = clock()
             answer, self._behind = self._server.retried(lambda: work(self, now, request)), True
-            with suppress(
-                Dropped, ReadOnly, StoreUnavailable
-            ):  # The rewards are safe, and the next call will see to this.
+            with suppress(Dropped, ReadOnly, StoreUnavailable):  # The rewards are safe whatever happens here.
                 self._refresh(clock, now)
             return answer
 

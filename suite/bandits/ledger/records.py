@@ -74,8 +74,9 @@ class State:
     """All that a choice depends on. Its size doesn't grow with the log.
 
     ``binary`` says that every reward so far was 0 or 1, ``closed`` is how many choices have been counted, and
-    ``trouble`` is why the last refit failed. ``past`` has a history's totals by period. ``changes`` lists each arm that
-    came or went. ``last`` is the last choice's id and, under a window, ``last_closed`` is the last counted one's.
+    ``trouble`` is why the last refit failed. ``past`` has a history's totals by period, and ``past_contexts`` some of
+    its terms. ``changes`` lists each arm that came or went. ``last`` is the last choice's id and, under a window,
+    ``last_closed`` is the last counted one's.
     """
 
     arms: list[Label]
@@ -88,6 +89,7 @@ class State:
     closed: int = 0
     trouble: str = ""
     past: Totals | None = None
+    past_contexts: Array | None = None
     floor: float = 0.0
     changes: list[int] = field(default_factory=list)
     last: int = -1
@@ -125,10 +127,11 @@ class State:
 
 
 class Origin(NamedTuple):
-    """The arms that a bandit began with, and how many rewards each began with."""
+    """The arms that a bandit began with, how many rewards each began with, and its first floor."""
 
     arms: list[Label]
     counted: list[int]
+    floor: float = 0.0
 
 
 @dataclass
@@ -147,7 +150,7 @@ class Contents:
     def starting(cls, strategy: Strategy, window: float | None, state: State) -> "Contents":
         """Before its first choice."""
         totals = np.empty((0, 4 + strategy._coding.width)) if state.past is None else state.past
-        return cls(strategy, window, state, Origin([*state.arms], [*state.counted]), totals)
+        return cls(strategy, window, state, Origin([*state.arms], [*state.counted], state.floor), totals)
 
 
 def floored(chances: Array, floor: float) -> Array:

@@ -8,7 +8,7 @@ import pandas as pd
 
 from suite.bandits.inputs import choice_id
 from suite.bandits.ledger.base import Ledger
-from suite.bandits.ledger.records import Entry, Receipt
+from suite.bandits.ledger.records import Choice, Entry, Receipt
 from suite.core.errors import SuiteError, shown
 
 Rewards: TypeAlias = tuple[Sequence[object], Sequence[float], pd.Index | None]  # Ids, values, and any table's rows.
@@ -23,6 +23,7 @@ def receive(ledger: Ledger, now: float, rewards: Rewards) -> Receipt:
     for at, entry in enumerate(ledger.find(list(map(choice_id, ids)))):
         if entry is None:
             valid = f"The ids run from 1 to {last}." if (last := ledger.last_id()) else "No choice has been made yet."
+            valid = "Pass the choice's id, as in reward(choice.id, 1)." if isinstance(ids[at], Choice) else valid
             raise SuiteError(f"Unknown choice id {shown(ids[at])}{_where(rows, at)}. {valid}")
         if (earlier := fresh.get(entry.id, entry.received)) is None:
             fresh[entry.id] = values[at]

@@ -65,7 +65,7 @@ def _compare(ledger: Tables, start: Contents | None) -> None:
         return
     if start.window is not None and start.window != window:
         raise refuse(f"a window of {window:g} s" if window else "no window", f"one of {start.window:g} s")
-    if (floor := start.state.floor) and floor != state.floor:
+    if (floor := start.state.floor) and floor not in (state.floor, ledger.origin.floor):
         raise refuse(f"a floor of {state.floor:g}", f"one of {floor:g}", " and set_floor to change it")
     active, given = [state.arms[arm] for arm in state.active()], start.origin
     if set(map(fold, given.arms)) not in [set(map(fold, x)) for x in (ledger.origin.arms, state.arms, active)]:

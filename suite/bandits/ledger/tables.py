@@ -17,6 +17,7 @@ from suite.bandits.ledger.records import Contents, Entry, Origin, State, rewards
 from suite.bandits.periods import Period, Totals, totals_of
 from suite.bandits.strategies.base import Strategy
 from suite.bandits.strategies.registry import strategy_from
+from suite.core.arrays import Array
 from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import fold
 
@@ -25,6 +26,7 @@ FORMAT = 2
 APPLICATION = int.from_bytes(b"SUBA")
 UNNAMED = "default"
 AT_ONCE = 20_000
+UNWRITTEN = ("memory", "past", "past_contexts")  # Parts of the state that are kept elsewhere.
 NAMES = "names (number INTEGER PRIMARY KEY, name TEXT NOT NULL UNIQUE, lineup INTEGER NOT NULL)"
 TABLES = {
     "bandit": "(settings TEXT NOT NULL, state TEXT NOT NULL, revision BIGINT NOT NULL)",
@@ -57,6 +59,7 @@ class Tables(Ledger):
         """``place`` names the database in messages."""
         self.place, self._seed, self._lock = place, seed, threading.RLock()
         self._revision, self._written = -1, dict[str, bytes]()
+        self._past_contexts: Array | None = None
         self._use(1)
         forking.watch(self, self._lock)
 
@@ -104,10 +107,9 @@ class Tables(Ledger):
                 with self._catalogue(creating=False):
                     self.settings = json.loads(self._run("SELECT settings FROM {bandit}")[0][0])
                 self.strategy = strategy or strategy_from(self.settings["strategy"])
-                self.window, self.origin = (
-                    self.settings["window"],
-                    Origin(self.settings["arms"], self.settings["start"]),
-                )
+                self.window, contexts = self.settings["window"], self.settings.get("contexts")
+                self.origin = Origin(self.settings["arms"], self.settings["start"], self.settings.get("floor", 0.0))
+                self._past_contexts = np.array(contexts) if contexts else None
                 self._revision = -1
                 with self.transaction(write=False):
                     pass
@@ -130,7 +132,11 @@ class Tables(Ledger):
             return max(names.values())
         if not names:
             raise SuiteError(f"{self.place} holds no bandit. Create one with Bandit(arms, store=...).")
-        wanted = "several bandits, so give a name" if name is None else f"no bandit named {shown(name)}"
+        wanted = (
+            "several bandits, so name one (--source-name, to copy it)"
+            if name is None
+            else f"no bandit named {shown(name)}"
+        )
         raise SuiteError(f"{self.place} has {wanted}. Its bandits are {listing(names)}.")
 
     def _create(self, name: str, start: Contents) -> int:
@@ -140,7 +146,13 @@ class Tables(Ledger):
         for statement in (*(f"CREATE TABLE {{{table}}} {columns}" for table, columns in TABLES.items()), *DETAILS):
             self._run(statement)
         settings = {"strategy": start.strategy.settings(), "window": start.window}
-        origin = {"arms": start.origin.arms, "start": start.origin.counted}
+        origin: dict[str, object] = {
+            "arms": start.origin.arms,
+            "start": start.origin.counted,
+            "floor": start.origin.floor,
+        }
+        if start.state.past_contexts is not None:
+            origin["contexts"] = start.state.past_contexts.tolist()
         self._run("INSERT INTO {bandit} VALUES (?, '', 0)", [json.dumps(settings | origin)])
         self._load((x.id, *self._chosen(x), x.received, x.reward) for x in start.entries)
         for period in start.periods:
@@ -168,10 +180,11 @@ class Tables(Ledger):
         for name, revision, text, _ in rows:
             if name is None:
                 self.state, self._revision = State(memory=memory, **json.loads(text)), revision
+                self.state.past_contexts = self._past_contexts
 
     def _write(self) -> None:
         self._revision += 1
-        text = json.dumps({name: value for name, value in vars(self.state).items() if name not in ("memory", "past")})
+        text = json.dumps({name: value for name, value in vars(self.state).items() if name not in UNWRITTEN})
         self._run("UPDATE {bandit} SET state = ?, revision = ?", [text, self._revision])
         changed = []
         for name, values in self.state.memory.items():

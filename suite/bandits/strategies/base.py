@@ -157,10 +157,6 @@ class Strategy(ABC):
         """
         return chances(memory) if binary and memory["weight"].any() else unit_free_means(memory)
 
-    def _posterior_among(self, memory: Memory, context: Context, arms: Arms, binary: bool = False) -> ArmPosterior:
-        """``posterior``, for some arms only."""
-        return self.posterior(only(memory, arms), context, binary)
-
     def expected(self, memory: Memory, arms: Array, n: Array, contexts: Array) -> Array:
         """What some groups of rewards should add up to, which shows up any drift.
 

@@ -12,7 +12,7 @@ import numpy as np
 import scipy
 
 from suite.bandits.features import Categories, Coding, categories_in, checked_categories, checked_names
-from suite.bandits.posteriors import ArmPosterior, LogOddsPosterior, chances_of
+from suite.bandits.posteriors import ArmPosterior, LogOddsPosterior, chances_of, of_arms
 from suite.bandits.priors import Memory, noise
 from suite.bandits.strategies import regression
 from suite.bandits.strategies.base import Arms, Context, Position, Strategy
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from suite.core._pymc import Tensor, pm
     from suite.data import TableLike
 
+MOST_WORK = 200_000_000  # Multiplications, for a status's shares.
 INTERCEPT_SPREAD = 1000.0  # In units of the noise, so that the intercept is left to the data.
 
 
@@ -89,11 +90,17 @@ class Contextual(Sampling):
             LogisticThompson,
         ):  # A subclass may have changed more.
             found = regression.chances(memory, context, arms, self._logistic)
-        return chances_of(self._posterior_among(memory, context, arms)) if found is None else found
+        return chances_of(of_arms(self.posterior(memory, context, False), arms)) if found is None else found
 
-    def _posterior_among(self, memory: Memory, context: Context, arms: Arms, binary: bool = False) -> ArmPosterior:
-        posterior = self.posterior(memory, context, binary)  # A copy of some arms' memory would cost more than this.
-        return posterior if arms is None else type(posterior)(*(x.take(arms, axis=1) for x in posterior))
+    def _shares_over(self, memory: Memory, contexts: Array, arms: Arms) -> Array:
+        """The arms' chances, averaged over these contexts or as many as are quick to work out."""
+        some = thinned(contexts, max(MOST_WORK // (memory["root"].size + 1000 * memory["weight"].size), 20))
+        distinct, counts = np.unique(some, axis=0, return_counts=True)
+        return np.asarray(counts @ np.array([self._among(memory, row[None], arms) for row in distinct]) / len(some))
+
+    def _averaged(self, memory: Memory, contexts: Array) -> ArmPosterior:
+        """The posterior of each arm's mean reward over contexts like these. A straight line needs only the average."""
+        return self.posterior(memory, None, False)
 
     def settings(self) -> dict[str, object]:
         return {name: value for name, value in super().settings().items() if value is not None}
@@ -106,22 +113,22 @@ class Contextual(Sampling):
         """An arm's mean reward, with a row for each draw of its coefficients and a column for each context."""
         freedom, variance = (x.item(0, arm) for x in self._noise(memory))
         scales = np.sqrt(variance * (freedom / rng.chisquare(freedom, (draws, 1)) if freedom < np.inf else 1))
-        terms = np.column_stack([np.ones(len(contexts)), contexts])
+        terms = _terms(contexts)
         scores = rng.standard_normal((draws, terms.shape[1])) * scales
         return np.asarray(terms @ memory["coefficients"][0, arm] + scores @ (terms @ memory["root"][0, arm]).T)
 
     def _regressions(self, memory: Memory, context: Context, arms: Sequence[Label]) -> pm.Model:
-        """The posterior of each arm's coefficients, and of its mean reward in a context."""
+        """The posterior of each arm's coefficients, and of its mean reward over some contexts."""
         from suite.core._pymc import named, new_model
 
         freedom, variance = self._noise(memory)
-        roots, terms = memory["root"][0] * np.sqrt(variance[0])[:, None, None], np.append(1, _at(memory, context))
+        roots, terms = memory["root"][0] * np.sqrt(variance[0])[:, None, None], _terms(_at(memory, context))
         with new_model({"arm": arms, "term": ["(intercept)", *self._coding.terms]}) as model:
             scores = self._scores(freedom[0]).T[:, None]
             coefficients = named(
                 "coefficients", (scores * roots).sum(axis=2) + memory["coefficients"][0], ("arm", "term")
             )
-            named("reward", self._linked(coefficients @ terms), "arm")
+            named("reward", self._linked(coefficients @ terms.T).mean(axis=1), "arm")
         return model
 
     @abstractmethod
@@ -214,6 +221,19 @@ class LogisticThompson(Contextual):
     def posterior(self, memory: Memory, context: Context, binary: bool) -> ArmPosterior:
         return LogOddsPosterior(*regression.predicted(memory, _at(memory, context), True))
 
+    def _averaged(self, memory: Memory, contexts: Array) -> ArmPosterior:
+        # The delta method, with the error that comes from having only a sample of the contexts.
+        terms, (freedom, centre, scale) = _terms(contexts), regression.predicted(memory, _at(memory, None), True)
+        for arm in np.flatnonzero(memory["weight"][0]):
+            projected = terms @ memory["root"][0, arm]
+            temper = 1 / np.sqrt(1 + np.pi / 8 * (projected**2).sum(axis=1))
+            chances = scipy.special.expit(temper * (terms @ memory["coefficients"][0, arm]))
+            slopes, mean = temper * chances * (1 - chances), float(np.clip(chances.mean(), 1e-12, 1 - 1e-12))
+            variance = (((slopes @ projected) / len(terms)) ** 2).sum() + chances.var() / len(terms)
+            scale[0, arm] = max(np.sqrt(variance) / (mean * (1 - mean)), 1e-9)
+            centre[0, arm] = scipy.special.logit(mean) * np.sqrt(1 + np.pi / 8 * scale[0, arm] ** 2)
+        return LogOddsPosterior(freedom, centre, scale)
+
     def _noise(self, memory: Memory) -> tuple[Array, Array]:
         one = np.ones(memory["weight"].shape)
         return one * np.inf, one
@@ -237,6 +257,15 @@ def with_categories(strategy: Strategy, table: TableLike) -> Strategy:
     if not isinstance(strategy, Contextual) or not (found := categories_in(table, strategy._coding.numeric)):
         return strategy
     return replace(strategy, categories={**(strategy.categories or {}), **found})
+
+
+def thinned(contexts: Array, most: int) -> Array:
+    """At most so many of the rows. They are picked at random, since traffic often comes in cycles."""
+    return contexts if len(contexts) <= most else np.random.default_rng(0).permutation(contexts)[:most]
+
+
+def _terms(contexts: Array) -> Array:
+    return np.column_stack([np.ones(len(contexts)), contexts])
 
 
 def _at(memory: Memory, context: Context) -> Array:
