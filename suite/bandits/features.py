@@ -208,7 +208,7 @@ def _text(value: object) -> str | None:
             raise SuiteError(f"A label must be text or a number, not {shown(value)}.")
         if pd.isna(value):
             return None
-    return label(value).strip() or None
+    return label(value).strip().encode(errors="replace").decode() or None  # No table can hold half a character.
 
 
 @lru_cache(MOST_REMEMBERED)

@@ -57,9 +57,9 @@ def test_unseen_labels_share_a_term_that_learns(kind, store):
         live.reward_many(shown.assign(reward=rng.random(25) < 0.2 + 0.6 * suited))
     assert live.allocation({"device": "fridge"})["a"] > 0.9 and live.allocation(["WEB"])["b"] > 0.9
     assert live.allocation({"device": "android"}).min() > 0.01  # A known label that hasn't come yet is still tried.
-    for label in (None, np.nan, "", 7, "IOS", "TV"):
+    for label in (None, np.nan, "", 7, "ＩＯＳ", "TV\ud800"):
         live.choose({"device": label, "extra": 1})
-    assert list(live.log(after=300)["device"].fillna("-")) == ["-", "-", "-", "7", "ios", "TV"]
+    assert list(live.log(after=300)["device"].fillna("-")) == ["-", "-", "-", "7", "ios", "TV?"]
     assert set(live.log()["device"][:300]) == {"ios", "web", "tv", "watch"}
     assert evaluate(live, lambda rows: np.where(rows["device"].isin(["tv", "watch"]), "a", "b")).value > 0.7
 
@@ -84,6 +84,11 @@ def test_unseen_labels_share_a_term_that_learns(kind, store):
 def test_bad_features_are_refused(attempt, message):
     with pytest.raises(SuiteError, match=message):
         attempt()
+
+
+def test_spellings_of_one_label_are_one_category():
+    table = pd.DataFrame({"arm": "a", "reward": 1, "device": ["ios", "web", "web", "ｗｅｂ"]})
+    assert Bandit.from_history(table, LinearThompson("device")).strategy.categories == {"device": ("ios", "web")}
 
 
 def test_a_column_of_ids_is_refused_as_a_feature():

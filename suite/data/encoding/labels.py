@@ -45,7 +45,8 @@ def meanings(uses: Mapping[Label, float], exact: bool = False) -> dict[Label, La
     """
     keys = {} if exact or all(type(x) is int for x in uses) else {x: _tidy(x) for x in uses if x is not None}
     # Where all have one length and spaces alone tell some apart, they are drawings, such as boards of a game.
-    if not keys or (len({len(label(x)) for x in keys}) == 1 and len({*keys.values()}) < len(keys)):
+    drawn = len({len(label(x)) for x in keys}) == 1 and any(" " in label(x) for x in keys)
+    if not keys or (drawn and len({*keys.values()}) < len(keys)):
         return {x: _whole(x) for x in uses if x not in (None, "")}
     keys = _folded(_without_marks(keys))
     spellings, chosen = list(keys), dict[str, Label]()
