@@ -24,7 +24,7 @@ from suite.bandits.ledger.rewards import Rewards, receive
 from suite.bandits.status import Status
 from suite.bandits.strategies.base import Strategy, checked
 from suite.bandits.strategies.model import ModelThompson
-from suite.bandits.strategies.thompson import Thompson
+from suite.bandits.strategies.thompson import Sampling, Thompson
 from suite.core.arguments import whole
 from suite.core.errors import SuiteError, shown
 from suite.core.files import FilePath, Sheet, file_of
@@ -321,7 +321,12 @@ class Bandit(Saveable):
     def _warm_up(self) -> None:
         """Play a bandit that is thrown away, so that whatever must load does so before any lock is held."""
         rule, context = self.strategy, np.zeros((1, self._coding.width)) if self._coding.width else None
-        chooser = Chooser(rule, state := warm_start.blank([0, 1], rule), stream(0), lasting=True)
+        if not isinstance(rule, Sampling):  # It loads nothing.
+            self._warm = True
+            return
+        chooser = Chooser(
+            rule, state := warm_start.blank([0, 1], rule), stream(0), following=isinstance(self._ledger, InMemory)
+        )
         state.learn(rule, 0, 1.0, context)
         chooser.choose(context, None)
         self._warm = True
@@ -464,7 +469,7 @@ class Bandit(Saveable):
         """
         row, _ = self._coding.row(context)
         with self._current() as state:
-            allowed = Chooser(self.strategy, state, stream(0), lasting=False).allowed(names_of(eligible))
+            allowed = Chooser(self.strategy, state, stream(0)).allowed(names_of(eligible))
             chances = self.strategy._among(state.memory, row, allowed or state.playing())
             arms = pd.Index([state.arms[at] for at in allowed or state.active()], name="arm")
             least = state.floor if floor is None else inputs.least_share(floor, len(arms))

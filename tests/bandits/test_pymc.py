@@ -1,5 +1,8 @@
 """A bandit's posterior as a PyMC model, and the commands that do without PyMC."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -92,3 +95,17 @@ def test_the_command_chooses_as_pymc_does(strategy, rng, tmp_path, monkeypatch):
     through_pymc = Bandit.from_history(table, strategy, rng=0).status().posterior["reward"]
     with without_pymc():
         assert (Bandit.from_history(table, strategy, rng=0).status().posterior["reward"] == through_pymc).all()
+
+
+@pytest.mark.parametrize("kind", [LinearThompson, LogisticThompson])
+def test_a_command_that_compiles_nothing_chooses_and_learns_as_the_library_does(kind, rng, tmp_path):
+    live = Bandit.from_history(history(rng), kind(["x", "z"]), store=tmp_path / "library", rng=7)
+    live.copy_to(store := tmp_path / "command").close()
+    script = "import atexit, sys, suite.cli; atexit.register(lambda: print('numba' in sys.modules)); suite.cli.main()"
+    for command in (["choose", store, "--seed=7", "--context=x=2", "--context=z=0"], ["reward", store, "1", "1"]):
+        done = subprocess.run([sys.executable, "-c", script, "bandit", *command], capture_output=True, timeout=90)
+        assert done.returncode == 0 and done.stdout.split()[-1] == b"False", done.stderr
+    live.reward(live.choose([2, 0]).id, 1)
+    with Bandit.open(store) as other:
+        pd.testing.assert_frame_equal(other.log().drop(columns="time"), live.log().drop(columns="time"))
+        pd.testing.assert_frame_equal(other.summary(), live.summary())

@@ -42,10 +42,11 @@ def many(ledger: Ledger, now: float, batch: Batch) -> list[Entry]:
     chooser, lineup = ledger.chooser(), len(ledger.state.changes)
     if isinstance(eligible, Offers):
         places = eligible.places.tolist()
-        sets = {at: chooser.allowed(listed(eligible.texts[at], ledger.state.arms)) for at in {*places}}
+        sizes: dict[int, int] = Counter(places)
+        sets = {at: chooser.allowed(listed(eligible.texts[at], ledger.state.arms)) for at in sizes}
     else:
-        places, sets = [0] * size, {0: chooser.allowed(eligible)}
-    drawn = {} if contexts else {at: chooser.choose_many(count, sets[at]) for at, count in Counter(places).items()}
+        places, sizes, sets = [0] * size, {0: size}, {0: chooser.allowed(eligible)}
+    drawn = {} if contexts else {at: chooser.choose_many(count, sets[at]) for at, count in sizes.items()}
     answers, fresh = [], []
     for row, place in enumerate(places):
         allowed, own = sets[place], held.setdefault(units[row], []) if units else None

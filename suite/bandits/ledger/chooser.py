@@ -17,21 +17,23 @@ from suite.core.errors import SuiteError, listing, shown
 from suite.core.names import Label, as_list, label, match
 
 LEAST_PROPENSITY = 1e-7  # An arm that was chosen had some chance, even if the quadrature cuts its tail off there.
+MOST_DRAWS = 10_000  # Made at once, over all the arms.
 MOST_KEPT = 256  # Sets of eligible arms whose chances are remembered.
 
 
 class Chooser:
     """It must hear of each reward that the state counts, and be replaced after any other change.
 
-    A ``lasting`` one will make many choices, so it pays to draw ahead.
+    One that is ``following`` a state through many rewards draws ahead in a way that they can bring up to date.
     """
 
-    def __init__(self, strategy: Strategy, state: State, rng: np.random.Generator, lasting: bool) -> None:
+    def __init__(self, strategy: Strategy, state: State, rng: np.random.Generator, following: bool = False) -> None:
         self._strategy, self._state, self._rng, self._playing = strategy, state, rng, state.playing()
-        self._draws_ahead = lasting and can_draw_ahead(strategy)
+        self._draws_ahead = following and can_draw_ahead(strategy)
         self._by_chances = isinstance(strategy, Contextual) and type(strategy).choose is Contextual.choose
         self._ahead: DrawsAhead | None = None
         self._kept: dict[tuple[int, ...] | None, Array] = {}
+        self._queued: dict[tuple[int, ...] | None, tuple[list[int], int]] = {}  # Draws in hand, and how many were made.
 
     @cached_property
     def active(self) -> Mapping[int, int]:
@@ -74,11 +76,19 @@ class Chooser:
             if self._ahead is None or not self._ahead.fresh:
                 self._ahead = DrawsAhead(strategy, self._state.in_play, self._rng)
             return self._ahead.choose(), self._chances(None, None, self._ahead.posterior)
-        memory = only(self._state.memory, arms)
-        if type(strategy) is Thompson:  # One posterior serves the draw and the chances.
-            posterior = strategy.posterior(memory, None, False)
-            return best(draw(posterior, self._rng), self._rng).item(0), self._chances(None, eligible, posterior)
-        return int(strategy.choose(memory, context, self._rng)[0]), self._chances(context, eligible)
+        if type(strategy) is not Thompson:
+            at = strategy.choose(only(self._state.memory, arms), context, self._rng)[0]
+            return int(at), self._chances(context, eligible)
+        (queue, made), posterior = self._queued.get(eligible, ([], 0)), None
+        if not queue:  # The longer a state lasts, the more choices share one call to PyMC.
+            posterior = strategy.posterior(only(self._state.memory, arms), None, False)
+            rows = max(min(4 * made, MOST_DRAWS // posterior[0].size), 1)
+            queue = best(
+                draw(type(posterior)(*(x.repeat(rows, axis=0) for x in posterior)), self._rng), self._rng
+            ).tolist()
+            if eligible in self._queued or len(self._queued) < MOST_KEPT:
+                self._queued[eligible] = queue, rows
+        return queue.pop(), self._chances(None, eligible, posterior)
 
     def _chances(self, context: Context, eligible: tuple[int, ...] | None, known: ArmPosterior | None = None) -> Array:
         if (chances := self._kept.get(eligible)) is None:
@@ -100,8 +110,8 @@ class Chooser:
 
     def learned(self, arm: int, reward: float) -> None:
         """The state has counted this reward."""
-        if self._kept:
-            self._kept = {}
+        if self._kept or self._queued:
+            self._kept, self._queued = {}, {}
         if self._ahead is not None and arm in self.active:
             self._ahead.learn(self.active[arm], reward)
 

@@ -88,4 +88,4 @@ class InMemory(Ledger):
         return self._totals
 
     def altered(self) -> None:
-        self._chooser = Chooser(self.strategy, self.state, self._rng, lasting=True)
+        self._chooser = Chooser(self.strategy, self.state, self._rng, following=True)

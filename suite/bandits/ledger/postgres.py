@@ -14,7 +14,7 @@ import os
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext, suppress
-from functools import cache
+from functools import lru_cache
 from itertools import compress
 from typing import ClassVar
 
@@ -54,11 +54,12 @@ INSERT_MANY = (
 REWARDS = "unnest(%b::bigint[], %b::float[], %b::float[], %b::float[], %b::bytea[]) AS new"
 
 
-@cache
-def _insert_one(given: tuple[bool, ...]) -> str:
-    """With only the columns that have a value, since each parameter costs time."""
+@lru_cache(64)
+def _insert_one(given: tuple[bool, ...], lineup: int) -> str:
+    """With a parameter only for each ``given`` column, since every one costs time."""
     names, values = ", ".join(compress(NEW, given)), ", ".join(f"?::{kind}" for kind in compress(TYPES, given))
-    return f"INSERT INTO {{choices}} ({names}) SELECT {values} FROM {OPEN_GATE} AS gate RETURNING id, arm"
+    gate = OPEN_GATE.replace("?", str(lineup))
+    return f"INSERT INTO {{choices}} ({names}, lineup) SELECT {values}, {lineup} FROM {gate} AS gate RETURNING id"
 
 
 class Postgres(Tables):
@@ -247,20 +248,22 @@ class Postgres(Tables):
         if self._chooser is None:
             if self._rng is None:  # Workers that were given one seed, or were forked, must not share their draws.
                 self._rng = stream(self._seed, self._run("SELECT nextval('{choices}_streams')")[0][0], 2)
-            self._chooser = Chooser(self.strategy, self.state, self._rng, lasting=True)
+            self._chooser = Chooser(self.strategy, self.state, self._rng)
         return self._chooser
 
     def append(self, entries: Sequence[Entry]) -> None:
         size, lineup = len(entries), entries[0].lineup
-        tokens = self._tokens(size)
         if not (rows := self._committed() if self._unsure else []):
             if size == 1:
-                values = (*self._chosen(entries[0]), tokens[0])
+                arm, when, context, propensity, _, eligible, unit, priority = self._chosen(entries[0])
+                values = arm, when, context, propensity, None, eligible, unit, priority, self._token + bytes(4)
                 given = tuple([value is not None for value in values])
-                rows = self._run(_insert_one(given), (*compress(values, given), lineup))
+                rows = [
+                    (choice, arm) for (choice,) in self._run(_insert_one(given, lineup), [*compress(values, given)])
+                ]
             else:
-                columns = map(list, zip(*map(self._chosen, entries), strict=True))
-                rows = sorted(self._run(INSERT_MANY, (*columns, tokens, [size] + [0] * (size - 1), lineup)), key=tuple)
+                columns = (*map(list, zip(*map(self._chosen, entries), strict=True)), self._tokens(size))
+                rows = sorted(self._run(INSERT_MANY, (*columns, [size] + [0] * (size - 1), lineup)), key=tuple)
         if not rows:
             self._revision = -1
             raise Clashed("the arms have changed")

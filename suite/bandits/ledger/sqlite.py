@@ -125,7 +125,7 @@ class SQLite(Tables):
 
     def chooser(self) -> Chooser:
         # No two choices share an id, so no reopening and no other process repeats a draw, whatever its seed.
-        return Chooser(self.strategy, self.state, stream(self._seed, self.state.last), lasting=False)
+        return Chooser(self.strategy, self.state, stream(self._seed, self.state.last))
 
     def append(self, entries: Sequence[Entry]) -> None:
         for choice, entry in enumerate(entries, self.state.last + 1):
