@@ -12,13 +12,13 @@ from suite.core.files import Sheet, file_of
 from suite.core.posterior import Posterior
 from suite.core.random import Seed, generator, seed_of
 from suite.data import TableLike
-from suite.mdp import pages
 from suite.mdp.episodes import Episodes
+from suite.mdp.offline import pages
 from suite.mdp.offline.counts import checked_log
 from suite.mdp.offline.importance import WeightedEstimates, estimate_table, weighted_estimates
 from suite.mdp.offline.improvement import Improvement, held_out_values, improved, p_first_higher, value_table
+from suite.mdp.offline.plots import plot_estimates, plot_two_values
 from suite.mdp.offline.posterior import ModelPosterior
-from suite.mdp.plots import plot_estimates, plot_two_values
 from suite.mdp.policy import PolicyLike
 from suite.mdp.process import MDP, as_mdp
 from suite.report import Page, Result
