@@ -6,7 +6,7 @@ from importlib import import_module
 import pytest
 
 EXTRA_OF = {"dask": "dask", "distributed": "dask", "torch": "deep", "stable_baselines3": "deep", "pyagrum": "test"}
-EXTRA_OF |= {"ibis": "warehouse", "psycopg": "postgres", "tea_tasting": "test"}
+EXTRA_OF |= {"sb3_contrib": "deep", "ibis": "warehouse", "psycopg": "postgres", "tea_tasting": "test"}
 
 
 def optional(module):

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Protocol, TypeVar
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -14,13 +14,18 @@ Item = TypeVar("Item")
 QUIET_SECONDS = 1.0
 
 
+class Advance(Protocol):
+    def __call__(self, amount: float, /, note: str = "") -> None:
+        """Count some work as done. A ``note`` is shown after the description."""
+
+
 @contextmanager
-def progress(description: str, total: float | None = None) -> Iterator[Callable[[float], None]]:
+def progress(description: str, total: float | None = None) -> Iterator[Advance]:
     """Gives a function to call with each amount of work done. The bar appears only once the work proves slow."""
     started, done = time.monotonic(), 0.0
     bar: Progress | None = None
 
-    def advance(amount: float) -> None:
+    def advance(amount: float, /, note: str = "") -> None:
         nonlocal bar, done
         done += amount
         if bar is None and time.monotonic() - started > QUIET_SECONDS:
@@ -33,7 +38,7 @@ def progress(description: str, total: float | None = None) -> Iterator[Callable[
             bar.add_task(description, total=total)
             bar.start()
         if bar is not None:
-            bar.update(bar.task_ids[0], completed=done)
+            bar.update(bar.task_ids[0], completed=done, description=f"{description}{note}")
 
     try:
         yield advance

@@ -15,7 +15,7 @@ Info: TypeAlias = dict[str, object]
 
 
 class TableEnv(Environment):
-    """Where states have different actions, ``info["action_mask"]`` marks them, and any other is refused."""
+    """Where states have different actions, ``info["action_mask"]`` and ``action_masks()`` mark them."""
 
     def __init__(self, model: Model, dynamics: Dynamics | None = None) -> None:
         self.model, self._dynamics = model, dynamics or Dynamics.of(model)
@@ -23,6 +23,8 @@ class TableEnv(Environment):
         masked = len(model.pair_action) < (~model.is_terminal).sum() * len(model.actions)
         self.action_space = _Offered(len(model.actions)) if masked else gym.spaces.Discrete(len(model.actions))
         self._state, self._steps = -1, 0
+        if masked:
+            self.action_masks = self._offered
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[int, Info]:
         super().reset(seed=seed)
@@ -43,12 +45,15 @@ class TableEnv(Environment):
         truncated = not ended and self._steps == model.time_limit
         return self._state, float(model.payoffs[outcome]), ended, truncated, self._info()
 
+    def _offered(self) -> Array:
+        mask = np.zeros(len(self.model.actions), bool)
+        mask[self.model.pair_action[pairs_of(self.model, self._state)]] = True
+        return mask
+
     def _info(self) -> Info:
         if not isinstance(self.action_space, _Offered):
             return {}
-        mask = np.zeros(len(self.model.actions), np.int8)
-        mask[self.model.pair_action[pairs_of(self.model, self._state)]] = 1
-        self.action_space.offered = mask
+        mask = self.action_space.offered = self._offered().astype(np.int8)
         return {"action_mask": mask.copy()}
 
 

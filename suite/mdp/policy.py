@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -51,6 +51,7 @@ class Policy(Shown, Saveable):
     """
 
     kind: ClassVar[str] = "mdp.Policy"
+    _has_table: ClassVar[bool] = True
 
     def __init__(self, choices: Choices) -> None:
         if isinstance(choices, pd.DataFrame | pd.Series):
@@ -108,8 +109,10 @@ class Policy(Shown, Saveable):
         Raises:
             SuiteError: A column is missing, or a state's probabilities don't sum to 1.
         """
-        wanted = Wanted(["state", "action"], ["probability"], ["probability"], ["probability"])
+        wanted = Wanted(["state", "action"], ["probability", "step"], ["probability", "step"], ["probability"])
         frame = read(file_of(table, encoding, sheet), wanted)
+        if len(steps := np.unique(frame.numbers.get("step", [0]))) > 1:
+            raise SuiteError(f"The table has a policy for each of {len(steps):,} steps. Keep the rows of one step.")
         (states, (rows,)), (actions, (columns,)) = coded(frame, ["state"], "state"), coded(frame, ["action"], "action")
         shares = frame.numbers.get("probability", np.ones(len(frame))).tolist()
         choices: dict[Label, dict[Label, float]] = {}
@@ -185,6 +188,34 @@ class Policy(Shown, Saveable):
         actions, shares = zip(*self.probabilities(state).items(), strict=True)
         return actions[0 if len(actions) == 1 else generator(rng).choice(len(actions), p=shares)]
 
+    def many(self, states: Iterable[object], rng: Seed = None) -> Array:
+        """Choose an action for each of many states at once.
+
+        Args:
+            states: The states' names. A row of an array or a frame stands for a tuple.
+            rng: A seed or a generator, for states that have several actions.
+
+        Returns:
+            The actions' names, in the same order.
+
+        Raises:
+            SuiteError: A state is unknown, or has no action.
+        """
+        given = states.to_numpy() if isinstance(states, pd.DataFrame) else states
+        flat = isinstance(given, np.ndarray | pd.Series | pd.Index) and given.ndim == 1
+        codes, names = pd.factorize(pd.Index(given if flat else list(map(plain, given)), tupleize_cols=False))
+        if (codes < 0).any():
+            raise SuiteError(f"State number {int(codes.argmin()):,} is missing.")
+        rows = positions(self.states, names)[codes]
+        first, end = self.matrix.indptr[rows], self.matrix.indptr[rows + 1]
+        if (idle := first == end).any():
+            self.probabilities(self.states[rows[idle.argmax()]])  # It refuses.
+        if not self.deterministic:
+            totals = np.append(0, self.matrix.data.cumsum())
+            drawn = totals[first] + generator(rng).random(len(rows)) * (totals[end] - totals[first])
+            first = (totals.searchsorted(drawn, "right") - 1).clip(first, end - 1)
+        return np.asarray(self.actions.to_numpy()[self.matrix.indices[first]])
+
     def summary(self) -> pd.DataFrame:
         """One row for each state and each action that it may take."""
         entries = self.matrix.tocoo()
@@ -233,7 +264,7 @@ def choices_of(policy: Chooser, state: object) -> Mapping[Label, float]:
 
 def tabulated(policy: PolicyLike, states: pd.Index) -> Policy:
     """Any kind of policy as a table. A function is asked in each of these states."""
-    if type(policy) is Policy:
+    if isinstance(policy, Policy) and policy._has_table:
         return policy
     return Policy({state: choices_of(policy, state) for state in states.tolist()} if callable(policy) else policy)
 

@@ -2,6 +2,7 @@
 
 from suite.mdp import Episodes, Policy
 from suite.rl.comparison import Comparison, compare
+from suite.rl.deep.imported import SB3Policy, from_sb3
 from suite.rl.evaluation import Evaluation, evaluate
 from suite.rl.features import Aggregation, Fourier, Network, OneHot, Radial, TileCoding
 from suite.rl.learners.control import (
@@ -14,11 +15,11 @@ from suite.rl.learners.control import (
     SARSALambda,
 )
 from suite.rl.learners.custom import Learner
-from suite.rl.learners.deep import A2C, DQN, PPO
+from suite.rl.learners.deep import A2C, DQN, PPO, SAC, TD3
 from suite.rl.learners.gradients import REINFORCE, ActorCritic
 from suite.rl.learners.models import ADP, DynaQ, PassiveADP, PosteriorSampling, PrioritizedSweeping
 from suite.rl.learners.prediction import TD, LambdaReturn, MonteCarloPrediction, TDLambda
-from suite.rl.policies import FunctionPolicy
+from suite.rl.policies import FunctionPolicy, TablePolicy
 from suite.rl.run import Run, train
 from suite.rl.schedules import Decay, Ramp
 
@@ -28,8 +29,10 @@ __all__ = [
     "DQN",
     "PPO",
     "REINFORCE",
+    "SAC",
     "SARSA",
     "TD",
+    "TD3",
     "ActorCritic",
     "Aggregation",
     "Comparison",
@@ -57,9 +60,12 @@ __all__ = [
     "Ramp",
     "Run",
     "SARSALambda",
+    "SB3Policy",
     "TDLambda",
+    "TablePolicy",
     "TileCoding",
     "compare",
     "evaluate",
+    "from_sb3",
     "train",
 ]

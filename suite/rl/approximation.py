@@ -1,6 +1,6 @@
 """A learned function of a continuous observation, over features."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import ClassVar
@@ -46,5 +46,8 @@ class Approximation(Stored):
         return encoder, network.predict
 
     def __call__(self, observation: object) -> Array:
+        return np.asarray(self.many([observation])[0])
+
+    def many(self, observations: Sequence[object]) -> Array:
         encoder, predict = self._parts
-        return np.asarray(predict(*encoder.encode([self.task.shaped(observation)]))[0])
+        return predict(*encoder.encode(list(map(self.task.shaped, observations))))

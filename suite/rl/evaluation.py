@@ -94,10 +94,10 @@ def evaluate(
 
     Args:
         policy: A ``Policy``, a dict or a function of the state.
-        problem: An MDP, a gymnasium environment or its id.
+        problem: An MDP, or a gymnasium environment in any form that ``train`` takes.
         episodes: How many to run, at least 2.
         max_steps: The steps after which an episode is cut. The default is the problem's time limit, or 10,000.
-        mask: Whether to obey an environment's ``info["action_mask"]``.
+        mask: Whether to obey an environment's action masks.
         rng: A seed or a generator, for the episodes and the policy's choices.
 
     Returns:

@@ -216,10 +216,15 @@ class Function(Features):
             bounds = np.asarray(task.observation_bounds)
             low, high = np.where(np.abs(bounds) < 1e30, bounds, np.sign(bounds))
             live = list(np.random.default_rng(0).uniform(low, high, (200, *low.shape)))
-        size = _counted(np.size(self.function(live[0])), MOST_DENSE)
+        space = task.observation_space if task.states is None else None
+
+        def vector_of(state: object) -> Array:
+            return np.ravel(self.function(space.value(np.asarray(state)) if space and space.parts else state))
+
+        size = _counted(len(vector_of(live[0])), MOST_DENSE)
 
         def amounts(states: States) -> Array:
-            vectors = [np.ravel(self.function(state)).astype(float) for state in states]
+            vectors = [vector_of(state).astype(float) for state in states]
             for state, vector in zip(states, vectors, strict=True):
                 if len(vector) != size or not np.isfinite(vector).all():
                     raise SuiteError(

@@ -1,6 +1,6 @@
 """What goes into a stretch of training, and what it leaves."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from suite.core.arrays import Array
 from suite.core.checks import Check
+from suite.core.display import number
 from suite.core.saving import Stored
 from suite.mdp import Episodes, Policy
-from suite.rl.approximation import Approximation
-from suite.rl.perceptron import Perceptron
+from suite.rl.policies import Outputs
 from suite.rl.spaces import Task
 
 DIVERGED = 100  # Times the largest value that the rewards allow.
@@ -43,7 +43,7 @@ class LearnerState(Stored):
     memory: Mapping[str, Any] = field(default_factory=dict)
     table: Array | None = None
     values: Array | None = None
-    function: Approximation | Perceptron | None = None
+    function: Outputs | None = None
     log: Episodes | None = None
     checks: tuple[Check, ...] = ()
 
@@ -51,6 +51,12 @@ class LearnerState(Stored):
 def sound_limit(discount: float, steps: int, largest_reward: float, first_size: float) -> float:
     """The size past which estimates count as diverged. ``first_size`` is how large they were before any learning."""
     return DIVERGED * (largest_reward * min(1 / max(1 - discount, 1e-9), max(steps, 1)) + first_size)
+
+
+def latest_return(ended: Array | Sequence[Sequence[float]]) -> str:
+    """For a progress bar, from rows that each start with an episode's return."""
+    rows = ended[-20:]
+    return f", return {number(sum(row[0] for row in rows) / len(rows))}" if len(rows) else ""
 
 
 def recorded(task: Task, rows: Array) -> Episodes | None:

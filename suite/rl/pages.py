@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from suite.core.checks import failures
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError, counted
 from suite.mdp.model import described
@@ -36,12 +37,17 @@ def run_headline(run: RunRecord) -> str:
         said.append(f"Its latest training episodes averaged {number(by_tenth(run)['return'].iloc[-1])}.")
     if run.model is not None and run.model.start is None:
         said.append("The model has no start, so episodes began in any state.")
-    return " ".join(said + [check.message for check in run.checks if not check.passed or check in run.trained.checks])
+    shown = [check for check in run.checks if not check.passed or check in run.trained.checks]
+    first = [check.message for check in shown if check.name == "baseline"]
+    return " ".join(first + said + [check.message for check in shown if check.name != "baseline"])
 
 
 def run_page(run: RunRecord) -> Page:
     text = "Returns are total rewards in training, so they include exploration."
     sections = [Section("Learning", text, by_tenth(run), {"The learning curve.": plot_learning(run)})]
+    if run._trials:
+        meaning = "exact, from the start" if run.model else "the mean return of fresh episodes, with its 95% interval"
+        sections.insert(0, Section("Beside other policies", f"Each value is {meaning}.", run.baselines))
     if run.trained.values is not None:
         sections.append(Section("Policy", figures={"The learner's own estimates, and its actions.": plot_policy(run)}))
     problem = run.name or (described(run.model) if run.model else "An environment or a log")
@@ -52,10 +58,11 @@ def run_page(run: RunRecord) -> Page:
 def scores_headline(found: Scores) -> str:
     best = score_table(found).sort_values("mean").iloc[-1]
     optimum = "" if found.optimum is None else f" The optimum is {number(found.optimum)}."
+    optimum += "" if found.random is None else f" A random policy scores {number(found.random)}."
     return (
-        f"{best['learner']} scores highest, {number(best['mean'])} over {len(found.scores):,} seeds, with a "
+        f"{failures(found.checks).strip()} {best['learner']} scores highest, {number(best['mean'])} over {len(found.scores):,} seeds, with a "
         f"{chance(best['p_best'])} chance of being best. A score is {found.measure}.{optimum}"
-    )
+    ).strip()
 
 
 def scores_page(found: Scores) -> Page:
@@ -66,9 +73,11 @@ def scores_page(found: Scores) -> Page:
         "Training returns, which include exploration, with 95% intervals.": plot_curves(found.paths, found.steps)
     }
     sections = [
-        Section("Learners", table=score_table(found), figures=figures),
+        Section(
+            "Learners", "iqm is the mean without the best and worst quarter of the seeds.", score_table(found), figures
+        ),
         Section("Head to head", "The chance that the row's learner has a higher mean score than the column's.", pairs),
         posterior_section(found.posterior, "Mean scores"),
     ]
     method = {"Steps": f"{found.steps:,}", "Seeds": len(found.scores), "Seed": str(found.seed)}
-    return Page("Comparison of learners", scores_headline(found), sections, method=method)
+    return Page("Comparison of learners", scores_headline(found), sections, found.checks, method)

@@ -1,82 +1,35 @@
-"""A deep learner's trained network in NumPy, and how observations enter it."""
+"""A deep learner's trained layers in NumPy, and changing the units that they work in."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
 
-import gymnasium as gym
 import numpy as np
-import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.errors import TooLarge
 from suite.core.saving import Stored
-from suite.mdp.labels import position
+from suite.rl.inputs import Inputs
 from suite.rl.spaces import Task
 
-MOST_STATES, MOST_INPUTS, MOST_ACTIONS = 100_000, 50_000, 10_000
-WIDEST_RANGE = 1000  # A wider one is taken to mean "no bound".
 Weights = Mapping[str, Array]  # By SB3's names.
+_TO_ACTIONS = re.compile(r"(q_net\.q_net|mlp_extractor\.policy_net|action_net|actor\.latent_pi|actor\.mu)\b")
+_TO_VALUES = re.compile(r"(q_net\.q_net|mlp_extractor\.value_net|value_net)\b")
 
 
-class Inputs:
-    """A discrete state enters one-hot, part by part if it is a tuple. A number enters with its bounds at -1 and 1."""
-
-    def __init__(self, task: Task) -> None:
-        self.task = task
-        if task.states is None:
-            low, high = np.asarray(task.observation_bounds, dtype=float).reshape(2, -1)
-            with np.errstate(all="ignore"):
-                bounded = (low < high) & (high - low <= WIDEST_RANGE)
-                self.centre, self.radius = np.where(bounded, (low + high) / 2, 0), np.where(bounded, high - low, 2) / 2
-            self.size = len(low)
-        else:
-            _within(len(task.states), MOST_STATES, "discrete states")
-            self.codes = _parts(task.states)
-            self.counts = self.codes.max(axis=0) + 1
-            self.size = int(self.counts.sum())
-        _within(self.size, MOST_INPUTS, "inputs")
-        _within(0 if task.actions is None else len(task.actions), MOST_ACTIONS, "actions")
-
-    def space(self) -> gym.Space[object]:
-        if self.task.states is None:
-            return gym.spaces.Box(-np.inf, np.inf, (self.size,))
-        return gym.spaces.MultiDiscrete(self.counts) if len(self.counts) > 1 else gym.spaces.Discrete(self.size)
-
-    def scaled(self, observation: object) -> Array:
-        return np.asarray((self.task.point(observation) - self.centre) / self.radius)
-
-    def code(self, slot: int) -> Array | int:
-        return self.codes[slot] if len(self.counts) > 1 else slot
+def _layers(weights: Weights, start: re.Pattern[str]) -> list[str]:
+    return [name.removesuffix(".weight") for name in weights if name.endswith(".weight") and start.match(name)]
 
 
-def _within(count: int, most: int, what: str) -> None:
-    if count > most:
-        raise TooLarge(
-            f"A deep learner takes at most {most:,} {what}, and this problem has {count:,}. Describe it with a short "
-            f"Box of numbers, or use a tabular learner such as rl.QLearning."
-        )
-
-
-def _parts(states: pd.Index) -> Array:
-    """A column for each part, where the states are all the combinations of their parts, and otherwise one column."""
-    if all(isinstance(state, tuple) for state in states) and len(set(map(len, states))) == 1 and len(states[0]) > 1:
-        codes = np.column_stack([pd.factorize(pd.Series(part))[0] for part in zip(*states, strict=True)])
-        if codes.min() == 0 and math.prod((codes.max(axis=0) + 1).tolist()) == len(states):
-            return codes
-    return np.arange(len(states))[:, None]
-
-
-def layer_names(weights: Weights, head: str) -> list[str]:
-    """The layers, in order, that lead to the ``"action"`` or the ``"value"``. In DQN they are the same."""
-    body = "mlp_extractor.policy_net." if head == "action" else "mlp_extractor.value_net."
-    starts = ("q_net.", body, f"{head}_net")
-    names = [name.removesuffix(".weight") for name in weights if name.endswith(".weight")]
-    return [name for start in starts for name in names if name.startswith(start)]
+def chains(weights: Weights, head: str) -> list[list[str]]:
+    """The layers, in order, of each network that gives the ``"action"`` or a ``"value"``. In DQN they are the same."""
+    critics = dict.fromkeys(found[0] for name in weights if (found := re.match(r"critic\.qf\d+\.", name)))
+    if head == "value" and critics:
+        return [_layers(weights, re.compile(re.escape(critic))) for critic in critics]
+    return [_layers(weights, _TO_ACTIONS if head == "action" else _TO_VALUES)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,11 +43,15 @@ class Perceptron(Stored):
     constants: Array
 
     @classmethod
-    def of(cls, weights: Weights, head: str, inputs: Inputs) -> Perceptron:
-        names = layer_names(weights, head)
-        layers = tuple((weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in names)
-        constants = weights["log_std"] if head == "action" and "log_std" in weights else np.zeros(0)
-        made = cls(inputs.task, layers, names[0].startswith("q_net"), constants)
+    def of(cls, weights: Weights, head: str, inputs: Inputs, relu: bool) -> Perceptron:
+        layers = [(weights[f"{name}.weight"], weights[f"{name}.bias"]) for name in chains(weights, head)[0]]
+        constants = np.zeros(0)
+        if "actor.log_std.weight" in weights:  # SAC's spreads depend on the state.
+            spreads = weights["actor.log_std.weight"], weights["actor.log_std.bias"]
+            layers[-1] = np.concatenate([layers[-1][0], spreads[0]]), np.concatenate([layers[-1][1], spreads[1]])
+        elif head == "action" and inputs.task.action_bounds is not None:
+            constants = weights.get("log_std", np.full(inputs.task.choices, -np.inf))
+        made = cls(inputs.task, tuple(layers), relu, constants)
         vars(made)["_inputs"] = inputs
         return made
 
@@ -103,14 +60,20 @@ class Perceptron(Stored):
         return Inputs(self.task)
 
     def __call__(self, observation: object) -> Array:
-        if self.task.states is None:
-            outputs = self._onward(self.layers[0][0] @ self._inputs.scaled(observation).astype(np.float32))
-        else:
-            outputs = self._rows(self._inputs.codes[[position(self.task.states, observation)]])[0]
+        if self.task.states is not None:
+            return np.asarray(self.many([observation])[0])
+        outputs = self._onward(self.layers[0][0] @ self._inputs.scaled(observation).astype(np.float32))
         return np.concatenate([outputs, self.constants], dtype=float)
 
+    def many(self, observations: Sequence[object]) -> Array:
+        if self.task.states is None:
+            outputs = self._onward(self._inputs.all_scaled(observations).astype(np.float32) @ self.layers[0][0].T)
+        else:
+            outputs = self._rows(self._inputs.codes[list(map(self.task.slot, observations))])
+        return np.hstack([outputs, np.tile(self.constants, (len(outputs), 1))], dtype=float)
+
     def table(self) -> Array:
-        """The outputs in every discrete state."""
+        """The outputs in every listed state."""
         codes = self._inputs.codes
         return np.concatenate([self._rows(codes[at : at + 1024]) for at in range(0, len(codes), 1024)], dtype=float)
 
@@ -129,23 +92,28 @@ def with_outputs_moved(
     weights: Weights, head: str, scale: float | Array, shift: float | Array = 0.0
 ) -> dict[str, Array]:
     """The weights whose outputs are ``scale`` times these, plus ``shift``."""
-    last = layer_names(weights, head)[-1]
-    return dict(weights) | {
-        f"{last}.weight": (weights[f"{last}.weight"].T * scale).T.astype(np.float32),
-        f"{last}.bias": (weights[f"{last}.bias"] * scale + shift).astype(np.float32),
-    }
+    moved = dict(weights)
+    for last in (chain[-1] for chain in chains(weights, head) if chain):
+        moved[f"{last}.weight"] = (weights[f"{last}.weight"].T * scale).T.astype(np.float32)
+        moved[f"{last}.bias"] = (weights[f"{last}.bias"] * scale + shift).astype(np.float32)
+    return moved
 
 
-def in_own_units(weights: Weights, inputs: Inputs) -> dict[str, Array]:
-    """The weights that take observations, and give actions, as the environment has them."""
-    task, weights = inputs.task, dict(weights)
-    if task.states is None:
-        for first in {layer_names(weights, head)[0] for head in ("action", "value")}:
-            weights[f"{first}.weight"] = weights[f"{first}.weight"] / inputs.radius
-            weights[f"{first}.bias"] = weights[f"{first}.bias"] - weights[f"{first}.weight"] @ inputs.centre
-    if task.action_bounds is not None:
-        bounds = task.action_bounds.reshape(2, -1)
-        low, high = np.where(np.isfinite(bounds).all(axis=0), bounds, [[-1], [1]])
-        weights = with_outputs_moved(weights, "action", (high - low) / 2, (low + high) / 2)
-        weights["log_std"] = weights["log_std"] + np.log(np.maximum((high - low) / 2, 1e-30))
-    return weights
+def for_own_observations(weights: Weights, inputs: Inputs) -> dict[str, Array]:
+    """The weights that take observations unscaled. A critic's last inputs are an action, and stay as they are."""
+    moved = dict(weights)
+    firsts = {chain[0] for head in ("action", "value") for chain in chains(weights, head)}
+    if firsts >= {"actor.mu"}:  # With no hidden layer, SAC's spreads come straight from the inputs too.
+        firsts.add("actor.log_std")
+    for first in firsts if inputs.task.states is None else ():
+        matrix = moved[f"{first}.weight"] = weights[f"{first}.weight"].astype(float)
+        matrix[:, : inputs.size] /= inputs.radius
+        moved[f"{first}.bias"] = weights[f"{first}.bias"] - matrix[:, : inputs.size] @ inputs.centre
+    return moved
+
+
+def for_own_actions(weights: Weights, task: Task) -> dict[str, Array]:
+    """The weights of a Gaussian policy that gives actions in the environment's units."""
+    centre, radius, *_ = task.action_range
+    moved = with_outputs_moved(weights, "action", radius, centre)
+    return moved | {"log_std": weights["log_std"] + np.log(np.maximum(radius, 1e-30))}

@@ -7,14 +7,19 @@ import numpy as np
 import pandas as pd
 
 from suite import mdp
+from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import NotApplicable
 from suite.mdp.environment import Environment
-from suite.mdp.labels import position
 from suite.mdp.model import start_of
+from suite.rl.baselines import LEARNED, RANDOM, baseline_table, exact_value, random_check
+from suite.rl.copies import Copies
 from suite.rl.learner_state import LearnerState
 from suite.rl.learners.base import Trainable
 from suite.rl.learners.control import DoubleQLearning
+from suite.rl.learners.custom import Learner
+from suite.rl.learners.models import PassiveADP
+from suite.rl.learners.prediction import Predictor
 from suite.rl.spaces import Task
 
 
@@ -29,7 +34,12 @@ class RunRecord:
     mask: bool
     trained: LearnerState
     seed: int
-    env: Environment | None = None
+    copies: Copies | None = None
+
+    @property
+    def env(self) -> Environment | None:
+        """The live environment, or the first of its copies, where there was one. It is not saved."""
+        return self.copies.envs[0] if self.copies else None
 
     @property
     def policy(self) -> mdp.Policy:
@@ -86,20 +96,56 @@ class RunRecord:
                 return -np.inf
             raise
 
+    @cached_property
+    def _trials(self) -> dict[str, Array]:
+        """Each policy's returns. Exact values take no steps, so they wait until they are asked for."""
+        kept = self.trained.memory.get("trials", {})
+        if kept is None or self.model is None:
+            return dict(kept or {})
+        policies = {LEARNED: self.policy, RANDOM: mdp.Policy.uniform(self.model)}
+        return {name: np.array([exact_value(self.model, x, self.task.limit)]) for name, x in policies.items()} | kept
+
+    @property
+    def baselines(self) -> pd.DataFrame:
+        """The learned policy's value, a random policy's, and those of the policies that ``train`` was given.
+
+        In a model they are exact. Otherwise they are mean returns on fresh episodes, with 95% intervals.
+
+        Raises:
+            NotApplicable: Nothing was tried, as after a log or with ``baselines=False``.
+        """
+        if not self._trials:
+            raise NotApplicable("This run wasn't set beside other policies. Use rl.evaluate on each.")
+        return baseline_table(self._trials, self.model is not None)
+
     @property
     def checks(self) -> tuple[Check, ...]:
-        """How a deep learner stopped, and whether episodes ended where the discount needs them to."""
+        """Whether the policy beats a random one, how a deep learner stopped, and whether episodes ended."""
         endless = self.task.discount == 1 and not self.trained.ended[:, 2].any()
         message = "No episode terminated, and with a discount of 1 the values of an endless task mean nothing."
-        return (*self.trained.checks, *([Check("episodes", False, message, invalidates=True)] if endless else []))
+        choice = chooses(self.learner, self.task) and (self.model is None or np.diff(self.model.first_pair).max() > 1)
+        trials = self._trials if choice else {}
+        beaten = [random_check(trials[LEARNED], trials[RANDOM], 1.0)] if RANDOM in trials else []
+        return (
+            *beaten,
+            *self.trained.checks,
+            *([Check("episodes", False, message, invalidates=True)] if endless else []),
+        )
+
+
+def chooses(learner: Trainable, task: Task) -> bool:
+    """Whether it learns a policy of its own, among more than one action."""
+    given = isinstance(learner, Predictor | PassiveADP) or (
+        not isinstance(learner, Learner) and getattr(learner, "policy", None) is not None
+    )
+    return not given and (task.actions is None or len(task.actions) > 1)
 
 
 def estimate(run: RunRecord, state: object) -> float:
     if run.trained.function is not None:
         outputs = run.trained.function(state).reshape(1 + isinstance(run.learner, DoubleQLearning), -1)
         return float(outputs.mean(axis=0).max())
-    assert run.task.states is not None
-    return float(run.values.iloc[position(run.task.states, state)])
+    return float(run.values.iloc[run.task.slot(state)])
 
 
 def by_tenth(run: RunRecord) -> pd.DataFrame:

@@ -16,12 +16,14 @@ from suite.core.random import Seed, seed_of
 from suite.core.saving import State
 from suite.report import Page, Result
 from suite.rl import pages, training
+from suite.rl.baselines import LEARNED, RANDOM, Baselines, checked, named_trials
 from suite.rl.deep.training import exported
-from suite.rl.evaluation import Evaluation, evaluate
+from suite.rl.evaluation import Evaluation
 from suite.rl.learners.base import Trainable
 from suite.rl.plots import plot_learning, plot_policy
 from suite.rl.record import RunRecord, by_tenth, estimate
 from suite.rl.source import Problem, Source, World
+from suite.rl.trials import tried
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -40,7 +42,7 @@ class Run(RunRecord, Result):
         mask: Whether an environment's action mask is obeyed.
         trained: The estimates, and whatever else ``resume`` needs.
         seed: The ``rng`` that repeats this run.
-        env: The live environment, where there was one. It is not saved.
+        copies: The live environments, and what makes more. They are not saved.
 
     Examples:
         >>> from suite import mdp, rl
@@ -127,10 +129,10 @@ class Run(RunRecord, Result):
         Raises:
             SuiteError: The problem doesn't fit the policy, or none is given and the run has none, as after a log.
         """
-        if problem is None and (problem := self.model or self.env or self.name) is None:
+        if (world := self.model or self.copies or self.name if problem is None else problem) is None:
             raise SuiteError("Pass the environment or the MDP to evaluate on.")
         limit = max_steps or self.task.limit
-        return evaluate(self.policy, problem, episodes=episodes, max_steps=limit, mask=self.mask, rng=rng)
+        return Evaluation(**vars(tried(self.policy, world, episodes, limit, self.mask, rng)))
 
     def resume(
         self,
@@ -160,9 +162,12 @@ class Run(RunRecord, Result):
             SuiteError: The problem has other spaces, none is given and the run has none, or the weights diverge.
         """
         source = training.same_source(self, file_of(problem, encoding, sheet))
-        trained = training.trained(self.learner, source, self.trained, self.seed, steps, episodes, record)
+        named = self.trained.memory.get("trials", {})
+        if named is not None:  # On another problem, the baselines' figures no longer hold.
+            named = {name: x for name, x in named.items() if name not in (LEARNED, RANDOM) and problem is None}
+        trained = training.trained(self.learner, source, self.trained, self.seed, steps, episodes, record, named)
         trained = replace(trained, ended=np.vstack([self.trained.ended, trained.ended]))
-        return replace(self, model=source.model, trained=trained, env=source.env)
+        return replace(self, task=source.task, model=source.model, trained=trained, copies=source.copies)
 
     def to_sb3(self) -> BaseAlgorithm:
         """A deep learner's best checkpoint, as a Stable-Baselines3 model with no environment.
@@ -192,7 +197,7 @@ class Run(RunRecord, Result):
         return pages.run_page(self)
 
     def _state(self) -> State:
-        return {name: value for name, value in super()._state().items() if name != "env"}
+        return {name: value for name, value in super()._state().items() if name != "copies"}
 
 
 def train(
@@ -206,6 +211,7 @@ def train(
     live: bool = False,
     mask: bool = True,
     record: bool = False,
+    baselines: Baselines = None,
     rng: Seed = None,
     encoding: str | None = None,
     sheet: Sheet = None,
@@ -214,14 +220,16 @@ def train(
 
     Args:
         learner: Its options, such as ``rl.QLearning()``.
-        problem: An MDP, a gymnasium environment or its id, or logged ``Episodes`` or their table.
+        problem: An MDP; a gymnasium environment, its id, a function that makes one, or a vector of them; or logged
+            ``Episodes`` or their table.
         steps: How many steps to take. With no ``episodes`` either, it is 100,000. A log takes neither.
         episodes: How many episodes to run. Training stops at whichever limit comes first.
         discount: What a reward one step later is worth now, from 0 to 1. Only an MDP has a default, its own.
         max_steps: The steps after which an episode is truncated. The default is the problem's time limit, or 10,000.
         live: Whether to step one of gymnasium's own tabular environments, instead of running compiled from its table.
-        mask: Whether to obey an environment's ``info["action_mask"]``.
+        mask: Whether to obey an environment's action masks.
         record: Whether to keep the steps as ``run.log``. States and actions must be discrete.
+        baselines: Policies by name, to value beside the learned one and a random one. False tries none of the three.
         rng: A seed or a generator.
         encoding: The encoding of a log's text file. The default is UTF-8.
         sheet: The sheet of a log's workbook.
@@ -242,6 +250,10 @@ def train(
     """
     if not isinstance(learner, Trainable):
         raise SuiteError(f"The first argument is a learner, such as rl.QLearning(), not {shown(learner)}.")
-    source, seed = Source.of(file_of(problem, encoding, sheet), discount, max_steps, live, mask), seed_of(rng)
-    trained = training.trained(learner, source, None, seed, steps, episodes, record)
-    return Run(learner, source.task, source.model, source.name, mask, trained, seed, source.env)
+    source = Source.of(file_of(problem, encoding, sheet), learner._listing, discount, max_steps, live, mask)
+    seed = seed_of(rng)
+    # Baselines are tried first, so that a faulty one costs no training.
+    named = None if baselines is False else named_trials(checked(baselines), source, seed)
+    source = training.first_source(learner, source, seed)
+    trained = training.trained(learner, source, None, seed, steps, episodes, record, named)
+    return Run(learner, source.task, source.model, source.name, mask, trained, seed, source.copies)

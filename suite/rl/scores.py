@@ -9,9 +9,12 @@ import pandas as pd
 
 from suite.core.arguments import tails
 from suite.core.arrays import Array
+from suite.core.checks import Check
+from suite.core.intervals import student_margin
 from suite.core.names import match
 from suite.core.posterior import Posterior
 from suite.core.random import generator
+from suite.rl.baselines import random_check
 from suite.rl.trials import mean_and_margin
 
 BINS = 50
@@ -28,6 +31,15 @@ class Scores:
     measure: str
     optimum: float | None
     seed: int
+    random: float | None = None
+
+    @property
+    def checks(self) -> tuple[Check, ...]:
+        """Whether the best learner beats a random policy."""
+        if self.random is None:
+            return ()
+        best = self.scores[self.scores.mean().idxmax()].to_numpy()
+        return (random_check(best, np.array([self.random]), 1.0, "The best learner"),)
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -73,10 +85,20 @@ def p_higher(found: Scores, one: str, other: str) -> float:
     return float((np.sign(differences(found, one, other).round(12)).mean() + 1) / 2)
 
 
+def interquartile(scores: Array, level: float) -> tuple[Array, Array]:
+    """Each column's mean without its best and worst quarter, and the half-width of Yuen's interval for it."""
+    ordered, count = np.sort(scores, axis=0), len(scores)
+    middle = ordered[count // 4 : count - count // 4]
+    variance = count * ordered.clip(middle[0], middle[-1]).var(axis=0) / (len(middle) * (len(middle) - 1))
+    return middle.mean(axis=0), student_margin(np.sqrt(variance), len(middle), level)
+
+
 def score_table(found: Scores, level: float = 0.95) -> pd.DataFrame:
     draws = mean_draws(found).round(12)
     (low, high), best = np.quantile(draws, tails(level), axis=0), draws == draws.max(axis=1, keepdims=True)
-    table = pd.DataFrame({"mean": found.scores.mean(), "low": low, "high": high, "worst": found.scores.min()})
+    table = pd.DataFrame({"mean": found.scores.mean(), "low": low, "high": high})
+    middle, margin = interquartile(found.scores.to_numpy(), level)
+    table = table.assign(iqm=middle, iqm_low=middle - margin, iqm_high=middle + margin, worst=found.scores.min())
     table["p_best"] = (best / best.sum(axis=1, keepdims=True)).mean(axis=0)
     if np.isfinite(late := [seeds[:, -BINS // 10 :].mean() for seeds in found.paths.values()]).all():
         table["training_return"] = late

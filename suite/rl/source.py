@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias, cast
 
 import numpy as np
 
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, shown
+from suite.core.errors import SuiteError
 from suite.data import TableLike
 from suite.mdp import MDP, Episodes, tabulating
-from suite.mdp.environment import Environment
 from suite.mdp.model import by_action, proportion
 from suite.mdp.simulation import episode_limit
-from suite.rl.spaces import Task, task_of
+from suite.rl.copies import Copies, Live
+from suite.rl.spaces import Listing, Task, task_of
 
-World: TypeAlias = MDP | Environment | str  # Something to act in. A string is a gymnasium id.
+World: TypeAlias = MDP | Live  # Something to act in.
 Problem: TypeAlias = World | Episodes | TableLike
 _TABLES = (".csv", ".gz", ".tsv", ".xlsx", ".parquet")
 
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """One of ``model``, ``env`` and ``log``. ``name`` is a gymnasium id, and ``mask`` says to obey action masks."""
+    """One of ``model``, ``copies`` and ``log``. ``name`` is a gymnasium id, and ``mask`` says to obey action masks."""
 
     task: Task
     model: MDP | None = None
-    env: Environment | None = None
+    copies: Copies | None = None
     log: Episodes | None = None
     name: str | None = None
     mask: bool = True
@@ -36,24 +35,26 @@ class Source:
     @classmethod
     def of(
         cls,
-        problem: Problem,
+        problem: Problem | Copies,
+        listing: Listing,
         discount: float | None,
         max_steps: int | None = None,
         live: bool = False,
         mask: bool = True,
     ) -> Source:
         name = problem if isinstance(problem, str) else None
-        tabular = any(hasattr(problem, sign) for sign in ("collect_schema", "columns", "__fspath__"))
+        tabular = any(hasattr(type(problem), sign) for sign in ("collect_schema", "columns", "__fspath__"))
         if tabular or isinstance(problem, Episodes) or (name and name.lower().endswith(_TABLES)):
             log = Episodes.from_frame(cast("TableLike | Episodes", problem))
             task = Task(log.states, log.actions, None, None, _discount(discount, None), int(log.step.max()) + 1)
             return cls(task, log=log)
         if not isinstance(problem, MDP):
-            env = tabulating.environment(problem)
+            copies = problem if isinstance(problem, Copies) else Copies.of(problem)
+            env = copies.envs[0]
             discount = _discount(discount, getattr(env.unwrapped, "model", None))
-            if live or not tabulating.is_stock(env):
-                task = task_of(env, discount, episode_limit(max_steps, tabulating.time_limit(env)))
-                return cls(task, env=env, name=name, mask=mask)
+            if live or copies.count or not tabulating.is_stock(env):
+                task = task_of(env, discount, episode_limit(max_steps, tabulating.time_limit(env)), listing)
+                return cls(task, copies=copies, name=name, mask=mask)
             problem = MDP.from_gymnasium(env, discount, mask=mask)
         discount = _discount(discount, problem)
         model = problem if discount == problem.discount else replace(problem, discount=discount)
@@ -71,18 +72,6 @@ class Source:
             legal[self.log.state] = False
             legal[self.log.state, self.log.action] = True
         return legal
-
-    def allowed(self, info: Mapping[str, object], observation: object) -> Array | None:
-        """The actions that a step's mask allows, or None if there is no mask to obey."""
-        if "action_mask" not in info or self.task.actions is None or not (self.mask or self.model):
-            return None
-        mask, width = np.asarray(info["action_mask"]), len(self.task.actions)
-        if mask.shape != (width,) or not mask.any():
-            raise SuiteError(
-                f"The action mask in state {shown(observation)} must allow some of the {width} actions, not "
-                f"{shown(info['action_mask'])}."
-            )
-        return mask.astype(bool)
 
 
 def _discount(given: float | None, owner: object) -> float:

@@ -15,7 +15,8 @@ import suite
 from suite import SuiteError, mdp, rl
 from suite.mdp.labels import as_index
 from suite.mdp.process import from_outcomes
-from suite.rl.perceptron import Inputs, Perceptron, in_own_units
+from suite.rl.inputs import Inputs
+from suite.rl.perceptron import Perceptron, for_own_observations
 from suite.rl.spaces import Task
 from tests.optional import optional
 from tests.saved import FOLDER
@@ -348,6 +349,6 @@ def test_folding_the_scaling_into_the_weights_changes_no_output(seed, width):
     inputs = Inputs(Task(None, PATIENCE.actions, np.stack([low, low + width]), None, 0.9, 10))
     shapes = {"0.weight": (4, 3), "0.bias": 4, "2.weight": (2, 4), "2.bias": 2}
     weights = {f"q_net.q_net.{name}": rng.normal(size=shape) for name, shape in shapes.items()}
-    first, bias, second, last = in_own_units(weights, inputs).values()
+    first, bias, second, last = for_own_observations(weights, inputs).values()
     expected = second @ np.maximum(first @ point + bias, 0) + last
-    assert Perceptron.of(weights, "action", inputs)(point) == pytest.approx(expected, abs=1e-4)
+    assert Perceptron.of(weights, "action", inputs, True)(point) == pytest.approx(expected, abs=1e-4)

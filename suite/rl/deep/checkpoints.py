@@ -1,18 +1,22 @@
 """Scoring checkpoints, and keeping the best."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
 from suite import mdp
 from suite.core.arrays import Array
-from suite.core.errors import NotApplicable
+from suite.mdp.environment import Environment
+from suite.rl.baselines import exact_value
 from suite.rl.deep.adapter import Ledger
-from suite.rl.learners.deep import DeepLearner
-from suite.rl.perceptron import Inputs, Perceptron, Weights
-from suite.rl.policies import FunctionPolicy, shares_of
-from suite.rl.source import World
-from suite.rl.trials import Trial, tried
+from suite.rl.deep.networks import network_of
+from suite.rl.inputs import Inputs
+from suite.rl.learners.deep import DeepLearner, Squashed
+from suite.rl.perceptron import Weights
+from suite.rl.policies import FunctionPolicy, table_policy
+from suite.rl.trials import Trial, played, trial_of, tried
 
 SCREENING, SELECTING, CONFIRMING, REPORTING = range(4)  # Each has episodes of its own.
 SCREENING_EPISODES = 4
@@ -28,21 +32,24 @@ class Checkpoint:
 
 
 class Checkpoints:
-    """``world`` is where policies are tried, all on the same episodes."""
+    """Policies are tried in ``env``, or in the model if there is one, all on the same episodes."""
 
-    def __init__(self, learner: DeepLearner, inputs: Inputs, ledger: Ledger, world: World, seed: int) -> None:
-        self.learner, self.inputs, self.ledger, self.world, self.seed = learner, inputs, ledger, world, seed
-        self.source, self.due = ledger.source, ledger.steps + learner.checkpoint_every
+    def __init__(
+        self, learner: DeepLearner, inputs: Inputs, ledger: Ledger, env: Environment, masked: bool, seed: int
+    ) -> None:
+        self.learner, self.inputs, self.ledger, self.env, self.masked = learner, inputs, ledger, env, masked
+        self.source, self.due, self.seed = ledger.source, ledger.steps + learner.checkpoint_every, seed
         self.best: Checkpoint | None = None
         self.scores: list[tuple[int, float]] = []
         self.reached = False
 
     def policy(self, weights: Weights) -> mdp.Policy:
         """The best, or the likeliest, of the legal actions."""
-        task, network = self.source.task, Perceptron.of(weights, "action", self.inputs)
-        if self.ledger.legal is None or task.states is None or task.actions is None:
-            return FunctionPolicy(network, task, False)
-        return mdp.Policy.from_matrix(task.states, task.actions, shares_of(network.table(), self.ledger.legal))
+        task, ledger = self.source.task, self.ledger
+        network = network_of(self.learner, self.inputs, weights, "action", self.masked)
+        if ledger.legal is None:
+            return FunctionPolicy(network, task, False, ledger.masks, isinstance(self.learner, Squashed))
+        return table_policy(network.table(), ledger.legal, task, False, ledger.masks)
 
     def offer(self, weights: Weights, step: int) -> None:
         """A tie goes to the later checkpoint, whose estimates have had longer to settle."""
@@ -50,7 +57,7 @@ class Checkpoints:
         if model is None:
             returns, cost = self._screened(policy)
         else:
-            returns, cost = np.array([_exact_value(model, policy, self.source.task.limit)]), 0
+            returns, cost = np.array([exact_value(model, policy, self.source.task.limit)]), 0
         score, spread = float(returns.mean()), float(returns.std())
         self.scores.append((step, score))
         self.due = self.ledger.steps + max(learner.checkpoint_every, cost // TRIED_PER_TRAINED)
@@ -76,13 +83,10 @@ class Checkpoints:
                 trials.append(self.trial(policy, episodes - SCREENING_EPISODES, SELECTING))
         return np.concatenate([x.returns for x in trials]), sum(int(x.lengths.sum()) for x in trials)
 
-    def trial(self, policy: mdp.Policy, episodes: int, purpose: int) -> Trial:
+    def trial(
+        self, policy: mdp.Policy, episodes: int, purpose: int, watch: Callable[[object], None] | None = None
+    ) -> Trial:
         rng = np.random.default_rng([self.seed, 1, purpose, self.ledger.steps if purpose >= CONFIRMING else 0])
-        return tried(policy, self.world, episodes, self.source.task.limit, self.source.mask, rng)
-
-
-def _exact_value(model: mdp.MDP, policy: mdp.Policy, limit: int) -> float:
-    try:
-        return mdp.evaluate(model, policy).start_value
-    except NotApplicable:  # It may never end.
-        return mdp.evaluate(model, policy, horizon=limit).start_value
+        if (source := self.source).model is not None:
+            return tried(policy, source.model, episodes, source.task.limit, source.mask, rng)
+        return trial_of(list(islice(played(policy, self.env, source.task, source.mask, rng, watch), episodes)))

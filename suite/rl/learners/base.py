@@ -6,12 +6,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from suite.core.saving import Stored
-from suite.rl.features import FeatureFunction, Features
+from suite.rl.features import FeatureFunction, Features, OneHot
+from suite.rl.gym_spaces import Space
 from suite.rl.schedules import Schedule
 
 
 class Trainable(Stored):
     """Anything that ``rl.train`` takes."""
+
+    def _listing(self, seen: Space, done: Space) -> tuple[bool, bool]:
+        """Whether it wants an environment's observations, and its actions, as lists of names."""
+        return True, True
 
     def __repr__(self) -> str:
         brief = []
@@ -29,3 +34,6 @@ class RuleLearner(Trainable):
     alpha: Schedule | None = None
     initial: ArrayLike = 0.0
     features: Features | FeatureFunction | None = None
+
+    def _listing(self, seen: Space, done: Space) -> tuple[bool, bool]:
+        return self.features is None or isinstance(self.features, OneHot) or seen.is_choice, True

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import ClassVar
 
+from suite.rl.gym_spaces import Space
 from suite.rl.learners.base import RuleLearner
 from suite.rl.schedules import Schedule
 
@@ -13,6 +14,10 @@ class PolicyGradient(RuleLearner):
 
     actor_alpha: Schedule | None = None
     normalise: bool = True
+
+    def _listing(self, seen: Space, done: Space) -> tuple[bool, bool]:
+        lists_states = super()._listing(seen, done)[0]
+        return lists_states, lists_states or not done.has_box
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

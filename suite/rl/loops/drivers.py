@@ -1,27 +1,33 @@
 """Feeding a rule its steps, a slice at a time: from a model, a live environment or a log."""
 
-import math
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
 from suite.mdp import MDP, Episodes
-from suite.mdp.environment import Environment
-from suite.mdp.labels import plain, position
+from suite.mdp.environment import Environment, Info
 from suite.mdp.policy import choices_of
 from suite.mdp.simulation import Dynamics
+from suite.rl.actors import state_of
 from suite.rl.features import Network
-from suite.rl.learner_state import Budget
+from suite.rl.learner_state import Budget, latest_return
+from suite.rl.live import LARGEST_REWARD, Reader, reward_of
 from suite.rl.loops import kernels
+from suite.rl.loops.kernels import ACTION, AFTER, ENDING, REWARD, STATE
 from suite.rl.loops.setup import Setup
-from suite.rl.policies import legal_shares
+from suite.rl.masks import noted
+from suite.rl.policies import LivePolicy, legal_shares, shares_of
 from suite.rl.rules.agent import STEPS, TIME, WORLD, Agent, Rule
 from suite.rl.rules.gradients import Critic, Reinforce
 
-WORTH_COMPILING = 20_000  # Steps of a log.
+WORTH_COMPILING = 20_000  # Steps of a log, or of a live environment.
+QUICK_SLICE = 0.05  # Seconds. Slices of a live environment grow while they take less.
+_NUMBERS = float, int
 
 
 class Driver(ABC):
@@ -36,7 +42,7 @@ class Driver(ABC):
         self.compiled = isinstance(rule, tuple) and not isinstance(setup.features, Network)
         planning, tracing = min(getattr(rule, "planning", 0), 100), 20 * bool(getattr(rule, "lam", 0))
         work = 1 + planning + setup.slots[0].shape[1] * (1 + tracing)
-        self._size, self._largest = 500, max(10**6 // work, 500) if self.compiled and setup.source.env is None else 500
+        self._size, self._largest = 500, max(10**6 // work, 500) if self.compiled and not setup.source.copies else 500
 
     def next_size(self) -> int:
         """Slices start small, so that divergence is caught early."""
@@ -47,9 +53,13 @@ class Driver(ABC):
     def run(self, rule: Rule, size: int) -> int:
         """Feed the rule up to so many steps, and return the progress toward ``total``."""
 
+    def note(self) -> str:
+        return latest_return(self.ended[-1])
+
     def _count(self, steps: int, ended: Array, logged: Array) -> int:
         self.steps, self.episodes = self.steps - steps, self.episodes - len(ended)
-        self.ended.append(ended.copy())
+        if len(ended):
+            self.ended.append(ended.copy())
         if self.record:
             self.logged.append(logged)
         return steps if self.by_steps else len(ended)
@@ -92,65 +102,104 @@ class Replayed(Driver):
 class Live(Driver):
     def __init__(self, setup: Setup, rule: Rule, budget: Budget, env: Environment) -> None:
         super().__init__(setup, rule, budget)
-        self._env, self._cursor = env, (0, -1, 1.0, 0.0)
+        self._env, self._reader = env, Reader(env, self.task, setup.source.mask)
+        self._given, self._gain = np.array([0.0, -1, 1, 0, 0, 0, 0]), 0.0
         self._seed: int | None = (int(rule.agent.streams[WORLD]) + int(rule.agent.clock[STEPS])) % 2**31
+        self._masks: list[Array | None] = [None] * len(rule.agent.legal)
+        self.compiled &= min(budget.steps, budget.episodes * self.task.limit) > WORTH_COMPILING
 
     def run(self, rule: Rule, size: int) -> int:
-        env, task, agent, clock = self._env, self.task, rule.agent, rule.agent.clock
-        taken = rule.actor.taken if isinstance(rule, Reinforce | Critic) else np.empty(0)
-        (state, action, propensity, gain), ended, logged = self._cursor, list[object](), list[object]()
-        while len(logged) < size and len(ended) < self.episodes:
+        env, task, agent, given, started = self._env, self.task, rule.agent, self._given.data, time.monotonic()
+        logged, ended, before = np.empty((size, 7)), list[tuple[float, int, bool, int]](), int(agent.clock[STEPS])
+        turn = (kernels.compiled_converse if self.compiled else kernels.converse)(rule, self._given, logged).__next__
+        enter, move, step = self._entrance(agent), self._mover(rule), env.step
+        action, length, gain, done = int(given[ACTION]), int(agent.clock[TIME]), self._gain, 0
+        limit, final = task.limit, self.steps
+        while done < size:
             if action < 0:
+                if len(ended) >= self.episodes:
+                    break
                 observation, info = env.reset(seed=self._seed)
-                state, gain, self._seed = self._enter(agent, observation, info, 0, False), 0.0, None
-                action, propensity = rule.act(state)
-            move = task.scaled_action(taken[state]) if task.actions is None else plain(task.actions[action])
-            observation, reward, terminated, truncated, info = env.step(move)
-            if not math.isfinite(reward := float(reward)):
-                raise SuiteError(f"The environment gave a reward of {reward} at step {clock[STEPS] + 1:,}.")
-            length, terminated = int(clock[TIME]) + 1, bool(terminated)
-            unused = terminated and task.states is None
-            after = state if unused else self._enter(agent, observation, info, length, terminated)
-            over = bool(terminated or truncated or length >= task.limit)
-            last, gain = over or len(logged) + 1 == self.steps, gain + reward
-            self.largest_reward = max(self.largest_reward, abs(reward))
-            logged.append((state, action, reward, after, terminated, last, propensity))
-            if over:
-                ended.append((gain, length, terminated, clock[STEPS] + 1))
-            action, propensity = kernels.advance(rule, state, action, propensity, reward, after, terminated, last)
-            state = after
-        self._cursor = state, action, propensity, gain
-        return self._count(len(logged), np.array(ended).reshape(-1, 4), np.array(logged, dtype=float))
+                given[AFTER], length, gain, self._seed = enter(observation, info, 0), 0, 0.0, None
+                action = turn()
+            reward: Any
+            observation, reward, terminated, truncated, info = step(move(action))
+            done, length = done + 1, length + 1
+            if not (isinstance(reward, _NUMBERS) and -LARGEST_REWARD < reward < LARGEST_REWARD):
+                reward = reward_of(reward, before + done)
+            given[REWARD], gain = reward, gain + reward
+            if terminated:  # What follows the end is never used, and may lie outside the space.
+                here = int(given[STATE])
+                given[AFTER], given[ENDING] = here if task.states is None else self._reader.slot(observation, here), 2
+            else:
+                given[AFTER] = enter(observation, info, length)
+                given[ENDING] = 1 if truncated or length >= limit or done == final else 0
+            if terminated or truncated or length >= limit:
+                ended.append((gain, length, bool(terminated), before + done))
+            action = turn()
+        self._gain, self.largest_reward = gain, max(self.largest_reward, np.abs(logged[:done, 2]).max(initial=0))
+        if time.monotonic() - started < QUICK_SLICE:
+            self._largest = min(max(self._largest, 2 * size), 10**5)
+        return self._count(done, np.array(ended).reshape(-1, 4), logged[:done])
 
-    def _enter(self, agent: Agent, observation: object, info: Mapping[str, object], time: int, terminated: bool) -> int:
-        """The observation's slot, made ready."""
-        setup, task = self.setup, self.task
-        if task.states is not None:
-            slot = position(task.states, observation := plain(observation))
-        else:
-            assert setup.encoder is not None
-            slot = time
-            setup.slots[0][slot], setup.slots[1][slot] = setup.encoder.encode([task.shaped(observation)])
-        if terminated or task.actions is None:
+    def _mover(self, rule: Rule) -> Callable[[int], object]:
+        """From the rule's action to the environment's."""
+        task, space = self.task, self.task.action_space
+        if task.actions is None:
+            assert isinstance(rule, Reinforce | Critic)
+            return lambda _: task.scaled_action(rule.actor.taken[int(self._given[STATE])])
+        return task.actions.tolist().__getitem__ if space and space.family == "Discrete" else task.move
+
+    def _entrance(self, agent: Agent) -> Callable[[object, Info, int], int]:
+        """A function that makes an observation's slot ready. In a table, that takes work only when a mask changes."""
+        setup, task, masks = self.setup, self.task, self._masks
+        slot_of, legal_in, listed, fixed = self._reader.slot, self._reader.legal, task.states is not None, setup.fixed
+
+        def enter(observation: object, info: Info, length: int) -> int:
+            if listed:
+                slot = slot_of(observation)
+            else:
+                assert setup.encoder is not None
+                slot = length
+                setup.slots[0][slot], setup.slots[1][slot] = setup.encoder.encode([task.shaped(observation)])
+            if (legal := legal_in(observation, info)) is not masks[slot] or not (listed or legal is None):
+                self._obey(agent, slot, observation, legal)
+            if fixed:
+                self._ask(agent, slot, observation)
             return slot
-        if (mask := setup.source.allowed(info, observation)) is not None:
-            agent.legal[slot], agent.options[slot] = mask, mask.sum()
-        for policy, table in setup.fixed:
+
+        return enter
+
+    def _obey(self, agent: Agent, slot: int, observation: object, legal: Array | None) -> None:
+        self._masks[slot], agent.legal[slot] = legal, True if legal is None else legal
+        agent.options[slot] = np.count_nonzero(agent.legal[slot])
+        for _, table in self.setup.fixed:
+            table[slot] = 0
+        if legal is not None:
+            self.setup.masks = noted(self.setup.masks, self.task, self._reader.by_part, observation, legal)
+
+    def _ask(self, agent: Agent, slot: int, observation: object) -> None:
+        """Fill in the slot of each fixed policy."""
+        task = self.task
+        assert task.actions is not None
+        for policy, table in self.setup.fixed:
             if task.states is None or not table[slot].any():
-                choices = choices_of(policy, observation)
-                table[slot] = legal_shares(choices, task.actions, agent.legal[slot], observation, guess=False)
+                state, legal = state_of(observation, policy, task), agent.legal[slot]
+                if isinstance(policy, LivePolicy):
+                    table[slot] = shares_of(policy._outputs([observation]), legal[None], policy.softmax)[0]
+                else:
+                    table[slot] = legal_shares(choices_of(policy, state), task.actions, legal, state, guess=False)
         if agent.weighted and len(agent.behaviour):
             wanted = agent.target[slot] if len(agent.target) else agent.legal[slot]
             if (wanted * (agent.behaviour[slot] == 0)).any():
                 raise SuiteError(f"The behaviour doesn't cover the target policy in state {shown(observation)}.")
-        return slot
 
 
 def driver_for(setup: Setup, rule: Rule, budget: Budget) -> Driver:
     source = setup.source
     if source.model is not None:
         return Simulated(setup, rule, budget, source.model)
-    if source.env is not None:
-        return Live(setup, rule, budget, source.env)
+    if source.copies is not None:
+        return Live(setup, rule, budget, source.copies.envs[0])
     assert source.log is not None
     return Replayed(setup, rule, source.log)

@@ -1,6 +1,7 @@
-"""The inner loops, against a model or along a log. Each runs compiled or interpreted."""
+"""The inner loops, against a model, along a log or with a live environment. Each runs compiled or interpreted."""
 
 import inspect
+from collections.abc import Iterator
 from pathlib import Path
 
 from suite.core.arrays import Array
@@ -11,6 +12,7 @@ from suite.rl.rules.agent import ACTING, STEPS, TIME, WORLD, Rule, Step
 from suite.rl.rules.compiling import shared, uniform, unsigned
 
 STATE, ACTION, PROPENSITY, GAIN = range(4)  # Where an episode stands between slices.
+AFTER, REWARD, ENDING = range(4, 7)  # What a live step gave. An ending is 1 for a cut and 2 for termination.
 # Every other file that holds code which these loops compile.
 SOURCES = [
     *sorted(Path(inspect.getfile(Step)).parent.glob("*.py")),
@@ -28,6 +30,15 @@ def advance(
     rule.observe(Step(state, action, propensity, reward, after, following, chance, terminated))
     rule.agent.tick(state, last)
     return following, chance
+
+
+@shared
+def _note(
+    log: Array, at: int, state: int, action: int, reward: float, after: int, terminated: bool, last: bool, chance: float
+) -> None:
+    row = float(state), float(action), reward, float(after), 1.0 * terminated, 1.0 * last, chance
+    for column, value in enumerate(row):
+        log[at, column] = value
 
 
 def replay(rule: Rule, columns: tuple[Array, ...], start: int, end: int) -> None:
@@ -74,9 +85,7 @@ def simulate(
         gain, done, over = gain + reward, done + 1, terminated or length >= limit
         last = over or (final and done == steps)
         if len(log):
-            row = float(state), float(action), reward, float(after), 1.0 * terminated, 1.0 * last, propensity
-            for column, value in enumerate(row):
-                log[done - 1, column] = value
+            _note(log, done - 1, state, action, reward, int(after), terminated, last, propensity)
         if over:
             ended[episodes, 0], ended[episodes, 1] = gain, length
             ended[episodes, 2], ended[episodes, 3] = terminated, clock[STEPS] + 1
@@ -87,5 +96,25 @@ def simulate(
     return done, episodes
 
 
+def converse(rule: Rule, given: Array, log: Array) -> Iterator[int]:
+    """Each turn reads what a live environment last gave, learns from it, and yields the next action, or -1.
+
+    A generator takes its rule in once, where a call would unpack all of the rule's arrays at every step.
+    """
+    done = 0
+    while True:
+        state, action, propensity = int(given[STATE]), int(given[ACTION]), given[PROPENSITY]
+        after, reward, terminated, last = int(given[AFTER]), given[REWARD], given[ENDING] == 2, given[ENDING] > 0
+        if action < 0:
+            action, propensity = rule.act(after)
+        else:
+            _note(log, done, state, action, reward, after, terminated, last, propensity)
+            action, propensity = advance(rule, state, action, propensity, reward, after, terminated, last)
+            done += 1
+        given[STATE], given[ACTION], given[PROPENSITY] = after, action, propensity
+        yield action
+
+
+compiled_converse = jitted(converse, SOURCES, _nrt=False, fastmath=False, nogil=False)
 compiled_simulate = jitted(simulate, SOURCES, _nrt=False, fastmath=False)
 compiled_replay = jitted(replay, SOURCES, _nrt=False, fastmath=False)

@@ -17,10 +17,12 @@ from suite.rl.learners.base import RuleLearner
 from suite.rl.learners.control import DoubleQLearning
 from suite.rl.learners.custom import Learner
 from suite.rl.learners.prediction import Predictor
+from suite.rl.masks import SeenMasks
 from suite.rl.rules.agent import Agent, Estimator
 from suite.rl.rules.linear import linear
 from suite.rl.schedules import Decay, Schedule, encoded
 from suite.rl.source import Source
+from suite.rl.spaces import MOST_LISTED
 
 MOST_FEATURE_CELLS = MOST_WEIGHTS = 2 * 10**8
 Alphas: TypeAlias = tuple[Schedule, Schedule] | None  # The default step size in a table, and with features.
@@ -34,10 +36,14 @@ class Setup:
         self.options = learner if isinstance(learner, RuleLearner) else RuleLearner(initial=learner.initial)
         self.memory, self.kept, self.features = memory, dict[str, Any](), as_features(self.options.features)
         self.fixed: list[tuple[Chooser, Array]] = []  # Policies to ask at each live observation, and their tables.
+        self.masks: SeenMasks | None = memory["masks"].copy() if memory.get("masks") else None
+        if self.task.part_sizes is not None:
+            raise TooLarge(f"{self.name} takes at most {MOST_LISTED:,} actions. Use rl.PPO, which chooses each part.")
         if self.task.states is None and self.features is None:
+            many = self.task.observation_space and self.task.observation_space.whole.all()
             raise NotApplicable(
-                "A table needs discrete states, and these are continuous. Pass features=rl.TileCoding(), or use rl.DQN "
-                "or rl.PPO."
+                f"A table needs discrete states, and these are {f'over {MOST_LISTED:,}' if many else 'continuous'}. "
+                "Pass features=rl.TileCoding(), or use rl.DQN or rl.PPO."
             )
         if self.task.states is not None and self.task.actions is None:
             raise NotApplicable(
@@ -165,7 +171,7 @@ class Setup:
         clock, streams = np.zeros(3, np.int64), np.random.SeedSequence(self.seed).generate_state(3, np.uint64)
         self.first_size = float(np.abs(q.weights).max())
         self.remember(weights=q.weights, visits=visits, clock=clock, streams=streams)
-        if self.source.env is not None and self.task.states is not None:
+        if self.source.copies and self.task.states is not None:
             self.remember(legal=self.legal)
         alpha = self._default_alpha(alphas, predicts) if options.alpha is None else options.alpha
         epsilon = self.default_epsilon(greedy) if epsilon is None else epsilon
@@ -177,7 +183,7 @@ class Setup:
         """A fixed policy's probabilities in each slot."""
         if policy is None:
             return np.zeros((0, self.legal.shape[1]))
-        if self.source.env is not None:  # Many listed states never occur, so a live policy is asked only as they do.
+        if self.source.copies:  # Many listed states never occur, so a live policy is asked only as they do.
             self.fixed.append((chooser(policy), np.zeros(self.legal.shape)))
             return self.fixed[-1][1]
         assert self.task.states is not None and self.task.actions is not None

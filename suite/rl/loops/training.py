@@ -14,7 +14,7 @@ from suite.rl.learners.custom import Learner
 from suite.rl.loops.building import rule_for
 from suite.rl.loops.drivers import driver_for
 from suite.rl.loops.setup import Setup
-from suite.rl.policies import FunctionPolicy, per_action, shares_of
+from suite.rl.policies import FunctionPolicy, per_action, table_policy
 from suite.rl.rules.agent import STEPS, Rule
 from suite.rl.rules.gradients import Critic, Reinforce
 from suite.rl.rules.models import Dyna, Sweeping, with_room
@@ -35,13 +35,14 @@ def train_rule(
         while size := driver.next_size():
             if isinstance(rule, Counting):
                 rule = rule._replace(counts=with_room(rule.counts, size))
-            advance(driver.run(rule, size))
+            advance(driver.run(rule, size), driver.note())
             _check_stable(setup, rule, driver.largest_reward)
     if isinstance(rule, Sampler):
         rule.solve(None)  # What is kept is the solution of the counts, not of a draw.
     if isinstance(rule, Counting):
         used = rule.counts.used[0]
         setup.kept |= {"outcomes": rule.counts.links[:used, :3].copy(), "totals": rule.counts.totals[:used].copy()}
+    setup.kept["masks"] = setup.masks
     return _learned(setup, rule, np.concatenate(driver.ended), recorded(source.task, np.concatenate(driver.logged)))
 
 
@@ -64,18 +65,20 @@ def _learned(setup: Setup, rule: Rule, ended: Array, log: Episodes | None) -> Le
         assert setup.features is not None
         function = Approximation(setup.features, task, agent.q.weights, agent.visits.shape[1] - 1)
         chooser = Approximation(setup.features, task, actor.h.weights, len(actor.shares)) if actor else function
-        policy = (
-            getattr(setup.options, "policy", None) if len(agent.target) else FunctionPolicy(chooser, task, bool(actor))
-        )
+        learned = FunctionPolicy(chooser, task, bool(actor), setup.masks)
+        policy = getattr(setup.options, "policy", None) if len(agent.target) else learned
         policy = policy if isinstance(policy, Policy) else None
         return LearnerState(policy, steps, ended, setup.kept, function=function, log=log)
     table, shares = agent.q.predict(*setup.slots), agent.target
-    if not len(shares):
-        shares = shares_of(actor.h.predict(*setup.slots) if actor else table, legal, bool(actor))
+    if len(shares):
+        policy = Policy.from_matrix(task.states, task.actions, shares)
+    else:
+        preferences = actor.h.predict(*setup.slots) if actor else table
+        policy = table_policy(preferences, legal, task, bool(actor), setup.masks)
+        shares = policy.matrix.toarray()
     if agent.predicts:
         values = table[:, 0] * legal.any(axis=1)
     else:
         table = per_action(table, legal)
         table, values = np.where(legal, table, -np.inf), (shares * table).sum(axis=1)
-    policy = Policy.from_matrix(task.states, task.actions, shares)
     return LearnerState(policy, steps, ended, setup.kept, table, values, log=log)
