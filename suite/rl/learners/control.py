@@ -147,6 +147,7 @@ class MonteCarloControl(Controller):
         off_policy: Whether to learn about the greedy policy, by importance sampling.
         sampling: 'weighted' or 'ordinary' importance sampling, where it learns off-policy.
         leak: The weight of a one-step update where the importance weight is 0. The textbook method has 0.
+        patience: The steps of an episode after which updates look one step ahead. None is the textbook method.
         epsilon: The share of steps that explore: a number, a ``Decay`` or a ``Ramp``. The default falls over time.
         behaviour: A fixed policy to follow, instead of acting epsilon-greedily.
         alpha: The step size: a number, a ``Decay`` or a ``Ramp``. The default suits the learner, and falls over time.
@@ -160,3 +161,4 @@ class MonteCarloControl(Controller):
     off_policy: bool = False
     sampling: str = "weighted"
     leak: float = 0.2
+    patience: int | None = 30

@@ -14,6 +14,7 @@ class PolicyGradient(RuleLearner):
 
     actor_alpha: Schedule | None = None
     normalise: bool = True
+    entropy: Schedule | None = None
 
     def _listing(self, seen: Space, done: Space) -> tuple[bool, bool]:
         lists_states = super()._listing(seen, done)[0]
@@ -26,8 +27,10 @@ class REINFORCE(PolicyGradient):
 
     Args:
         baseline: Whether to subtract learned state values from the returns.
+        patience: The steps of an episode after which updates look one step ahead. None is the textbook method.
         actor_alpha: The policy's step size: a number, a ``Decay`` or a ``Ramp``. The default falls over time.
         normalise: Whether to divide advantages by their running size, so that ``actor_alpha`` has no unit.
+        entropy: The weight of a bonus for keeping a softmax random. The default fades, and is 0 without ``normalise``.
         alpha: The step size of the learned values, in the same forms.
         initial: The first estimates: one value, or the weights themselves.
         features: What stands in for a table, such as ``TileCoding()`` or your own function from a state to a vector.
@@ -35,6 +38,7 @@ class REINFORCE(PolicyGradient):
 
     kind: ClassVar[str] = "rl.REINFORCE"
     baseline: bool = True
+    patience: int | None = 50
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -46,6 +50,7 @@ class ActorCritic(PolicyGradient):
         lam: Above 0, and up to 1, it adds eligibility traces.
         actor_alpha: The policy's step size: a number, a ``Decay`` or a ``Ramp``. The default falls over time.
         normalise: Whether to divide advantages by their running size, so that ``actor_alpha`` has no unit.
+        entropy: The weight of a bonus for keeping a softmax random. The default fades, and is 0 without ``normalise``.
         alpha: The step size of the learned values, in the same forms.
         initial: The first estimates: one value, or the weights themselves.
         features: What stands in for a table, such as ``TileCoding()`` or your own function from a state to a vector.

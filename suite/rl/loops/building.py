@@ -46,6 +46,12 @@ def _traces(agent: Agent, lam: float, traces: str, variant: int = PLAIN) -> Trac
     return Traces(agent, encoded(lam, "lam")[0], replacing, variant)
 
 
+def _patience(setup: Setup) -> int:
+    """The most steps that a return adds up before it ends on an estimate."""
+    patience = getattr(setup.options, "patience", None)
+    return setup.task.limit if patience is None else whole(patience, "patience", 1)
+
+
 def _returns(setup: Setup, agent: Agent, first_visit: bool, sampling: str, lam: float = 1, leak: float = 0) -> Returns:
     """With features, every visit counts."""
     ordinary, (rows, columns) = option(sampling, ("weighted", "ordinary"), "sampling") == "ordinary", agent.visits.shape
@@ -53,7 +59,7 @@ def _returns(setup: Setup, agent: Agent, first_visit: bool, sampling: str, lam: 
     stamps = np.zeros((rows * bool(first_visit), columns - 1, 2), np.int64)
     setup.remember(mass=(mass := np.zeros((rows * averaged, columns - 1))))
     path = empty_path(setup.task.limit)
-    return Returns(agent, path, encoded(lam, "lam")[0], ordinary, stamps, mass, encoded(leak, "leak")[0])
+    return Returns(agent, path, encoded(lam, "lam")[0], ordinary, stamps, mass, encoded(leak, "leak")[0], _patience(setup))
 
 
 def _counts(setup: Setup, agent: Agent) -> Counts:
@@ -87,7 +93,12 @@ def _actor(learner: gradients.PolicyGradient, setup: Setup, with_features: Sched
     h, moments = setup.estimator(outputs, 0.0), np.zeros(2)
     setup.remember(actor=h.weights, moments=moments)
     alpha = encoded(usual if learner.actor_alpha is None else learner.actor_alpha, "actor_alpha", 1e6)
-    return Actor(h, np.zeros(outputs), np.zeros((len(setup.legal), width)), moments, alpha, bool(learner.normalise))
+    bonus = Decay(0.3 * bool(learner.normalise), 300 if setup.encoder is None else 3000)
+    entropy = encoded(bonus if learner.entropy is None else learner.entropy, "entropy", 1e6)
+    # A table's best policy is best in every state, so weighting late steps less would only slow it.
+    discount = 1.0 if learner.normalise and setup.encoder is None else task.discount
+    taken = np.zeros((len(setup.legal), width))
+    return Actor(h, np.zeros(outputs), taken, moments, alpha, bool(learner.normalise), entropy, discount)
 
 
 @rule_for.register
@@ -152,7 +163,7 @@ def _monte_carlo_control(learner: control.MonteCarloControl, setup: Setup) -> Ru
     if learner.exploring_starts and setup.source.model is None:
         raise NotApplicable("Exploring starts need an MDP, in which an episode can begin anywhere.")
     epsilon = 0.0 if learner.exploring_starts and learner.epsilon is None else learner.epsilon
-    alphas = Decay(1, 5), Decay(0.05, 100_000)
+    alphas = Decay(1, 2, power=0.8), Decay(0.05, 100_000)
     agent = setup.agent(None, learner.behaviour, epsilon, alphas, greedy=learner.off_policy, corrects=True)
     return _returns(setup, agent, learner.first_visit and not learner.off_policy, learner.sampling, leak=learner.leak)
 
@@ -196,7 +207,7 @@ def _posterior_sampling(learner: models.PosteriorSampling, setup: Setup) -> Rule
 def _reinforce(learner: gradients.REINFORCE, setup: Setup) -> Rule:
     actor = _actor(learner, setup, Decay(0.02, 200_000 if setup.task.states is None else 10_000))
     agent = setup.agent(alphas=(Decay(1, 1, end=0.01), 0.02), acts=False, predicts=True)
-    return Reinforce(agent, actor, empty_path(setup.task.limit), bool(learner.baseline))
+    return Reinforce(agent, actor, empty_path(setup.task.limit), bool(learner.baseline), _patience(setup))
 
 
 @rule_for.register

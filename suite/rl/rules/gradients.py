@@ -1,4 +1,4 @@
-"""Policy-gradient rules. They climb the discounted start value, so step t is weighted by discount ** t."""
+"""Policy-gradient rules. They climb the discounted start value."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ class Actor(NamedTuple):
     """A softmax over the outputs of ``h`` or, where ``taken`` has columns, a Gaussian with their means and log spreads.
 
     ``taken`` holds each slot's continuous action, and ``moments`` the advantages' mean square and their number.
+    Step t is weighted by ``discount ** t``.
     """
 
     h: Estimator
@@ -30,6 +31,8 @@ class Actor(NamedTuple):
     moments: Array
     alpha: Encoded
     normalises: bool
+    entropy: Encoded
+    discount: float
 
     def softmax(self, agent: Agent, state: int) -> None:
         top, total = -np.inf, 0.0
@@ -73,23 +76,37 @@ class Actor(NamedTuple):
 
     def climb(self, agent: Agent, state: int, action: int, time: int, advantage: float, fade: float) -> None:
         """Dividing by the advantages' running size makes the step the same in any unit of reward."""
-        size, width = agent.setting(self.alpha, state, -1) * agent.discount**time, self.taken.shape[1]
+        size, width = agent.setting(self.alpha, state, -1) * self.discount**time, self.taken.shape[1]
         narrowest = FIRST_SPREAD
         for axis in range(width * self.normalises):  # A narrow Gaussian's score is large, and would throw its mean off.
             narrowest = min(narrowest, spread(self.h.output(state, width + axis)))
         self.score(agent, state, action, size * (narrowest / FIRST_SPREAD) ** 2)
         unit = math.sqrt(self.moments[0]) if self.normalises and self.moments[0] else 1.0
-        self.h.credit(advantage / unit, fade)
+        self.h.credit(advantage / unit + (0.0 if width else self.bonus(agent, state, action)), fade)
+
+    def bonus(self, agent: Agent, state: int, action: int) -> float:
+        """What climbs the entropy of the ``shares``: how much more surprising the action was than is usual."""
+        weight = agent.setting(self.entropy, state, -1)
+        if weight == 0:
+            return 0.0
+        surprise = -math.log(self.shares[action] + 1e-300)
+        for other in range(len(self.shares)):
+            surprise += self.shares[other] * math.log(self.shares[other] + 1e-300)
+        return weight * surprise
 
 
 @compiled_methods
 class Reinforce(NamedTuple):
-    """State values are always learned, to value what follows a truncation, but are subtracted only as a baseline."""
+    """State values are always learned, to value what follows a truncation, but are subtracted only as a baseline.
+
+    An episode's returns are cut after ``patience`` steps, and each later step is a return of its own.
+    """
 
     agent: Agent
     actor: Actor
     path: Path
     baseline: bool
+    patience: int
 
     def act(self, state: int) -> tuple[int, float]:
         return self.actor.choose(self.agent, state)
@@ -97,14 +114,15 @@ class Reinforce(NamedTuple):
     def observe(self, step: Step) -> None:
         agent, path, now = self.agent, self.path, self.agent.clock[TIME]
         path.keep(now, step)
-        if step.next_action >= 0:
+        if step.next_action >= 0 and now + 1 < self.patience:
             return
         gain, advantages = agent.onward(step.next_state, -1, step.terminated), path.propensities
-        for time in range(now, -1, -1):  # A baseline that had seen this episode would bias the gradient.
+        first = 0 if now < self.patience else now
+        for time in range(now, first - 1, -1):  # A baseline that had seen this episode would bias the gradient.
             gain = path.rewards[time] = path.rewards[time] + agent.discount * gain
             advantages[time] = gain - self.baseline * agent.q.output(path.states[time], 0)
             self.actor.notice(advantages[time])
-        for time in range(now + 1):
+        for time in range(first, now + 1):
             agent.update(path.states[time], 0, path.rewards[time], 1.0)
             self.actor.climb(agent, path.states[time], path.actions[time], time, advantages[time], 0.0)
 

@@ -13,7 +13,8 @@ class Returns(NamedTuple):
 
     ``stamps`` is empty for every-visit, and otherwise holds each pair's latest episode and first step in it. ``mass``
     holds the importance weights so far where the step is a weighted average, and is otherwise empty. A step whose
-    weight is 0 gets a one-step update of weight ``leak``, without which a greedy loop would never be unlearned.
+    weight is 0 gets a one-step update of weight ``leak``, without which a greedy loop would never be unlearned. An
+    episode's returns are cut after ``patience`` steps, and each later step gets a one-step update.
     """
 
     agent: Agent
@@ -23,6 +24,7 @@ class Returns(NamedTuple):
     stamps: Array
     mass: Array
     leak: float
+    patience: int
 
     def act(self, state: int) -> tuple[int, float]:
         return self.agent.act(state)
@@ -33,9 +35,12 @@ class Returns(NamedTuple):
         column = agent.column(step.action)
         if len(self.stamps) and self.stamps[step.state, column, 0] <= agent.clock[EPISODES]:
             self.stamps[step.state, column, 0], self.stamps[step.state, column, 1] = agent.clock[EPISODES] + 1, now
-        if step.next_action >= 0:
+        if step.next_action >= 0 and now + 1 < self.patience:
             return
         onward = agent.onward(step.next_state, -1, step.terminated)
+        if now >= self.patience:
+            agent.update(step.state, step.action, step.reward + agent.discount * onward, 1.0)
+            return
         for time in range(now, -1, -1):  # Rewards become returns before any estimate moves.
             path.rewards[time] += agent.discount * onward
             onward = path.rewards[time]
