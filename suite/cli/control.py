@@ -39,14 +39,17 @@ FEATURES = {
 }
 
 
-def _opened(text: str, table: FilePath, discount: float | None, tabulate: bool) -> object:
+def _opened(text: str, table: FilePath, discount: float | None, tabulate: bool, costs: bool = False) -> object:
     """A model, whatever a saved file holds, or a gymnasium id that is left for training to open.
 
     ``table`` is the text as a file to read.
     """
     mdp, path = suite.mdp, Path(text)
     textbook, file = [name for name in mdp.problems.__all__ if name != "grid_world"], path.suffix or path.exists()
-    if (name := text.replace("-", "_")) in textbook:
+    name = text.replace("-", "_")
+    if costs and (name in textbook or not file or path.suffix.lower() == ".suite"):
+        raise SuiteError(f"--costs says how to read a table of transitions, and {text} is not one.")
+    if name in textbook:
         return getattr(mdp.problems, name)()
     if not file and text.islower() and "-v" not in text:
         raise unknown("problem", text, textbook)
@@ -56,7 +59,7 @@ def _opened(text: str, table: FilePath, discount: float | None, tabulate: bool) 
         return text
     if discount is None:
         raise SuiteError(f"Pass --discount for {text}, such as 0.99.")
-    return mdp.MDP.from_table(table, discount) if file else mdp.MDP.from_gymnasium(text, discount)
+    return mdp.MDP.from_table(table, discount, costs=costs) if file else mdp.MDP.from_gymnasium(text, discount)
 
 
 def _model(opened: object, text: str, discount: float | None, start: str | None) -> "MDP":
@@ -72,7 +75,7 @@ def write_out(result: "Solution | PolicyImprovement | Run", out: Path | None) ->
     if out and out.suffix.lower() == ".suite":
         result.save(out)
     elif out:
-        write_table(result.policy.summary(), out)
+        write_table(result.policy_table() if isinstance(result, suite.mdp.Solution) else result.policy.summary(), out)
 
 
 def solve(
@@ -82,7 +85,10 @@ def solve(
     method: Annotated[
         str, Option(help="Or policy-iteration, value-iteration, in-place.")
     ] = "modified-policy-iteration",
-    tol: Annotated[float, Option(help="The largest error allowed in any value.")] = 1e-6,
+    costs: Annotated[bool, Option("--costs", help="The table's numbers are costs, so less is better.")] = False,
+    tol: Annotated[
+        float | None, Option(help="The largest error allowed in any value. By default it follows the rewards' size.")
+    ] = None,
     horizon: Annotated[int | None, Option(help="Plan for this many steps only.")] = None,
     objective: Annotated[str, Option(help="value or average-reward.")] = "value",
     out: Out = None,
@@ -93,12 +99,14 @@ def solve(
 ) -> None:
     """Find an MDP's best policy, with a bound on the error."""
     protect([Path(problem)], out, report)
-    model = _model(_opened(problem, file_of(problem, encoding, sheet), discount, True), problem, discount, start)
+    opened = _opened(problem, file_of(problem, encoding, sheet), discount, True, costs)
+    model = _model(opened, problem, discount, start)
     solution = suite.mdp.solve(model, method=method, tol=tol, horizon=horizon, objective=objective)
     write_out(solution, out)
     value = ["average_reward"] if objective != "value" else ["start_value"] if model.start is not None else []
-    data = {name: getattr(solution, name) for name in ("error_bound", "converged", "iterations", *value)}
-    finish(solution, {"summary": solution.summary(), **data}, as_json, report)
+    names = ["error_bound", "converged", "iterations", *value]
+    data = {"summary": solution.summary(), **{name: getattr(solution, name) for name in names}} if as_json else {}
+    finish(solution, {**data, "costs": model.costs}, as_json, report)
 
 
 def train(

@@ -43,9 +43,13 @@ class Bellman(NamedTuple):
         leaving: Array,
         discount: float,
     ) -> Bellman:
-        indices = [x.astype(np.uint32) for x in (first_pair, first_outcome, targets)]
-        numbers = [np.require(x, float, ["C", "W"]) for x in (going, rewards, leaving)]
-        return cls(indices[0], indices[1], indices[2], numbers[0], numbers[1], numbers[2], float(discount))
+        # The two long arrays are shared with the model. They are always read-only, so that kernels compile once.
+        unsigned = targets.view(np.uint32) if targets.dtype == np.int32 else targets
+        targets, going = np.ascontiguousarray(unsigned, np.uint32).view(), np.ascontiguousarray(going, float).view()
+        targets.flags.writeable = going.flags.writeable = False
+        rewards, leaving = (np.require(x, float, ["C", "W"]) for x in (rewards, leaving))
+        firsts = first_pair.astype(np.uint32), first_outcome.astype(np.uint32)
+        return cls(*firsts, targets, going, rewards, leaving, float(discount))
 
     @classmethod
     def of_matrix(cls, owners: Array, matrix: Sparse, rewards: Array, leaving: Array, discount: float) -> Bellman:
@@ -87,10 +91,24 @@ class Bellman(NamedTuple):
         found[chosen[chosen >= 0]] = 1
         return found
 
-    def rounding(self, values: Array) -> float:
-        """A bound on the rounding error of one backup."""
-        terms = int(np.diff(self.first_outcome).max(initial=0)) + 2
-        return terms * EPSILON * float(np.abs(values).max() + np.abs(self.rewards).max(initial=0))
+    @property
+    def precision(self) -> float:
+        """The rounding error of one pair's value, as a share of its reward plus the largest value."""
+        return (int(np.diff(self.first_outcome).max(initial=0)) + 2) * EPSILON
+
+    def rounding(self, *values: Array) -> float:
+        """A bound on the rounding error of one backup, from the values before it and after it."""
+        return backup_error(self.precision, largest(self.rewards), max(map(largest, values)))
+
+
+def largest(numbers: Array) -> float:
+    """The greatest size."""
+    return float(max(numbers.max(initial=0), -numbers.min(initial=0)))
+
+
+def backup_error(precision: float, reward: float, value: float) -> float:
+    """From the largest reward and value. A pair whose reward is over twice that value is no state's best."""
+    return precision * (value + min(reward, 2 * value))
 
 
 def _pair_value(bellman: Bellman, pair: int | np.uint32, values: Array) -> float:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from suite.core.saving import State, Stored
 from suite.data.encoding.labels import ANSWERS, factorize, merged
 from suite.data.sources.source import FRAME
 from suite.data.table.columns import Columns
+from suite.mdp.records import Records, as_tuples, field_names, packed, parts
 
 _INTEGER = re.compile(r"0|-?[1-9]\d{0,17}")
 _ALL = slice(None)
@@ -47,15 +49,20 @@ class Labelled(Stored):
         return self
 
 
-def stored(index: pd.Index) -> int | Array:
-    return len(index) if index.equals(pd.RangeIndex(len(index))) else index.to_numpy()
+def stored(index: pd.Index) -> int | Array | Records:
+    if index.equals(pd.RangeIndex(len(index))):
+        return len(index)
+    return packed(index.tolist()) if index.dtype == object else index.to_numpy()
 
 
 def plain(name: object) -> Label:
-    """A NumPy scalar or array as the Python number or tuple that names a state."""
+    """A NumPy scalar or array as the Python number or tuple that names a state. A NamedTuple keeps its class."""
     if isinstance(name, np.ndarray | np.generic):
         name = name.tolist()
-    return tuple(map(plain, name)) if isinstance(name, list | tuple) else name
+    if not isinstance(name, list | tuple):
+        return name
+    kind: type = type(name)
+    return tuple.__new__(kind if field_names(kind) else tuple, map(plain, name))
 
 
 def position(index: pd.Index, name: object) -> int:
@@ -63,6 +70,11 @@ def position(index: pd.Index, name: object) -> int:
     try:
         return int(index.get_loc(name := plain(name)))  # type: ignore[arg-type]  # Names are unique.
     except (KeyError, TypeError, pd.errors.InvalidIndexError):
+        if parts(name):  # A saved dataclass comes back as a NamedTuple.
+            with suppress(KeyError, TypeError, pd.errors.InvalidIndexError):
+                return int(index.get_loc(as_tuples(name)))  # type: ignore[arg-type]
+            with suppress(ValueError):
+                return [*map(as_tuples, index)].index(as_tuples(name))
         if len(found := _by_key(index).get(_key(name), [])) == 1:
             return found[0]
         names = index.tolist()
@@ -97,8 +109,9 @@ def positions(index: pd.Index, names: pd.Index, strict: bool = True) -> Array:
     found = np.array(index.get_indexer(names))
     if (found < 0).any():
         by_text = {label(name): at for at, name in enumerate(index)}
+        by_parts = {as_tuples(name): at for at, name in enumerate(index) if parts(name)}
         for at in np.flatnonzero(found < 0).tolist():
-            found[at] = by_text.get(label(names[at]), -1)
+            found[at] = by_parts.get(as_tuples(names[at]), by_text.get(label(names[at]), -1))
     if (found < 0).any():
         by_key, rivals = _by_key(index), _by_key(names)
         for at in np.flatnonzero(found < 0).tolist():

@@ -9,6 +9,7 @@ import pandas as pd
 
 from suite.core.arguments import finite, whole
 from suite.core.arrays import Array
+from suite.core.compiled import kernel, sparing
 from suite.core.errors import SuiteError, TooLarge, counted, shown
 from suite.mdp.backups import Bellman
 
@@ -49,6 +50,7 @@ class Model:
     start: Array | None = None
     time_limit: int | None = None
     layout: Layout | None = None
+    costs: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "discount", proportion(self.discount, "discount"))
@@ -57,6 +59,11 @@ class Model:
         for value in vars(self).values():
             if isinstance(value, np.ndarray):
                 value.setflags(write=False)
+
+    @property
+    def sign(self) -> float:
+        """-1 for a model of costs, and otherwise 1. It turns rewards and values into the user's terms, and back."""
+        return -1.0 if self.costs else 1.0
 
     @cached_property
     def is_terminal(self) -> Array:
@@ -75,11 +82,28 @@ class Model:
 
     @cached_property
     def _bellman(self) -> Bellman:
-        starts, ending = self.first_outcome[:-1], bool(self.ends.any())
+        starts, ending = self.first_outcome, bool(self.ends.any())
         going = self.probabilities * ~self.ends if ending else self.probabilities
-        leaving = np.add.reduceat(self.probabilities * self.ends, starts) if ending else np.zeros(len(starts))
-        rewards = np.add.reduceat(self.probabilities * self.payoffs, starts)
+        leaving = np.add.reduceat(self.probabilities * self.ends, starts[:-1]) if ending else np.zeros(len(starts) - 1)
+        rewards = sparing(_expectations, len(going))(starts, self.probabilities, self.payoffs)
         return Bellman.of(self.first_pair, self.first_outcome, self.targets, going, rewards, leaving, self.discount)
+
+
+@kernel
+def _expectations(starts: Array, chances: Array, numbers: Array) -> Array:
+    found, at = np.empty(len(starts) - 1), np.uint64(0)
+    for pair in range(len(found)):
+        total, end = 0.0, np.uint64(starts[pair + 1])
+        while at < end:
+            total += chances[at] * numbers[at]
+            at += np.uint64(1)
+        found[pair] = total
+    return found
+
+
+def in_own_terms(model: Model, rewards: Array) -> Array:
+    """Rewards or values as the user counts them, which for a model of costs is as costs."""
+    return 0.0 - rewards if model.costs else rewards
 
 
 def bellman_of(model: Model) -> Bellman:
@@ -89,7 +113,9 @@ def bellman_of(model: Model) -> Bellman:
 
 def checked_model(model: object) -> None:
     if not isinstance(model, Model):
-        raise SuiteError(f"Expected an MDP, not {shown(model)}. See MDP.from_table and MDP.from_gymnasium.")
+        raise SuiteError(
+            f"Expected an MDP, not {shown(model)}. See MDP.from_table, MDP.from_function and MDP.from_gymnasium."
+        )
 
 
 def start_of(model: Model) -> Array:
@@ -123,7 +149,7 @@ def outcome_table(model: Model) -> pd.DataFrame:
         "action": model.actions[model.pair_action[pair]],
         "next_state": model.states[model.targets],
         "probability": model.probabilities,
-        "reward": model.payoffs,
+        "cost" if model.costs else "reward": in_own_terms(model, model.payoffs),
         "terminal": model.ends,
     }
     return pd.DataFrame(columns)
@@ -133,4 +159,6 @@ def described(model: Model) -> str:
     return (
         f"An MDP of {counted(len(model.states), 'state')}, {counted(len(model.actions), 'action')} and "
         f"{counted(len(model.targets), 'transition')}, with discount {model.discount:g}."
+        + " It counts costs, so less is better."
+        * model.costs
     )

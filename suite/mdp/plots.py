@@ -18,14 +18,21 @@ if TYPE_CHECKING:
 MOST_ARROWS, MOST_NUMBERS, MOST_BARS, MOST_POINTS, MOST_COLOURS = 1000, 110, 30, 20_000, 9
 
 
-def plot_values(values: pd.Series, policy: Policy, layout: Layout | None) -> Figure:
-    finite = np.where(np.isfinite(values), values, np.nan)
-    best = np.where(np.diff(policy.matrix.indptr) > 0, policy.matrix.argmax(axis=1), -1)
+def likeliest(policy: Policy) -> Array:
+    """The position of each state's likeliest action, or -1 where it has none."""
+    matrix, counts = policy.matrix, np.diff(policy.matrix.indptr)
+    order = np.lexsort((matrix.indices, -matrix.data, np.repeat(np.arange(len(counts)), counts)))
+    return np.where(counts > 0, np.append(matrix.indices[order], -1)[matrix.indptr[:-1]], -1)
+
+
+def plot_values(values: pd.Series, policy: Policy, layout: Layout | None, title: str = "value") -> Figure:
+    """``title`` says what the values are."""
+    finite, best = np.where(np.isfinite(values), values, np.nan), likeliest(policy)
     if layout is not None:
-        return _map(finite, best, layout)
+        return _map(finite, best, layout, title)
     if len(np.unique(best)) > MOST_COLOURS and _numeric(policy.actions) and _numeric(values.index):
         with canvas(2, height=2.2) as (figure, axes):
-            for axis, name, y in zip(axes, ("value", "action"), (finite, policy.actions.to_numpy()[best]), strict=True):
+            for axis, name, y in zip(axes, (title, "action"), (finite, policy.actions.to_numpy()[best]), strict=True):
                 axis.scatter(values.index[best >= 0], y[best >= 0], s=10)
                 axis.set(xlabel="state", ylabel=name)
         return figure
@@ -44,9 +51,9 @@ def plot_values(values: pd.Series, policy: Policy, layout: Layout | None) -> Fig
                 names.append(short(policy.actions[common[number]]) if number >= 0 else rest)
         if few:
             axis.set_yticks(places, [short(state) for state in values.index])
-            axis.set(xlabel="value", ylabel="state", ylim=(len(values) - 0.4, -0.6))
+            axis.set(xlabel=title, ylabel="state", ylim=(len(values) - 0.4, -0.6))
         else:
-            axis.set(xlabel="state" if numeric else "states, in order", ylabel="value")
+            axis.set(xlabel="state" if numeric else "states, in order", ylabel=title)
         if len(common):
             axis.legend(marks, names, title="action", loc="upper left", bbox_to_anchor=(1, 1))
     return figure
@@ -56,7 +63,7 @@ def _numeric(names: pd.Index) -> bool:
     return bool(pd.api.types.is_numeric_dtype(names))
 
 
-def _map(values: Array, best: Array, layout: Layout) -> Figure:
+def _map(values: Array, best: Array, layout: Layout, title: str) -> Figure:
     on_map = layout["cells"][:, 0] >= 0
     cells, values, best = layout["cells"][on_map], values[on_map], best[on_map]
     image = np.full(cells.max(axis=0) + 1, np.nan)
@@ -64,7 +71,7 @@ def _map(values: Array, best: Array, layout: Layout) -> Figure:
     size = min(13, 1 + 110 / max(image.shape))
     with canvas(height=float(np.clip(7.2 * image.shape[0] / image.shape[1] + 0.4, 1.8, 6.5))) as (figure, (axis,)):
         picture = axis.imshow(image, cmap="Blues")
-        figure.colorbar(picture, label="value", shrink=0.8)
+        figure.colorbar(picture, label=title, shrink=0.8)
         axis.set(facecolor="#b9bec7", xticks=[], yticks=[])
         axis.spines[:].set_visible(True)
         for name, (label, ticks) in layout.get("axes", {}).items():

@@ -14,10 +14,11 @@ from suite.core.files import Sheet, file_of
 from suite.core.names import Label, Names
 from suite.core.saving import Saveable
 from suite.data import TableLike
-from suite.mdp import building
-from suite.mdp.building import ByState, Matrix, Start
+from suite.mdp import building, reachable
+from suite.mdp.building import ByState, Matrices, Matrix, Start
 from suite.mdp.labels import Labelled, position
 from suite.mdp.model import Model, actions_of, described, outcome_table
+from suite.mdp.reachable import MAX_STATES, Actions, OutcomeFunction
 
 if TYPE_CHECKING:
     from suite.mdp.environment import Environment
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class MDP(Model, Labelled, Shown, Saveable):
-    """A Markov decision process, from ``from_table``, ``from_arrays``, ``from_gymnasium`` or ``reward_process``.
+    """A Markov decision process, from ``from_table``, ``from_function``, ``from_arrays`` or ``from_gymnasium``.
 
     It is stored sparsely: a state has pairs, one for each of its actions, and a pair has outcomes.
 
@@ -38,12 +39,13 @@ class MDP(Model, Labelled, Shown, Saveable):
         first_outcome: Where each pair's outcomes begin, and then their number.
         targets: The position of each outcome's next state.
         probabilities: Each outcome's chance within its pair.
-        rewards: What each outcome pays.
+        rewards: What each outcome pays. A cost is held as a negative reward.
         ends: Whether each outcome ends the episode, so that it has no future.
         final: The value of each terminal state, and 0 for the others.
         start: The chance of starting in each state, or None.
         time_limit: The steps after which a simulated episode is cut, or None. Planning ignores it.
         layout: Where plots draw each state of a grid, or None.
+        costs: Whether the model was given as costs. Its table and its solutions are then in costs too.
 
     Examples:
         >>> from suite import mdp
@@ -62,6 +64,7 @@ class MDP(Model, Labelled, Shown, Saveable):
         start: Start = None,
         terminal: Names = (),
         state_rewards: ByState | None = None,
+        costs: bool = False,
         encoding: str | None = None,
         sheet: Sheet = None,
     ) -> MDP:
@@ -73,6 +76,7 @@ class MDP(Model, Labelled, Shown, Saveable):
             start: Where episodes begin, as for ``with_start``.
             terminal: A state, or a list of states, that ends an episode.
             state_rewards: What each state pays when it is occupied, terminal ones too. The reward column may then go.
+            costs: Whether the numbers are costs, so that less is better. A cost column in place of reward says so too.
             encoding: A text file's encoding. The default is UTF-8.
             sheet: A workbook's sheet.
 
@@ -83,29 +87,75 @@ class MDP(Model, Labelled, Shown, Saveable):
             SuiteError: A column is missing, an action's probabilities don't sum to 1, or an action leads to a state
                 that has no action and isn't terminal.
         """
-        return as_mdp(building.from_table(file_of(table, encoding, sheet), discount, start, terminal, state_rewards))
+        table = file_of(table, encoding, sheet)
+        return as_mdp(building.from_table(table, discount, start, terminal, state_rewards, costs))
+
+    @staticmethod
+    def from_function(
+        outcomes: OutcomeFunction,
+        *,
+        start: object,
+        actions: Actions,
+        discount: float,
+        costs: bool = False,
+        max_states: int = MAX_STATES,
+    ) -> MDP:
+        """Make a model of every state that can be reached from the start.
+
+        Args:
+            outcomes: ``outcomes(state, action)`` yields (probability, next_state, reward). A state is any hashable
+                value, and a list stands for a tuple. Outcomes with the same next state merge, with their mean reward.
+            start: A state, or a dict or Series of states with their probabilities.
+            actions: A list, or a function that gives a state's list. A state with no actions is terminal.
+            discount: What a reward one step later is worth now, from 0 to 1.
+            costs: Whether the third number is a cost, so that less is better.
+            max_states: The search is refused once it finds more states than this.
+
+        Returns:
+            The model. Its states are sorted if they are numbers or have parts that can be compared.
+
+        Raises:
+            TooLarge: There are more than ``max_states`` states, or more than 100 million transitions.
+            SuiteError: A function fails, a state can't be hashed, or an action's probabilities don't sum to 1.
+
+        Examples:
+            >>> from suite import mdp
+            >>> def outcomes(stock, order):
+            ...     for demand in (0, 1):
+            ...         yield 0.5, max(stock + order - demand, 0), order + stock + 9 * (demand > stock + order)
+            >>> model = mdp.MDP.from_function(
+            ...     outcomes, start=0, actions=lambda stock: range(3 - stock), discount=0.9, costs=True
+            ... )
+            >>> model.states.tolist(), mdp.solve(model).policy(0)
+            ([0, 1, 2], 1)
+        """
+        return as_mdp(reachable.from_function(outcomes, start, actions, discount, costs, max_states))
 
     @staticmethod
     def from_arrays(
-        P: Matrix,
-        R: ArrayLike,
+        P: Matrices,
+        R: Matrices,
         discount: float,
         *,
         start: Start = None,
         terminal: Names = (),
         states: Iterable[Label] | None = None,
         actions: Iterable[Label] | None = None,
+        costs: bool = False,
     ) -> MDP:
         """Make a model from arrays over S states and A actions.
 
         Args:
-            P: Probabilities of shape (S, A, S), or sparse (S * A, S). A state lacks an action whose row is all zero.
-            R: Rewards of shape (S, A), (S, A, S), or (S,) for state rewards. Minus infinity also removes an action.
+            P: Probabilities of shape (S, A, S), or sparse (S * A, S), or a list with a sparse (S, S) matrix for each
+                action. A state lacks an action whose row is all zero.
+            R: Rewards of shape (S, A), (S, A, S), or (S,) for state rewards. With a list for P, it may be a list with
+                each action's (S,) array or (S, S) matrix. Minus infinity also removes an action.
             discount: What a reward one step later is worth now, from 0 to 1.
             start: Where episodes begin, as for ``with_start``.
             terminal: A state, or a list of states, that ends an episode.
             states: The states' names. By default they count from 0.
             actions: The actions' names. By default they count from 0.
+            costs: Whether R holds costs, so that less is better. Plus infinity then removes an action.
 
         Returns:
             The model.
@@ -113,7 +163,7 @@ class MDP(Model, Labelled, Shown, Saveable):
         Raises:
             SuiteError: The shapes or the names don't fit, a row doesn't sum to 1, or a reward isn't finite.
         """
-        return as_mdp(building.from_arrays(P, R, discount, start, terminal, states, actions))
+        return as_mdp(building.from_arrays(P, R, discount, start, terminal, states, actions, costs))
 
     @staticmethod
     def from_gymnasium(env: Environment | str, discount: float, *, mask: bool = False) -> MDP:
@@ -206,7 +256,7 @@ class MDP(Model, Labelled, Shown, Saveable):
         return actions_of(self, position(self.states, state)).tolist()
 
     def to_frame(self) -> pd.DataFrame:
-        """One row per outcome, as ``from_table`` takes it. Rewards include the value of terminal states."""
+        """One row per outcome, as ``from_table`` takes it. Rewards, or costs, include the value of terminal states."""
         return outcome_table(self)
 
     summary = to_frame

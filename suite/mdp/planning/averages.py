@@ -7,7 +7,7 @@ from suite.core.arrays import Array
 from suite.core.errors import NotApplicable
 from suite.core.progress import progress
 from suite.mdp.backups import improve, rows_scaled
-from suite.mdp.model import Model, bellman_of, start_of
+from suite.mdp.model import Model, bellman_of, in_own_terms, start_of
 from suite.mdp.planning import linear
 from suite.mdp.planning.bounds import BoundedValues
 
@@ -44,8 +44,14 @@ def occupancy(model: Model, shares: Array) -> Array:
     return found[:size]
 
 
-def solve(model: Model, tol: float, max_iter: int) -> BoundedValues:
+def per_step(model: Model, shares: Array, time: Array) -> float:
+    """A policy's mean reward, or cost, given the share of its ``time`` that it spends in each state."""
+    return float(time[model.pair_state] @ (shares * in_own_terms(model, bellman_of(model).rewards)))
+
+
+def solve(model: Model, tol: float | None, max_iter: int) -> BoundedValues:
     """Relative value iteration. The best average reward lies between a backup's least and greatest change."""
+    tol = tol or 1e-6
     bellman = bellman_of(model)._replace(discount=1.0)
     start = start_of(model) if bellman.leaving.any() else np.zeros(bellman.size)
     values, out, chosen = np.zeros(bellman.size), np.empty(bellman.size), np.full(bellman.size, -1)

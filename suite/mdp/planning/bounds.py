@@ -1,10 +1,14 @@
-"""What a planner returns: values, with a bound on their error."""
+"""What a planner returns, which is values with a bound on their error, and how small that bound should be."""
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from suite.core.arrays import Array
+from suite.mdp.backups import Bellman
 
 ROUNDED = "Rounding allows no closer answer."
+TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -17,3 +21,15 @@ class BoundedValues:
     iterations: int
     message: str = ""
     next_values: Array | None = None  # With a horizon, the values one step later.
+
+
+def tolerance(bellman: Bellman, chosen: Array, tol: float | None) -> float:
+    """The user's own, or else a millionth, scaled down where the policy's rewards are all below 1.
+
+    Only the chosen pairs count, so a huge penalty on an action that is never taken changes nothing.
+    """
+    if tol is not None:
+        return tol
+    if not (size := np.abs(bellman.rewards[chosen[chosen >= 0]]).max(initial=0)):
+        size = np.abs(bellman.rewards[bellman.rewards != 0]).min(initial=1)
+    return TOLERANCE * min(float(size), 1)

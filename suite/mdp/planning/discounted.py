@@ -19,7 +19,8 @@ PATIENCE = 2000  # Rounds after which the default method solves for each policy'
 SLOW = 0.93  # If a sweep shrinks the span by less than this, the states mix slowly, and working in place pays.
 
 
-def solve(bellman: Bellman, method: str, tol: float, max_iter: int) -> BoundedValues:
+def solve(bellman: Bellman, method: str, tol: float | None, max_iter: int) -> BoundedValues:
+    tol = tol or 1e-6
     horizon, episodic = 1 / (1 - bellman.discount), bool(bellman.leaving.any())
     # From below, values only rise, which makes every mixture of these sweeps converge.
     floor = min(bellman.rewards.min(), 0 if episodic else math.inf) * horizon

@@ -1,7 +1,7 @@
 """A policy with its values as plain data, and what can be read off it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,7 +12,7 @@ from suite.core.checks import Check
 from suite.core.errors import NotApplicable
 from suite.core.names import Label
 from suite.mdp.labels import spelling_checks
-from suite.mdp.model import Model, actions_of, bellman_of, pairs_of
+from suite.mdp.model import Model, actions_of, bellman_of, in_own_terms, pairs_of
 from suite.mdp.planning import averages
 from suite.mdp.policy import Policy, policy_of_pairs
 
@@ -35,6 +35,8 @@ class Plan:
     optimised: bool
     horizon: int | None
     schedule: Array | None
+    final_values: Array | None = None
+    named_values: dict[str, float] = field(default_factory=dict)
 
     @cached_property
     def policy(self) -> Policy:
@@ -43,9 +45,9 @@ class Plan:
 
     @property
     def values(self) -> pd.Series:
-        """The expected return from each state."""
+        """The expected return from each state or, in a model of costs, the expected cost."""
         values = np.where(self.model.is_terminal, self.model.final, self.state_values)
-        return pd.Series(values, self.model.states, name="value")
+        return pd.Series(in_own_terms(self.model, values), self.model.states, name="value")
 
     @cached_property
     def occupancy(self) -> pd.Series:
@@ -61,8 +63,8 @@ class Plan:
 
     @property
     def average_reward(self) -> float:
-        """The long-run reward per step. It is refused where ``occupancy`` is."""
-        return float(self.occupancy.to_numpy() @ bellman_of(self.model).following(self.shares).rewards)
+        """The long-run reward, or cost, per step. It is refused where ``occupancy`` is."""
+        return averages.per_step(self.model, self.shares, self.occupancy.to_numpy())
 
     @cached_property
     def checks(self) -> tuple[Check, ...]:
@@ -72,11 +74,11 @@ class Plan:
 
 
 def pair_values(plan: Plan) -> Array:
-    """The value of taking each pair, and following the plan after that."""
+    """The value of taking each pair, and following the plan after that. Costs count as negative."""
     bellman, start, onward = bellman_of(plan.model), plan.model.start, bellman_of(plan.model).matrix @ plan.next_values
     if plan.method == RELATIVE:
         restart = 0 if start is None else start @ plan.next_values
-        return np.asarray(bellman.rewards - plan.average_reward + onward + bellman.leaving * restart)
+        return np.asarray(bellman.rewards - plan.model.sign * plan.average_reward + onward + bellman.leaving * restart)
     return np.asarray(bellman.rewards + bellman.discount * onward)
 
 
@@ -85,9 +87,3 @@ def tied_actions(plan: Plan, values: Array, state: int) -> list[Label]:
     q = values[pairs_of(plan.model, state)]
     slack = 2 * plan.error_bound if plan.error_bound < math.inf else 1e-9 * np.abs(q).max(initial=0)
     return list(actions_of(plan.model, state)[q >= q.max(initial=-np.inf) - slack])
-
-
-def state_table(plan: Plan) -> pd.DataFrame:
-    actions = plan.model.actions.to_numpy(object)[plan.policy.matrix.argmax(axis=1)]
-    actions[plan.model.is_terminal] = "(end)"
-    return pd.DataFrame({"state": plan.model.states, "action": actions, "value": plan.values.to_numpy()})
