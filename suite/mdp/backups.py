@@ -155,40 +155,9 @@ def improve(
 
 
 @kernel
-def follow(bellman: Bellman, chosen: Array, values: Array, sweeps: int, in_place: bool) -> tuple[Array, float]:
-    """Sweeps of evaluation for the chosen pairs, and by what factor the last one shrank the span of the changes.
-
-    The rows are first packed together, for the cache's sake. In place, a state's loop to itself is solved exactly.
-    """
-    size, one = len(values), np.uint32(1)
-    starts, rewards = np.zeros(size + 1, np.uint32), np.zeros(size)
-    for state in range(size):
-        pair = chosen[state]
-        length = bellman.first_outcome[pair + 1] - bellman.first_outcome[pair] if pair >= 0 else 0
-        starts[state + 1] = starts[state] + length
-    targets, going = np.empty(starts[size], np.uint32), np.empty(starts[size])
-    for state in range(size):
-        if chosen[state] >= 0:
-            rewards[state], source, stay = bellman.rewards[chosen[state]], bellman.first_outcome[chosen[state]], 0.0
-            for at in range(starts[state], starts[state + 1]):
-                targets[at], going[at] = bellman.targets[source], bellman.going[source]
-                source += one
-                if in_place and targets[at] == state:
-                    stay, going[at] = stay + going[at], 0.0
-            if stay:
-                rewards[state] /= 1 - bellman.discount * stay
-                for at in range(starts[state], starts[state + 1]):
-                    going[at] /= 1 - bellman.discount * stay
-    packed = Bellman(starts, starts, targets, going, rewards, rewards, bellman.discount)
-    out, span, before = values if in_place else np.empty(size), 0.0, 0.0
-    for sweep in range(sweeps):
-        for step in range(size):
-            row = np.uint32(size - 1 - step if in_place and sweep % 2 else step)
-            out[row] = pair_value(packed, row, values)
-        if not in_place and sweep >= sweeps - 2:
-            low, high = np.inf, -np.inf
-            for state in range(size):
-                low, high = min(low, out[state] - values[state]), max(high, out[state] - values[state])
-            span, before = high - low, span
-        values, out = out, values
-    return values, span / before if before else 0.0
+def residuals(bellman: Bellman, chosen: Array, values: Array) -> Array:
+    """What a backup of each state's chosen pair would add to its value."""
+    found = np.empty(len(values))
+    for state in range(len(values)):
+        found[state] = (pair_value(bellman, np.uint32(chosen[state]), values) if chosen[state] >= 0 else 0) - values[state]
+    return found
