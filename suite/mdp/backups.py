@@ -155,9 +155,13 @@ def improve(
 
 
 @kernel
-def residuals(bellman: Bellman, chosen: Array, values: Array) -> Array:
-    """What a backup of each state's chosen pair would add to its value."""
-    found = np.empty(len(values))
+def residuals(bellman: Bellman, chosen: Array, values: Array, least: float) -> Array:
+    """What a backup of each state's chosen pair would add to its value, or 0 where that is below ``least``.
+
+    Solving for mere rounding would multiply it by the horizon.
+    """
+    found = np.zeros(len(values))
     for state in range(len(values)):
-        found[state] = (pair_value(bellman, np.uint32(chosen[state]), values) if chosen[state] >= 0 else 0) - values[state]
+        change = (pair_value(bellman, np.uint32(chosen[state]), values) if chosen[state] >= 0 else 0) - values[state]
+        found[state] = change if abs(change) > least else 0.0
     return found

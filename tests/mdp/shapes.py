@@ -32,7 +32,10 @@ def slippery_grid(side):
 def replacement(size, wear=0.001, price=10.0):
     """A machine wears until it is replaced."""
     state, action, jump = (x.ravel() for x in np.indices((size, 2, 3)))
-    targets, rewards = np.minimum(state * (1 - action) + jump, size - 1), np.c_[-wear * np.arange(size), [-price] * size]
+    targets, rewards = (
+        np.minimum(state * (1 - action) + jump, size - 1),
+        np.c_[-wear * np.arange(size), [-price] * size],
+    )
     return _matrix(np.array([0.35, 0.6, 0.05])[jump], 2 * state + action, targets, rewards)
 
 

@@ -53,8 +53,7 @@ def _value(plan: Plan, shares: Array) -> float:
     model = plan.model
     try:
         if plan.method == RELATIVE:
-            started = replace(model, start=_origin(model))
-            return averages.per_step(started, shares, averages.occupancy(started, shares))
+            return averages.per_step(replace(model, start=_origin(model)), shares)
         return mean_value(evaluated(model, shares, plan.horizon, plan.final_values), _origin(model))
     except (NotApplicable, TooLarge):
         return math.nan

@@ -21,6 +21,7 @@ class BoundedValues:
     iterations: int
     message: str = ""
     next_values: Array | None = None  # With a horizon, the values one step later.
+    average: float = 0.0  # For relative values, the reward per step. The bound is then on this.
 
 
 def tolerance(bellman: Bellman, chosen: Array, tol: float | None) -> float:

@@ -16,7 +16,7 @@ from suite.mdp.planning import linear
 from suite.mdp.planning.bounds import ROUNDED, TOLERANCE, BoundedValues, tolerance
 from suite.mdp.planning.sweeps import Packed, improve_packed, sweep
 
-FEWEST_SWEEPS, MOST_SWEEPS = 2, 30
+FEWEST_SWEEPS, MOST_SWEEPS = 3, 30
 SLOW = 0.9  # If a sweep leaves more than this share of the span, the states mix slowly.
 PATIENCE = 30  # Rounds after which they count as slow in any case.
 ROUGH, FINE = 3e-3, 1e-9  # The most and the least of the residual that solving a policy's equations may leave.
@@ -43,7 +43,9 @@ def solve(bellman: Bellman, method: str, tol: float | None, max_iter: int) -> Bo
             gap = (horizon - 1) * (high - low)
             bound = gap / 2 + 2 * horizon * noise
             stalled, best = 0 if gap < best else stalled + 1, min(best, gap)
-            stuck = high - low <= (8 if stalled > 3 else 1) * noise or (method == "policy-iteration" and not changed)
+            # Near the rounding error, go on only while there is progress and the tolerance is within reach.
+            floor = 8 if stalled > 3 else 2 if 2 * horizon * noise > (tol or TOLERANCE) else 0
+            stuck = high - low <= floor * noise or (method == "policy-iteration" and not changed)
             # The whole gap is held to the tolerance, so that the policy is that good too.
             close = gap / 2 + bound <= (tol or TOLERANCE) and gap / 2 + bound <= tolerance(bellman, chosen, tol)
             if close or stuck or iteration >= max_iter:
@@ -52,7 +54,7 @@ def solve(bellman: Bellman, method: str, tol: float | None, max_iter: int) -> Bo
             # Moving to the lower bound starts the values rising, which makes any mixture of these steps converge.
             if iteration == 1 or not (episodic or solver):
                 values += (horizon - 1) * low * acting
-            needed = max((tol or TOLERANCE) / horizon / 2, noise / 2)
+            needed = max((tol or TOLERANCE) / horizon, noise / 2)
             if method == "policy-iteration":
                 values = linear.exact(bellman.following(bellman.shares(chosen)))[0]
             elif method == "in-place" or solver:
@@ -62,13 +64,13 @@ def solve(bellman: Bellman, method: str, tol: float | None, max_iter: int) -> Bo
                 rough = max(rough / 3 if stalled else rough, FINE)  # Rough values can make the policies cycle.
                 share = rough if changed else max(min(needed / (high - low) / 10, rough), FINE)
                 solver.use(bellman, chosen)
-                if (change := solver.solve(residuals(bellman, chosen, values), share)) is None:
+                if (change := solver.solve(residuals(bellman, chosen, values, noise / 2), share)) is None:
                     solver, packed = None, None  # What is left is value iteration, which is slow but sure.
                 else:
                     values += change
             elif packed:
                 # A policy is worth evaluating closely only once few of its actions are changing.
-                goal = max((high - low) * changed / bellman.size / 5, needed if needed < high - low else noise)
+                goal = max((high - low) * 5 * changed / bellman.size, needed if needed < high - low else noise)
                 values, out, slow = _followed(packed, values, out, bellman.discount, goal)
                 solver = linear.Solver() if slow or iteration >= PATIENCE else None
             advance(1)

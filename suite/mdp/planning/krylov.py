@@ -16,6 +16,8 @@ from suite.core.arrays import Array
 from suite.core.compiled import kernel
 from suite.mdp.backups import Bellman, Sparse
 
+WIDE = 200  # Entries in a row, above which work that grows with their square is avoided.
+
 
 class System(NamedTuple):
     """I - discount P, as a ``diagonal`` less the ``moves``. A row's columns ascend, and pass its own at ``middle``.
@@ -60,13 +62,19 @@ def _count(bellman: Bellman, chosen: Array) -> int:
 def _fill(bellman: Bellman, chosen: Array, order: Array, system: System) -> int:
     first, middle, columns, moves, diagonal = system[:5]
     rank, end, one = np.empty(len(order), np.uint32), np.uint64(0), np.uint64(1)
+    ascending = np.empty(0, np.uint64)
     for row in range(len(order)):
         rank[order[row]] = row
     for row in range(len(order)):
         pair, start, below, stay = chosen[order[row]], end, end, 0.0
         first[row] = start
         if pair >= 0:
-            for outcome in range(bellman.first_outcome[pair], bellman.first_outcome[pair + 1]):
+            source, last = np.uint64(bellman.first_outcome[pair]), np.uint64(bellman.first_outcome[pair + 1])
+            wide = last - source > WIDE
+            if wide:  # Then each entry below finds its place at once.
+                ascending = np.argsort(rank[bellman.targets[source:last]]).astype(np.uint64)
+            for taken in range(last - source):
+                outcome = source + (ascending[taken] if wide else taken)
                 column, move, at = rank[bellman.targets[outcome]], bellman.discount * bellman.going[outcome], end
                 if column == row or not move:
                     stay += move
@@ -100,6 +108,9 @@ def _factorise(system: System) -> float:
         for at in range(first[row], middle[row]):
             above = columns[at]
             share = factors[at] = factors[at] * pivots[above]
+            if first[above + 1] - middle[above] > WIDE:
+                dropped += share
+                continue
             for other in range(middle[above], first[above + 1]):
                 column, fill = columns[other], share * factors[other]
                 if column == row:
@@ -117,17 +128,23 @@ def downstream_first(bellman: Bellman, chosen: Array) -> Array:
     """An order in which a state follows those that it leads to, except round a loop. Likely moves are tried first."""
     size = len(chosen)
     order, path, seen, done = np.empty(size, np.uint32), np.empty(size, np.uint32), np.zeros(size, np.bool_), 0
+    tried = np.zeros(size, np.uint32)  # Outcomes at the front of each state's pair that lead nowhere new.
     for root in range(size):
         depth = 0 if seen[root] else 1
         path[0], seen[root] = root, True
         while depth:
-            pair, best, onward = chosen[path[depth - 1]], 0.0, -1
-            if pair >= 0:
-                for outcome in range(bellman.first_outcome[pair], bellman.first_outcome[pair + 1]):
+            state, best, onward = path[depth - 1], 0.0, -1
+            if chosen[state] >= 0:
+                first, end = bellman.first_outcome[chosen[state]], bellman.first_outcome[chosen[state] + 1]
+                for outcome in range(first + tried[state], end):
                     if bellman.going[outcome] > best and not seen[bellman.targets[outcome]]:
                         best, onward = bellman.going[outcome], bellman.targets[outcome]
+                    if onward < 0:
+                        tried[state] += 1
+                    elif end - first > WIDE:
+                        break
             if onward < 0:
-                order[done], done, depth = path[depth - 1], done + 1, depth - 1
+                order[done], done, depth = state, done + 1, depth - 1
             else:
                 path[depth], seen[onward], depth = onward, True, depth + 1
     return order

@@ -83,8 +83,8 @@ class Solver:
         if self._band is not None:
             size, width = len(self._band.order), self._band.width
             fits = size <= ALWAYS_FACTORISED or (width <= WIDEST * math.sqrt(size) and width * size <= MOST_BAND)
-            # A factorisation takes about as long as one or two iterations for each state across the band.
-            self._direct = fits and iterations >= max(2 * width, SOME)
+            # As measured on grids and bands: the iterations that take as long as one factorisation.
+            self._direct = fits and iterations >= max(8 * width * size / (len(self._system.moves) + size), SOME)
         return self._direct
 
     def _reordered(self, order: Array) -> bool:
@@ -122,7 +122,9 @@ def _refined(chain: Bellman, solver: Solver, enough: float) -> Array | None:
     """The chain's values, corrected until the residual is within ``enough``, or is only rounding."""
     values, residual, precision = np.zeros(chain.size), chain.rewards, chain.precision
     for done in range(REFINEMENTS):
-        if (size := largest(residual)) <= (goal := max(enough, precision * largest(values) / 2)) and done > (not enough):
+        if (size := largest(residual)) <= (goal := max(enough, precision * largest(values) / 2)) and done > (
+            not enough
+        ):
             return values
         if (change := solver.solve(residual, float(np.clip(goal / (size or 1) / 10, 1e-9, 0.1)))) is None:
             return None

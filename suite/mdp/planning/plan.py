@@ -57,14 +57,14 @@ class Plan:
             NotApplicable: The solution has a horizon.
             SuiteError: The answer depends on the start, and the model has none.
         """
-        if self.horizon is not None:
-            raise NotApplicable("A solution with a horizon has no long run.")
+        self._require_long_run()
         return pd.Series(averages.occupancy(self.model, self.shares), self.model.states, name="occupancy")
 
-    @property
+    @cached_property
     def average_reward(self) -> float:
         """The long-run reward, or cost, per step. It is refused where ``occupancy`` is."""
-        return averages.per_step(self.model, self.shares, self.occupancy.to_numpy())
+        self._require_long_run()
+        return averages.per_step(self.model, self.shares)
 
     @cached_property
     def checks(self) -> tuple[Check, ...]:
@@ -72,12 +72,16 @@ class Plan:
         spelling = spelling_checks(self.model.states, self.model.actions)
         return Check("convergence", self.converged, self.message), *spelling
 
+    def _require_long_run(self) -> None:
+        if self.horizon is not None:
+            raise NotApplicable("A solution with a horizon has no long run.")
+
 
 def pair_values(plan: Plan) -> Array:
     """The value of taking each pair, and following the plan after that. Costs count as negative."""
     bellman, start, onward = bellman_of(plan.model), plan.model.start, bellman_of(plan.model).matrix @ plan.next_values
     if plan.method == RELATIVE:
-        restart = 0 if start is None else start @ plan.next_values
+        restart = 0 if start is None else np.average(plan.next_values, weights=start * ~plan.model.is_terminal)
         return np.asarray(bellman.rewards - plan.model.sign * plan.average_reward + onward + bellman.leaving * restart)
     return np.asarray(bellman.rewards + bellman.discount * onward)
 
