@@ -43,9 +43,13 @@ class Bellman(NamedTuple):
         leaving: Array,
         discount: float,
     ) -> Bellman:
-        indices = [x.astype(np.uint32) for x in (first_pair, first_outcome, targets)]
-        numbers = [np.require(x, float, ["C", "W"]) for x in (going, rewards, leaving)]
-        return cls(indices[0], indices[1], indices[2], numbers[0], numbers[1], numbers[2], float(discount))
+        # The two long arrays are shared with the model. They are always read-only, so that kernels compile once.
+        unsigned = targets.view(np.uint32) if targets.dtype == np.int32 else targets
+        targets, going = np.ascontiguousarray(unsigned, np.uint32).view(), np.ascontiguousarray(going, float).view()
+        targets.flags.writeable = going.flags.writeable = False
+        rewards, leaving = (np.require(x, float, ["C", "W"]) for x in (rewards, leaving))
+        firsts = first_pair.astype(np.uint32), first_outcome.astype(np.uint32)
+        return cls(*firsts, targets, going, rewards, leaving, float(discount))
 
     @classmethod
     def of_matrix(cls, owners: Array, matrix: Sparse, rewards: Array, leaving: Array, discount: float) -> Bellman:
@@ -87,10 +91,24 @@ class Bellman(NamedTuple):
         found[chosen[chosen >= 0]] = 1
         return found
 
-    def rounding(self, values: Array) -> float:
-        """A bound on the rounding error of one backup."""
-        terms = int(np.diff(self.first_outcome).max(initial=0)) + 2
-        return terms * EPSILON * float(np.abs(values).max() + np.abs(self.rewards).max(initial=0))
+    @property
+    def precision(self) -> float:
+        """The rounding error of one pair's value, as a share of its reward plus the largest value."""
+        return (int(np.diff(self.first_outcome).max(initial=0)) + 2) * EPSILON
+
+    def rounding(self, *values: Array) -> float:
+        """A bound on the rounding error of one backup, from the values before it and after it."""
+        return backup_error(self.precision, largest(self.rewards), max(map(largest, values)))
+
+
+def largest(numbers: Array) -> float:
+    """The greatest size."""
+    return float(max(numbers.max(initial=0), -numbers.min(initial=0)))
+
+
+def backup_error(precision: float, reward: float, value: float) -> float:
+    """From the largest reward and value. A pair whose reward is over twice that value is no state's best."""
+    return precision * (value + min(reward, 2 * value))
 
 
 def _pair_value(bellman: Bellman, pair: int | np.uint32, values: Array) -> float:
@@ -137,40 +155,13 @@ def improve(
 
 
 @kernel
-def follow(bellman: Bellman, chosen: Array, values: Array, sweeps: int, in_place: bool) -> tuple[Array, float]:
-    """Sweeps of evaluation for the chosen pairs, and by what factor the last one shrank the span of the changes.
+def residuals(bellman: Bellman, chosen: Array, values: Array, least: float) -> Array:
+    """What a backup of each state's chosen pair would add to its value, or 0 where that is below ``least``.
 
-    The rows are first packed together, for the cache's sake. In place, a state's loop to itself is solved exactly.
+    Solving for mere rounding would multiply it by the horizon.
     """
-    size, one = len(values), np.uint32(1)
-    starts, rewards = np.zeros(size + 1, np.uint32), np.zeros(size)
-    for state in range(size):
-        pair = chosen[state]
-        length = bellman.first_outcome[pair + 1] - bellman.first_outcome[pair] if pair >= 0 else 0
-        starts[state + 1] = starts[state] + length
-    targets, going = np.empty(starts[size], np.uint32), np.empty(starts[size])
-    for state in range(size):
-        if chosen[state] >= 0:
-            rewards[state], source, stay = bellman.rewards[chosen[state]], bellman.first_outcome[chosen[state]], 0.0
-            for at in range(starts[state], starts[state + 1]):
-                targets[at], going[at] = bellman.targets[source], bellman.going[source]
-                source += one
-                if in_place and targets[at] == state:
-                    stay, going[at] = stay + going[at], 0.0
-            if stay:
-                rewards[state] /= 1 - bellman.discount * stay
-                for at in range(starts[state], starts[state + 1]):
-                    going[at] /= 1 - bellman.discount * stay
-    packed = Bellman(starts, starts, targets, going, rewards, rewards, bellman.discount)
-    out, span, before = values if in_place else np.empty(size), 0.0, 0.0
-    for sweep in range(sweeps):
-        for step in range(size):
-            row = np.uint32(size - 1 - step if in_place and sweep % 2 else step)
-            out[row] = pair_value(packed, row, values)
-        if not in_place and sweep >= sweeps - 2:
-            low, high = np.inf, -np.inf
-            for state in range(size):
-                low, high = min(low, out[state] - values[state]), max(high, out[state] - values[state])
-            span, before = high - low, span
-        values, out = out, values
-    return values, span / before if before else 0.0
+    found = np.zeros(len(values))
+    for state in range(len(values)):
+        change = (pair_value(bellman, np.uint32(chosen[state]), values) if chosen[state] >= 0 else 0) - values[state]
+        found[state] = change if abs(change) > least else 0.0
+    return found
