@@ -201,7 +201,7 @@ class Policy(Shown, Saveable):
         Raises:
             SuiteError: A state is unknown, or has no action.
         """
-        given = states.to_numpy() if isinstance(states, pd.DataFrame) else states
+        given: Any = states.to_numpy() if isinstance(states, pd.DataFrame) else states
         flat = isinstance(given, np.ndarray | pd.Series | pd.Index) and given.ndim == 1
         codes, names = pd.factorize(pd.Index(given if flat else list(map(plain, given)), tupleize_cols=False))
         if (codes < 0).any():

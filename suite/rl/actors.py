@@ -7,13 +7,15 @@ from typing import TypeAlias
 
 import numpy as np
 
+from suite.core.arguments import not_one
 from suite.core.arrays import Array
+from suite.core.errors import SuiteError, shown
 from suite.mdp import Policy
-from suite.mdp.labels import plain
+from suite.mdp.labels import plain, position
 from suite.mdp.policy import Chooser, PolicyLike, choices_of, chooser
-from suite.rl.gym_spaces import MISFIT
+from suite.rl.gym_spaces import MISFIT, Space
 from suite.rl.live import MOST_CACHED, key_of
-from suite.rl.policies import LivePolicy, TablePolicy, legal_shares, shares_of
+from suite.rl.policies import LivePolicy, TablePolicy, shares_of
 from suite.rl.spaces import Listing, Task
 
 Actor: TypeAlias = Callable[[object, Array | None], object]
@@ -25,10 +27,13 @@ def listing_for(policy: PolicyLike | None) -> Listing:
     if isinstance(policy, LivePolicy):
         return lambda *_: (False, policy.task.actions is not None)
     named = policy is not None and (isinstance(policy, Policy) or not callable(policy))
-    return lambda _, done: (
-        False,
-        named or done.family == "Discrete" or (not (done.has_box or done.keys) and done.count <= MOST_CHOICES),
-    )
+
+    def listing(_: Space, done: Space) -> tuple[bool, bool]:
+        # A function's dict would be taken for probabilities, and its Box may hold any numbers.
+        few = done.count <= MOST_CHOICES and (policy is None or not (done.has_box or done.keys))
+        return False, named or few or done.family == "Discrete"
+
+    return listing
 
 
 def actor_of(policy: PolicyLike | None, task: Task, rng: np.random.Generator) -> Actor:
@@ -56,6 +61,24 @@ def state_of(observation: object, policy: Chooser, task: Task) -> object:
     return observation
 
 
+def shares_in(policy: Chooser, observation: object, legal: Array, task: Task, guess: bool) -> Array:
+    """A policy's probabilities among the legal actions. If it takes none of them, ``guess`` takes any."""
+    if isinstance(policy, LivePolicy):
+        return np.asarray(shares_of(policy._outputs([observation]), legal[None], policy.softmax)[0])
+    assert task.actions is not None
+    state, space, shares = state_of(observation, policy, task), task.action_space, np.zeros(len(legal))
+    for action, share in choices_of(policy, state).items():
+        found = space.position(action) if space and not space.is_choice else -1
+        shares[found if found >= 0 else position(task.actions, action)] = share
+    if guess and not (shares * legal).any():
+        shares = legal / legal.sum()
+    if shares.min() < 0 or not_one(shares.sum()) or not (kept := shares * legal).any():
+        raise SuiteError(
+            f"In state {shown(state)}, the policy must give probabilities that sum to 1, and allow a legal action."
+        )
+    return np.asarray(kept / kept.sum())
+
+
 def _listed(policy: Chooser | None, task: Task, rng: np.random.Generator) -> Actor:
     actions, uniform = task.actions, random.Random(int(rng.integers(2**63))).random
     assert actions is not None
@@ -65,17 +88,16 @@ def _listed(policy: Chooser | None, task: Task, rng: np.random.Generator) -> Act
     def shares(seen: object, legal: Array) -> Array:
         if policy is None:
             return np.asarray(legal / legal.sum())
-        if isinstance(policy, TablePolicy):
-            return np.asarray(shares_of(policy._outputs([seen]), legal[None], policy.softmax)[0])
         # A table has never seen the mask of a state that training didn't reach.
-        state = state_of(seen, policy, task)
-        return legal_shares(choices_of(policy, state), actions, legal, state, guess=isinstance(policy, Policy))
+        return shares_in(policy, seen, legal, task, guess=isinstance(policy, Policy))
 
     def act(seen: object, legal: Array | None) -> object:
         key = policy and (seen if type(seen) is int else key_of(seen)), legal is None or legal.tobytes()
         try:
             choices, totals = known[key]
         except MISFIT:
+            choices = []
+        if not choices:
             found = shares(seen, every if legal is None else legal)
             choices, totals = np.flatnonzero(found).tolist(), found[found > 0].cumsum()[:-1].tolist()
             if steady and len(known) < MOST_CACHED:

@@ -29,7 +29,7 @@ from suite.rl.features import Network
 from suite.rl.learners.base import RuleLearner, Trainable
 from suite.rl.plots import plot_curves
 from suite.rl.run import train
-from suite.rl.scores import Scores, binned, differences, p_higher, score_table
+from suite.rl.scores import Scores, binned, differences, p_better, score_table
 from suite.rl.source import Problem, Source
 from suite.rl.spaces import Task
 from suite.rl.trials import tried
@@ -54,6 +54,7 @@ class Comparison(Scores, Result):
         optimum: The best possible score, where the model is known and that is finite.
         seed: The ``rng`` that repeats this comparison.
         random: A random policy's score.
+        costs: Whether scores are a model's costs, so that less is better.
     """
 
     kind: ClassVar[str] = "rl.Comparison"
@@ -81,12 +82,12 @@ class Comparison(Scores, Result):
             other: The name of the second.
 
         Returns:
-            The posterior probability that the first has the higher mean score. A tie counts half.
+            The posterior probability that the first has the better mean score. A tie counts half.
 
         Raises:
             SuiteError: A name is unknown.
         """
-        return p_higher(self, one, other)
+        return p_better(self, one, other)
 
     def to_arviz(self) -> az.InferenceData | xr.DataTree:
         """The draws of ``posterior``, in the installed ArviZ's own container."""
@@ -168,7 +169,7 @@ def compare(
         raise NotApplicable("A log can't show how good a learned policy is. Use mdp.from_log.")
     seed, model = seed_of(rng), source.model
     starts = generator(seed).integers(2**31, size=whole(seeds, "seeds", 2, 10**5)).tolist()
-    jobs = [(learner, start) for learner in named.values() for start in starts]
+    jobs: list[tuple[Any, int]] = [(learner, start) for learner in named.values() for start in starts]
     found = _all_scored(source, jobs, whole(steps, "steps", 1), whole(episodes, "episodes", 2))
     scores, paths, capped = (np.array(part).reshape(len(named), len(starts), -1) for part in zip(*found, strict=True))
     measure, optimum, names = f"the mean return of {episodes:,} fresh episodes", None, list(map(str, named))
@@ -184,7 +185,9 @@ def compare(
         assert source.copies is not None
         random = tried(None, source.copies, episodes, source.task.limit, mask, seed).mean
     table = pd.DataFrame(scores[..., 0].T, columns=names)
-    return Comparison(table, dict(zip(names, paths, strict=True)), steps, measure, optimum, seed, random)
+    return Comparison(
+        table, dict(zip(names, paths, strict=True)), steps, measure, optimum, seed, random, bool(model and model.costs)
+    )
 
 
 def _all_scored(source: Source, jobs: list[Job], steps: int, episodes: int) -> list[tuple[float, Array, bool]]:

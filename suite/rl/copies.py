@@ -8,11 +8,11 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeAlias
+from typing import TypeAlias, cast
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvCreator, EnvSpec, load_env_creator
 
 from suite.core.errors import SuiteError, shown
 from suite.core.quiet import quiet
@@ -84,7 +84,7 @@ def _checked(made: object) -> Environment:
 def _portable(spec: EnvSpec) -> EnvSpec:
     """Another process has neither the user's registration nor their main module, but it can be sent the class."""
     named = isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:")
-    return replace(spec, entry_point=load_env_creator(str(spec.entry_point))) if named else spec
+    return replace(spec, entry_point=cast(EnvCreator, load_env_creator(str(spec.entry_point)))) if named else spec
 
 
 def _registered(spec: EnvSpec) -> Environment:

@@ -3,14 +3,14 @@
 import numpy as np
 import pandas as pd
 
-from suite.core.checks import failures
 from suite.core.display import chance, number
 from suite.core.errors import SuiteError, counted
 from suite.mdp.model import described
 from suite.report import Page, Section, posterior_section
+from suite.rl.maps import has_map
 from suite.rl.plots import plot_curves, plot_learning, plot_policy, plot_returns
 from suite.rl.record import RunRecord, by_tenth
-from suite.rl.scores import Scores, p_higher, score_table
+from suite.rl.scores import Scores, p_better, score_table
 from suite.rl.trials import Trial, trial_table
 
 
@@ -29,8 +29,8 @@ def run_headline(run: RunRecord) -> str:
     said = [f"{run.learner!r} took {counted(run.steps, 'step')} and {counted(len(run.trained.ended), 'episode')}."]
     if run.model is not None and run.model.start is not None:
         try:
-            worth = f"is worth exactly {run.start_value:.6g} from the start"
-            said.append(f"Its policy {worth if run.start_value > -np.inf else 'may never end an episode'}.")
+            worth = f"{'costs' if run.model.costs else 'is worth'} exactly {run.start_value:.6g} from the start"
+            said.append(f"Its policy {worth if np.isfinite(run.start_value) else 'may never end an episode'}.")
         except SuiteError as error:
             said.append(str(error))
     elif len(run.trained.ended):
@@ -48,26 +48,29 @@ def run_page(run: RunRecord) -> Page:
     if run._trials:
         meaning = "exact, from the start" if run.model else "the mean return of fresh episodes, with its 95% interval"
         sections.insert(0, Section("Beside other policies", f"Each value is {meaning}.", run.baselines))
-    if run.trained.values is not None:
-        sections.append(Section("Policy", figures={"The learner's own estimates, and its actions.": plot_policy(run)}))
+    if run.trained.values is not None or has_map(run):
+        sections.append(Section("Policy", figures={"What the learner would do.": plot_policy(run)}))
     problem = run.name or (described(run.model) if run.model else "An environment or a log")
     method = {"Learner": repr(run.learner), "Problem": problem, "Discount": run.task.discount, "Seed": str(run.seed)}
     return Page("Training run", run_headline(run), sections, run.checks, method)
 
 
 def scores_headline(found: Scores) -> str:
-    best = score_table(found).sort_values("mean").iloc[-1]
-    optimum = "" if found.optimum is None else f" The optimum is {number(found.optimum)}."
-    optimum += "" if found.random is None else f" A random policy scores {number(found.random)}."
-    return (
-        f"{failures(found.checks).strip()} {best['learner']} scores highest, {number(best['mean'])} over {len(found.scores):,} seeds, with a "
-        f"{chance(best['p_best'])} chance of being best. A score is {found.measure}.{optimum}"
-    ).strip()
+    best = score_table(found).sort_values("mean", ascending=not found.costs).iloc[-1]
+    said = [
+        *(check.message for check in found.checks if not check.passed),
+        f"{best['learner']} {'costs least' if found.costs else 'scores highest'}, {number(best['mean'])} over "
+        f"{len(found.scores):,} seeds, with a {chance(best['p_best'])} chance of being best.",
+        f"A score is {found.measure}.",
+        "" if found.optimum is None else f"The optimum is {number(found.optimum)}.",
+        "" if found.random is None else f"A random policy scores {number(found.random)}.",
+    ]
+    return " ".join(filter(None, said))
 
 
 def scores_page(found: Scores) -> Page:
     names = found.scores.columns
-    chances = [[chance(p_higher(found, a, b)) if a != b else "" for b in names] for a in names]
+    chances = [[chance(p_better(found, a, b)) if a != b else "" for b in names] for a in names]
     pairs = pd.DataFrame(chances, pd.Index(names, name="learner"), names)
     figures = {
         "Training returns, which include exploration, with 95% intervals.": plot_curves(found.paths, found.steps)
@@ -76,7 +79,7 @@ def scores_page(found: Scores) -> Page:
         Section(
             "Learners", "iqm is the mean without the best and worst quarter of the seeds.", score_table(found), figures
         ),
-        Section("Head to head", "The chance that the row's learner has a higher mean score than the column's.", pairs),
+        Section("Head to head", "The chance that the row's learner has a better mean score than the column's.", pairs),
         posterior_section(found.posterior, "Mean scores"),
     ]
     method = {"Steps": f"{found.steps:,}", "Seeds": len(found.scores), "Seed": str(found.seed)}

@@ -10,6 +10,7 @@ import numpy as np
 from suite.core.arrays import Array
 from suite.core.figures import canvas, colour, short
 from suite.mdp.plots import plot_values
+from suite.rl.maps import has_map, run_map
 from suite.rl.record import RunRecord
 from suite.rl.scores import BINS, bin_ends, binned
 from suite.rl.trials import mean_and_margin
@@ -42,6 +43,8 @@ def plot_learning(run: RunRecord) -> Figure:
 
 
 def plot_policy(run: RunRecord) -> Figure:
+    if run.trained.values is None or (has_map(run) and not (run.model and run.model.layout)):
+        return run_map(run, None, None, None)
     return plot_values(run.values, run.policy, run.model.layout if run.model else None)
 
 

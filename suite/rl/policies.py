@@ -11,14 +11,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from suite.core.arguments import not_one
 from suite.core.arrays import Array
 from suite.core.errors import NotApplicable, SuiteError, shown
 from suite.core.names import Label
 from suite.core.random import Seed, generator
 from suite.core.saving import State
 from suite.mdp import Policy
-from suite.mdp.labels import plain, position
+from suite.mdp.labels import plain
 from suite.rl.approximation import Approximation
 from suite.rl.masks import SeenMasks, legal_of
 from suite.rl.spaces import Task
@@ -57,20 +56,6 @@ def shares_of(outputs: Array, legal: Array, softmax: bool = False) -> Array:
     return np.asarray(legal * odds / odds.sum(axis=1, keepdims=True))
 
 
-def legal_shares(choices: Mapping[Label, float], actions: pd.Index, legal: Array, state: object, guess: bool) -> Array:
-    """A policy's probabilities among the legal actions. If it takes none of them, ``guess`` takes any."""
-    shares = np.zeros(len(actions))
-    for action, share in choices.items():
-        shares[position(actions, action)] = share
-    if guess and not (shares * legal).any():
-        shares = legal / legal.sum()
-    if shares.min() < 0 or not_one(shares.sum()) or not (kept := shares * legal).any():
-        raise SuiteError(
-            f"In state {shown(state)}, the policy must give probabilities that sum to 1, and allow a legal action."
-        )
-    return np.asarray(kept / kept.sum())
-
-
 class LivePolicy(Policy, ABC):
     """A policy that takes an environment's observations and gives its actions. ``masks`` is None if it has none."""
 
@@ -85,7 +70,9 @@ class LivePolicy(Policy, ABC):
         """A row of action values or preferences for each, or of a Gaussian's means and log spreads."""
 
     def _continuous(self, outputs: Array, rng: Seed) -> list[object]:
-        raise NotImplementedError
+        """The actions, where the outputs are those already."""
+        assert self.task.action_space is not None
+        return list(map(self.task.action_space.value, outputs))
 
     @property
     def deterministic(self) -> bool:
@@ -181,7 +168,7 @@ class LivePolicy(Policy, ABC):
             )
         return legal
 
-    def _moves(self, outputs: Array, legal: Array | None, rng: Seed) -> list[object]:
+    def _moves(self, outputs: Array, legal: Array | None, rng: Seed, likeliest: bool = False) -> list[object]:
         task = self.task
         if task.action_bounds is not None:
             return self._continuous(outputs, rng)
@@ -191,7 +178,7 @@ class LivePolicy(Policy, ABC):
         assert task.actions is not None
         legal = np.ones((1, len(task.actions)), bool) if legal is None else legal
         scores = per_action(outputs, legal)
-        if self.softmax:
+        if self.softmax and not likeliest:
             scores = scores + generator(rng).gumbel(size=scores.shape)  # Its largest is a draw from the softmax.
         return list(map(task.move, np.where(legal, scores, -np.inf).argmax(axis=1).tolist()))
 

@@ -11,7 +11,7 @@ from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.errors import NotApplicable
 from suite.mdp.environment import Environment
-from suite.mdp.model import start_of
+from suite.mdp.model import in_own_terms, start_of
 from suite.rl.baselines import LEARNED, RANDOM, baseline_table, exact_value, random_check
 from suite.rl.copies import Copies
 from suite.rl.learner_state import LearnerState
@@ -69,7 +69,7 @@ class RunRecord:
         if (values := self.trained.values) is None:
             raise NotApplicable("This run has no table of values. Use run.value(observation).")
         if self.model is not None:
-            values = np.where(self.model.is_terminal, self.model.final, values)
+            values = in_own_terms(self.model, np.where(self.model.is_terminal, self.model.final, values))
         return pd.Series(values, self.task.states, name="value", copy=True)
 
     @property
@@ -80,7 +80,7 @@ class RunRecord:
 
     @cached_property
     def start_value(self) -> float:
-        """The learned policy's exact value. It is minus infinity if the policy may go on for ever at a cost.
+        """The learned policy's exact value. It is infinite if the policy may go on for ever at a cost.
 
         Raises:
             NotApplicable: There is no MDP, or the policy loops for ever with rewards.
@@ -92,14 +92,14 @@ class RunRecord:
         try:
             return mdp.evaluate(self.model, self.policy).start_value
         except NotApplicable:
-            if mdp.evaluate(self.model, self.policy, horizon=self.task.limit).start_value < 0:
-                return -np.inf
+            if self.model.sign * mdp.evaluate(self.model, self.policy, horizon=self.task.limit).start_value < 0:
+                return -self.model.sign * np.inf
             raise
 
     @cached_property
     def _trials(self) -> dict[str, Array]:
         """Each policy's returns. Exact values take no steps, so they wait until they are asked for."""
-        kept = self.trained.memory.get("trials", {})
+        kept: dict[str, Array] | None = self.trained.memory.get("trials", {})
         if kept is None or self.model is None:
             return dict(kept or {})
         policies = {LEARNED: self.policy, RANDOM: mdp.Policy.uniform(self.model)}
@@ -125,7 +125,8 @@ class RunRecord:
         message = "No episode terminated, and with a discount of 1 the values of an endless task mean nothing."
         choice = chooses(self.learner, self.task) and (self.model is None or np.diff(self.model.first_pair).max() > 1)
         trials = self._trials if choice else {}
-        beaten = [random_check(trials[LEARNED], trials[RANDOM], 1.0)] if RANDOM in trials else []
+        sign = self.model.sign if self.model else 1.0
+        beaten = [random_check(trials[LEARNED], trials[RANDOM], sign)] if RANDOM in trials else []
         return (
             *beaten,
             *self.trained.checks,

@@ -14,12 +14,15 @@ from suite.core.errors import NotApplicable, SuiteError, shown
 from suite.core.files import Sheet, file_of
 from suite.core.random import Seed, seed_of
 from suite.core.saving import State
+from suite.mdp.model import in_own_terms
+from suite.mdp.policy_maps import Fixed, Variable
 from suite.report import Page, Result
 from suite.rl import pages, training
 from suite.rl.baselines import LEARNED, RANDOM, Baselines, checked, named_trials
 from suite.rl.deep.training import exported
 from suite.rl.evaluation import Evaluation
 from suite.rl.learners.base import Trainable
+from suite.rl.maps import run_map
 from suite.rl.plots import plot_learning, plot_policy
 from suite.rl.record import RunRecord, by_tenth, estimate
 from suite.rl.source import Problem, Source, World
@@ -63,7 +66,9 @@ class Run(RunRecord, Result):
         table, actions = self.trained.table, self.task.actions
         if table is None or actions is None or table.shape[1] != len(actions):
             raise NotApplicable("This run has no table of action values.")
-        return pd.DataFrame(table, self.task.states, actions, copy=True)
+        return pd.DataFrame(
+            in_own_terms(self.model, table) if self.model else table, self.task.states, actions, copy=True
+        )
 
     @property
     def weights(self) -> Array:
@@ -186,9 +191,22 @@ class Run(RunRecord, Result):
         """The learning curve."""
         return plot_learning(self)
 
-    def plot_policy(self) -> Figure:
-        """The estimated values with the policy: a map with arrows, for a grid. It is refused where ``values`` is."""
-        return plot_policy(self)
+    def plot_policy(self, x: Variable = None, y: Variable = None, *, at: Fixed = None) -> Figure:
+        """Draw the policy: arrows on a grid, a heat map over two variables, or else the values coloured by action.
+
+        Args:
+            x: The variable across a heat map, by name or position. The default is the first.
+            y: The variable up it. The default is the next.
+            at: Values for other variables. By default each is at a typical value.
+
+        Returns:
+            The figure.
+
+        Raises:
+            NotApplicable: The observations are images or one continuous number, or there are no variables to name.
+            SuiteError: A variable is unknown.
+        """
+        return plot_policy(self) if (x, y, at) == (None, None, None) else run_map(self, x, y, at)
 
     def _headline(self) -> str:
         return pages.run_headline(self)

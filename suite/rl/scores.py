@@ -32,14 +32,19 @@ class Scores:
     optimum: float | None
     seed: int
     random: float | None = None
+    costs: bool = False
+
+    @property
+    def _sign(self) -> float:
+        return -1.0 if self.costs else 1.0
 
     @property
     def checks(self) -> tuple[Check, ...]:
         """Whether the best learner beats a random policy."""
         if self.random is None:
             return ()
-        best = self.scores[self.scores.mean().idxmax()].to_numpy()
-        return (random_check(best, np.array([self.random]), 1.0, "The best learner"),)
+        best = self.scores[(self._sign * self.scores.mean()).idxmax()].to_numpy()
+        return (random_check(best, np.array([self.random]), self._sign, "The best learner"),)
 
     @cached_property
     def posterior(self) -> Posterior:
@@ -81,8 +86,8 @@ def differences(found: Scores, one: str, other: str) -> Array:
     return (draws[match(one, draws, "learner")] - draws[match(other, draws, "learner")]).to_numpy()
 
 
-def p_higher(found: Scores, one: str, other: str) -> float:
-    return float((np.sign(differences(found, one, other).round(12)).mean() + 1) / 2)
+def p_better(found: Scores, one: str, other: str) -> float:
+    return float((np.sign(found._sign * differences(found, one, other).round(12)).mean() + 1) / 2)
 
 
 def interquartile(scores: Array, level: float) -> tuple[Array, Array]:
@@ -95,10 +100,11 @@ def interquartile(scores: Array, level: float) -> tuple[Array, Array]:
 
 def score_table(found: Scores, level: float = 0.95) -> pd.DataFrame:
     draws = mean_draws(found).round(12)
-    (low, high), best = np.quantile(draws, tails(level), axis=0), draws == draws.max(axis=1, keepdims=True)
+    (low, high), gains = np.quantile(draws, tails(level), axis=0), found._sign * draws
+    best, worst = gains == gains.max(axis=1, keepdims=True), found.scores.max() if found.costs else found.scores.min()
     table = pd.DataFrame({"mean": found.scores.mean(), "low": low, "high": high})
     middle, margin = interquartile(found.scores.to_numpy(), level)
-    table = table.assign(iqm=middle, iqm_low=middle - margin, iqm_high=middle + margin, worst=found.scores.min())
+    table = table.assign(iqm=middle, iqm_low=middle - margin, iqm_high=middle + margin, worst=worst)
     table["p_best"] = (best / best.sum(axis=1, keepdims=True)).mean(axis=0)
     if np.isfinite(late := [seeds[:, -BINS // 10 :].mean() for seeds in found.paths.values()]).all():
         table["training_return"] = late

@@ -53,7 +53,7 @@ class Task(Labelled):
         """How many numbers decide an action: one for each listed action, each choice of each part, or each axis."""
         if self.actions is not None:
             return len(self.actions)
-        return np.size(self.action_bounds) // 2 if self.part_sizes is None else int(self.part_sizes.sum())
+        return len(self.action_range[0]) if self.part_sizes is None else int(self.part_sizes.sum())
 
     def slot(self, state: object) -> int:
         """A listed state's position, from its name or its observation."""

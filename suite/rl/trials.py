@@ -50,7 +50,9 @@ class Visits:
 
     def __init__(self, task: Task, most: int = 2000) -> None:
         self._task, self._points = task, list[Array]()
-        self.room = most if task.states is None and np.size(task.observation_bounds) <= 2 * LONGEST_WATCHED else 0
+        self.room = (
+            most if task.states is None and np.asarray(task.observation_bounds).size <= 2 * LONGEST_WATCHED else 0
+        )
 
     def watch(self, observation: object) -> None:
         if self.room:

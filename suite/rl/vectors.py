@@ -29,7 +29,7 @@ _MASKED = (
 def members(vector: Vector) -> list[Environment] | Callable[[], Environment]:
     """Its environments, or a function that makes one like them. A wrapper that may change them is stepped whole."""
     while type(vector).__name__ in _UNCHANGING:
-        vector = vector.env if isinstance(vector, VectorEnv) else vector.venv  # type: ignore[union-attr,attr-defined]
+        vector = vector.env if isinstance(vector, VectorEnv) else vector.venv  # type: ignore[attr-defined]
     if isinstance(vector, SyncVectorEnv):
         return list(vector.envs)
     if isinstance(vector, AsyncVectorEnv):
@@ -49,9 +49,12 @@ class _Remote(Environment):
 
     def __init__(self, vector: VecEnv, at: int) -> None:
         self.observation_space, self.action_space = vector.observation_space, vector.action_space
-        self._call = lambda name, *given, **named: vector.env_method(name, *given, indices=[at], **named)[0]
+        self._vector, self._at = vector, at
         if vector.has_attr("action_masks"):
             self.action_masks = partial(self._call, "action_masks")
+
+    def _call(self, name: str, *given: object, **named: int | None) -> Any:
+        return self._vector.env_method(name, *given, indices=[self._at], **named)[0]
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[object, Info]:
         observation, info = self._call("reset", seed=seed)
@@ -106,7 +109,9 @@ class _FirstOfSB3(Environment):
 
 
 def _repeated(env: Environment, action: object, count: int) -> object:
-    return concatenate(env.action_space, [action] * count, create_empty_array(env.action_space, count))
+    batch = create_empty_array(env.action_space, count)
+    assert batch is not None
+    return concatenate(env.action_space, [action] * count, batch)
 
 
 def _first(batch: object) -> object:

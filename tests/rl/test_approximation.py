@@ -63,7 +63,7 @@ def test_reinforce_finds_the_short_corridor_s_stochastic_policy(baseline):
 def test_score_functions_match_finite_differences(problem, features):
     if isinstance(features, rl.Network):
         optional("torch")
-    setup = Setup(learner := rl.REINFORCE(features=features), Source.of(problem, 0.9), {}, 0)
+    setup = Setup(learner := rl.REINFORCE(features=features), Source.of(problem, learner._listing, 0.9), {}, 0)
     rule = rule_for(learner, setup)
     actor, agent, rng = rule.actor, rule.agent, np.random.default_rng(0)
     weights, network = actor.h.weights, isinstance(features, rl.Network)

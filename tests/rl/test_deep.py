@@ -1,6 +1,5 @@
 import random
 import sys
-import threading
 import zipfile
 from dataclasses import replace
 
@@ -13,12 +12,14 @@ from hypothesis import strategies as st
 
 import suite
 from suite import SuiteError, mdp, rl
-from suite.mdp.labels import as_index
 from suite.mdp.process import from_outcomes
+from suite.rl.deep.adapter import Adapter, Ledger
 from suite.rl.inputs import Inputs
 from suite.rl.perceptron import Perceptron, for_own_observations
+from suite.rl.source import Source
 from suite.rl.spaces import Task
 from tests.optional import optional
+from tests.rl.environments import Toy
 from tests.saved import FOLDER
 
 needs_torch = pytest.mark.usefixtures("sb3")
@@ -40,33 +41,6 @@ PATIENCE = from_outcomes(
 @pytest.fixture(scope="session")
 def sb3():
     return optional("stable_baselines3")
-
-
-class Toy(gym.Env):
-    """Random observations. ``pay`` gives the reward, and an episode terminates after ``length`` steps."""
-
-    def __init__(self, observations, actions, pay=lambda state, action: 1, length=1, mask=None):
-        self.observation_space, self.action_space = observations, actions
-        self.pay, self.length, self.mask, self.received = pay, length, mask, []
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        if seed is not None:
-            self.observation_space.seed(seed)
-        self.time = 0
-        return self.draw()
-
-    def draw(self):
-        self.state = self.observation_space.sample()
-        return self.state, {"action_mask": self.mask(self.state)} if self.mask else {}
-
-    def step(self, action):
-        assert action in self.action_space
-        assert not self.mask or self.mask(self.state)[action]
-        self.received.append(action)
-        reward, self.time = self.pay(self.state, action), self.time + 1
-        state, info = self.draw()
-        return state, reward, self.time == self.length, False, info
 
 
 def aiming():
@@ -103,19 +77,25 @@ def test_a_stored_run_goes_on_and_exports(name, sb3):
 
 @needs_torch
 def test_dqn_takes_the_steps_and_makes_the_updates_that_sb3s_own_does(sb3):
-    """With no action held, our warm-up and our pauses for checkpoints change nothing."""
-    from suite.rl.deep import _sb3
+    """With no action held, our warm-up and our own stepping change nothing."""
+    from stable_baselines3.common.logger import Logger
 
-    task = Task(None, as_index(2, "action"), np.array([[-1.0] * 4, [1.0] * 4]), None, 0.9, 500)
-    with _sb3.isolated():
-        session = _sb3.Session(DQN, task, [gym.make("CartPole-v1")], 0, 300, 5)
-        pauses = [120, 200]
-        while session.learn(lambda: session.model.num_timesteps in pauses, lambda: True):
-            pauses.pop(0)
-        stock = sb3.DQN(env=gym.make("CartPole-v1"), seed=5, **_sb3.settings(DQN, 0.9, 0, 300))
-        stock.set_logger(_sb3.Logger(None, []))
-        theirs = stock.learn(300).policy.state_dict()
-    assert not pauses and all(np.array_equal(part, theirs[name]) for name, part in session.weights().items())
+    from suite.rl.deep._sb3 import models
+    from suite.rl.deep._sb3.session import Session
+
+    def cart():
+        return gym.wrappers.TransformObservation(gym.make("CartPole-v1"), lambda x: x, spaces.Box(-1, 1, (4,)))
+
+    source = Source.of(cart, DQN._listing, 0.9)
+    inputs = Inputs(source.task)
+    ours, theirs = (Adapter(cart(), inputs, Ledger(source, 0, None, None, False), False) for _ in range(2))
+    with models.isolated():
+        session = Session(DQN, [ours], False, 0, 300, 5)
+        session.learn(lambda: None, lambda: True)
+        stock = sb3.DQN(env=theirs, seed=5, **models.settings(DQN, inputs, False, 0, 300, 1))
+        stock.set_logger(Logger(None, []))
+        weights = stock.learn(300).policy.state_dict()
+    assert all(np.array_equal(part, weights[name]) for name, part in session.weights().items())
 
 
 @needs_torch
@@ -209,19 +189,11 @@ def test_states_may_lack_actions():
 @needs_torch
 def test_the_best_checkpoint_outlives_a_collapse_and_is_reported_on_other_episodes():
     def pay(state, action):  # Training is misled after 400 steps. The copy that tries checkpoints isn't.
-        return float(action == state) * (-1 if len(env.received) > 400 and env.stepping else 1)
+        return float(action == state) * (-1 if len(envs[0].received) > 400 else 1)
 
-    class Misleading(Toy):
-        stepping = False
-
-        def step(self, action):
-            self.stepping = True
-            outcome = super().step(action)
-            self.stepping = False
-            return outcome
-
-    env = Misleading(spaces.Discrete(2), spaces.Discrete(2), pay)
-    run = rl.train(replace(DQN, replay_size=50, checkpoint_episodes=8), env, steps=800, discount=0.5, rng=0)
+    envs = [Toy(spaces.Discrete(2), spaces.Discrete(2), x) for x in (pay, lambda state, action: float(action == state))]
+    learner = replace(DQN, replay_size=50, checkpoint_episodes=8)
+    run = rl.train(learner, iter(envs).__next__, steps=800, discount=0.5, rng=0)
     assert run.trained.memory["scores"][-1, 1] == 0 and run.evaluation.mean == 1 and "from step 400" in str(run)
 
     noise = Toy(spaces.Box(-1, 1, ()), spaces.Discrete(1), lambda state, action: float(state))
@@ -232,9 +204,10 @@ def test_the_best_checkpoint_outlives_a_collapse_and_is_reported_on_other_episod
 @needs_torch
 @pytest.mark.parametrize(("hold", "varied", "held"), [(None, False, True), (None, True, False), (1, False, False)])
 def test_random_actions_are_held_where_dithering_finds_nothing(hold, varied, held):
-    env = Toy(spaces.Discrete(1), spaces.Discrete(50), lambda state, action: action * varied, length=40)
-    rl.train(replace(DQN, hold=hold, epsilon=1, train_every=50), env, steps=400, discount=0.5, rng=0)
-    assert (np.mean(np.diff(env.received[100:]) == 0) > 0.25) == held  # By chance, 0.02.
+    envs = [Toy(spaces.Discrete(1), spaces.Discrete(50), lambda _, action: action * varied, length=40) for _ in "ab"]
+    learner = replace(DQN, hold=hold, epsilon=1, train_every=50)
+    rl.train(learner, iter(envs).__next__, steps=400, discount=0.5, baselines=False, rng=0)
+    assert (np.mean(np.diff(envs[0].received[100:]) == 0) > 0.25) == held  # By chance, 0.02.
 
 
 @needs_torch
@@ -247,25 +220,23 @@ def test_it_stops_at_a_confirmed_score():
 @needs_torch
 def test_an_interrupted_run_keeps_its_best_and_goes_on():
     def pay(state, action):
-        if len(env.received) == 301 and keys:
+        if len(env.received) == 305 and keys:
             raise keys.pop()
         return float(action == state)
 
     env, keys = Toy(spaces.Discrete(2), spaces.Discrete(2), pay), [KeyboardInterrupt]
-    run = rl.train(replace(A2C, copies=1, checkpoint_every=100), env, steps=5000, discount=0.5, rng=0)
+    run = rl.train(replace(A2C, copies=1, checkpoint_every=101), env, steps=5000, discount=0.5, rng=0)
     assert run.steps == 300 and "interrupted" in str(run) and [run.policy(0), run.policy(1)] == [0, 1]
     more = run.resume(steps=50)
     assert more.steps == 350 and "interrupted" not in str(more) and more.evaluation.mean == 1
 
 
 @needs_torch
-def test_an_environment_that_cannot_be_copied():
-    env = Toy(spaces.Discrete(2), spaces.Discrete(2), length=7)
-    env.lock = threading.Lock()
-    with pytest.raises(SuiteError, match="copies=1"):
-        rl.train(A2C, env, steps=100, discount=0.5)
-    run = rl.train(replace(A2C, copies=1, checkpoint_every=30), env, steps=102, discount=0.5, rng=0)
-    assert run.steps == 102 and set(run.history["length"]) == {7}
+def test_one_instance_is_tried_only_between_episodes_so_that_training_sees_them_whole():
+    env = Toy(spaces.Discrete(2), spaces.Discrete(2), length=70)
+    run = rl.train(replace(A2C, checkpoint_every=30), env, steps=220, discount=0.5, rng=0)
+    assert run.steps == 220 and run.history["length"].tolist() == [70] * 3
+    assert run.trained.memory["scores"][:, 0].tolist() == [70, 140, 210, 220]
 
 
 @needs_torch

@@ -57,7 +57,7 @@ class Checkpoints:
         if model is None:
             returns, cost = self._screened(policy)
         else:
-            returns, cost = np.array([exact_value(model, policy, self.source.task.limit)]), 0
+            returns, cost = np.array([model.sign * exact_value(model, policy, self.source.task.limit)]), 0
         score, spread = float(returns.mean()), float(returns.std())
         self.scores.append((step, score))
         self.due = self.ledger.steps + max(learner.checkpoint_every, cost // TRIED_PER_TRAINED)

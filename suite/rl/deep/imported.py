@@ -6,12 +6,9 @@ import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
-
 from suite.core.arrays import Array
 from suite.core.errors import NotApplicable, SuiteError, shown
-from suite.core.random import Seed
-from suite.core.saving import State
+from suite.core.files import FilePath
 from suite.mdp.environment import Environment
 from suite.rl.deep.networks import batch_of
 from suite.rl.gym_spaces import MISFIT
@@ -51,15 +48,19 @@ class SB3Policy(UntabledPolicy):
         except (*MISFIT, AssertionError, RuntimeError) as error:
             raise SuiteError(f"The model can't take the observation {shown(observations[0])}: {error}") from error
 
-    def _continuous(self, outputs: Array, rng: Seed) -> list[object]:
-        assert self.task.action_space is not None
-        return list(map(self.task.action_space.value, np.asarray(outputs)))
-
     def __repr__(self) -> str:
         return f"The policy of a Stable-Baselines3 {type(self.model).__name__}."
 
-    def _state(self) -> State:
-        raise SuiteError("Can't save an SB3 model, since saved files hold no code. Use policy.model.save.")
+    def save(self, path: FilePath) -> None:
+        """Refused, since a saved file holds no code. Use ``policy.model.save``.
+
+        Args:
+            path: Unused.
+
+        Raises:
+            NotApplicable: Always.
+        """
+        raise NotApplicable("Can't save an SB3 model, since saved files hold no code. Use policy.model.save.")
 
 
 def from_sb3(model: BaseAlgorithm) -> SB3Policy:

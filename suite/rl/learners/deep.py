@@ -124,7 +124,7 @@ class DeepLearner(Trainable):
 
     def _state(self) -> State:
         """Code that only steered the training is left out. Code that makes up the network is refused."""
-        state = super()._state() | {"callbacks": ()}
+        state: State = super()._state() | {"callbacks": ()}
         if self.sb3:
             state["sb3"] = {name: x if _is_data(x) or "policy" in name else NOT_SAVED for name, x in self.sb3.items()}
             if network := dict(self.sb3.get("policy_kwargs", {})):

@@ -59,7 +59,9 @@ def _returns(setup: Setup, agent: Agent, first_visit: bool, sampling: str, lam: 
     stamps = np.zeros((rows * bool(first_visit), columns - 1, 2), np.int64)
     setup.remember(mass=(mass := np.zeros((rows * averaged, columns - 1))))
     path = empty_path(setup.task.limit)
-    return Returns(agent, path, encoded(lam, "lam")[0], ordinary, stamps, mass, encoded(leak, "leak")[0], _patience(setup))
+    return Returns(
+        agent, path, encoded(lam, "lam")[0], ordinary, stamps, mass, encoded(leak, "leak")[0], _patience(setup)
+    )
 
 
 def _counts(setup: Setup, agent: Agent) -> Counts:

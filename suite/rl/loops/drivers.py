@@ -11,9 +11,8 @@ from suite.core.arrays import Array
 from suite.core.errors import SuiteError, shown
 from suite.mdp import MDP, Episodes
 from suite.mdp.environment import Environment, Info
-from suite.mdp.policy import choices_of
 from suite.mdp.simulation import Dynamics
-from suite.rl.actors import state_of
+from suite.rl.actors import shares_in
 from suite.rl.features import Network
 from suite.rl.learner_state import Budget, latest_return
 from suite.rl.live import LARGEST_REWARD, Reader, reward_of
@@ -21,7 +20,6 @@ from suite.rl.loops import kernels
 from suite.rl.loops.kernels import ACTION, AFTER, ENDING, REWARD, STATE
 from suite.rl.loops.setup import Setup
 from suite.rl.masks import noted
-from suite.rl.policies import LivePolicy, legal_shares, shares_of
 from suite.rl.rules.agent import STEPS, TIME, WORLD, Agent, Rule
 from suite.rl.rules.gradients import Critic, Reinforce
 
@@ -181,14 +179,9 @@ class Live(Driver):
     def _ask(self, agent: Agent, slot: int, observation: object) -> None:
         """Fill in the slot of each fixed policy."""
         task = self.task
-        assert task.actions is not None
         for policy, table in self.setup.fixed:
             if task.states is None or not table[slot].any():
-                state, legal = state_of(observation, policy, task), agent.legal[slot]
-                if isinstance(policy, LivePolicy):
-                    table[slot] = shares_of(policy._outputs([observation]), legal[None], policy.softmax)[0]
-                else:
-                    table[slot] = legal_shares(choices_of(policy, state), task.actions, legal, state, guess=False)
+                table[slot] = shares_in(policy, observation, agent.legal[slot], task, guess=False)
         if agent.weighted and len(agent.behaviour):
             wanted = agent.target[slot] if len(agent.target) else agent.legal[slot]
             if (wanted * (agent.behaviour[slot] == 0)).any():
