@@ -202,6 +202,8 @@ class Policy(Shown, Saveable):
             SuiteError: A state is unknown, or has no action.
         """
         given: Any = states.to_numpy() if isinstance(states, pd.DataFrame) else states
+        if isinstance(given, np.ndarray) and given.shape[1:] == (1,) and not isinstance(self.states[0], tuple):
+            given = given[:, 0]
         flat = isinstance(given, np.ndarray | pd.Series | pd.Index) and given.ndim == 1
         codes, names = pd.factorize(pd.Index(given if flat else list(map(plain, given)), tupleize_cols=False))
         if (codes < 0).any():

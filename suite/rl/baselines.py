@@ -75,12 +75,12 @@ def against_random(
     seed: int,
     visits: Visits,
 ) -> dict[str, Array]:
-    """Returns of both, until the gap is plain or a tenth of the training's ``steps`` is spent.
+    """Returns of both, until the gap is plain or a twentieth of the training's ``steps`` is spent.
 
     ``known`` has the policy's returns, if it has been tried already.
     """
     assert source.copies is not None
-    env, left = source.copies.envs[0], max(steps // 10, FEWEST_STEPS)
+    env, left = source.copies.envs[0], max(steps // 20, FEWEST_STEPS)
     streams: dict[str, Iterator[tuple[float, int, bool]]] = {
         name: played(x, env, task, source.mask, _stream(seed), visits.watch)
         for name, x in ((LEARNED, policy), (RANDOM, None))

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import gymnasium as gym
 import numpy as np
@@ -8,20 +9,25 @@ from suite import mdp, rl
 from tests.benchmarks.measuring import race, ratio, seconds, span
 
 
-def plain_q_learning(steps):
-    env, rng, q = gym.make("Taxi-v4"), np.random.default_rng(0), np.zeros((500, 6))
-    state, _ = env.reset(seed=0)
+def plain_q_learning(name, steps):
+    env, rng = gym.make(name), np.random.default_rng(0)
+    q, (state, _) = np.zeros((env.observation_space.n, env.action_space.n)), env.reset(seed=0)
     for _ in range(steps):
-        action = int(rng.integers(6) if rng.random() < 0.1 else q[state].argmax())
+        action = int(rng.integers(q.shape[1]) if rng.random() < 0.1 else q[state].argmax())
         after, reward, terminated, truncated, _ = env.step(action)
         q[state, action] += 0.1 * (reward + 0.99 * (not terminated) * q[after].max() - q[state, action])
         state = env.reset()[0] if terminated or truncated else after
 
 
 def tabular():
-    taxi, learner = mdp.MDP.from_gymnasium("Taxi-v4", 0.99), rl.QLearning(alpha=0.1, epsilon=0.1)
-    mine, theirs = race(lambda: rl.train(learner, taxi, steps=2_000_000, rng=0), lambda: plain_q_learning(50_000), 5)
-    yield "2 million steps of Q-learning on Taxi, against a plain loop", "300×", ratio(mine, 40 * theirs)
+    learner = rl.QLearning(alpha=0.1, epsilon=0.1)
+    for name, steps in (("Taxi-v4", 50_000), ("FrozenLake-v1", 50_000), ("CliffWalking-v1", 300_000)):
+        ours = partial(rl.train, learner, name, steps=steps, discount=0.99, live=True, rng=0)
+        times = race(ours, partial(plain_q_learning, name, steps), 5)
+        yield f"{steps:,} live steps of Q-learning on {name}, against a plain loop", "1×", ratio(*times)
+    taxi = mdp.MDP.from_gymnasium("Taxi-v4", 0.99)
+    time = min(seconds(lambda: rl.train(learner, taxi, steps=2_000_000, rng=0)) for _ in range(5))
+    yield "2 million steps of Q-learning on Taxi's table, with no live environment", "", span(time)
     script = (
         "import os\nfrom suite import rl\nrl.train(rl.QLearning(), 'Taxi-v4', steps=1000, discount=0.99)\nos._exit(0)"
     )
@@ -35,6 +41,14 @@ def tabular():
             "19",
             str((found.scores > 0.98 * found.optimum).sum().item()),
         )
+
+
+def cliff():
+    for learner in (rl.REINFORCE(), rl.ActorCritic(), rl.MonteCarloControl()):
+        worlds = (mdp.problems.cliff_walking().with_discount(discount) for discount in (1, 0.99))
+        scores = [rl.compare([learner], world, steps=10**6, seeds=20, rng=0).scores for world in worlds]
+        counts = " and ".join(str((table > -20).sum().item()) for table in scores)
+        yield f"{learner!r}: seeds of 20 that cross the cliff, with discounts of 1 and 0.99", "", counts
 
 
 def approximate():

@@ -67,7 +67,7 @@ def test_it_finds_the_optimum_of_a_small_mdp_and_keeps_it_in_a_file(learner, tmp
 
 
 @needs_torch
-@pytest.mark.parametrize("name", ["deep_dqn", "deep_a2c", "deep_ppo"])
+@pytest.mark.parametrize("name", ["deep_dqn", "deep_a2c", "deep_ppo", "deep_td3"])
 def test_a_stored_run_goes_on_and_exports(name, sb3):
     run = suite.load(FOLDER / f"{name}.suite")
     more = run.resume(steps=128)

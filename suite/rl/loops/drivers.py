@@ -23,7 +23,7 @@ from suite.rl.masks import noted
 from suite.rl.rules.agent import STEPS, TIME, WORLD, Agent, Rule
 from suite.rl.rules.gradients import Critic, Reinforce
 
-WORTH_COMPILING = 20_000  # Steps of a log, or of a live environment.
+WORTH_COMPILING = 5000  # Steps of a log, or of a live environment.
 QUICK_SLICE = 0.05  # Seconds. Slices of a live environment grow while they take less.
 _NUMBERS = float, int
 
