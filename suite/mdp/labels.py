@@ -28,6 +28,8 @@ def as_index(names: int | Iterable[Label], what: str) -> pd.Index:
         return pd.RangeIndex(names, name=what)
     listed = names if isinstance(names, pd.Index | np.ndarray | range) else list(names)
     index: pd.Index = pd.Index(listed, tupleize_cols=False, name=what)
+    if index.hasnans:  # pandas may have turned a name of None into NaN.
+        index = pd.Index(listed, object, tupleize_cols=False, name=what)
     if not index.is_unique:
         raise SuiteError(f"The {what} {shown(index[index.duplicated()][0])} is listed twice.")
     return index

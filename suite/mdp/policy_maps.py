@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 Variable: TypeAlias = str | int | None
 Fixed: TypeAlias = Mapping[Any, Label] | None  # With Variable for its keys, a dict[str, int] would not be one.
 MOST_CELLS, MOST_NUMBERED, MOST_TICKS = 4_000_000, 25, 25
+SMALLEST_FONT = 6
 EMPTY = "#eceef1"
 
 
@@ -72,7 +73,7 @@ def policy_map(
         draw = _scale if all(map(_is_number, policy.actions)) else _legend
         draw(figure, axis, image, policy.actions)
         axis.set_title(
-            ("The action" if policy.deterministic else "The likeliest action") + f" at {where}" * bool(where)
+            ("The action taken" if policy.deterministic else "The likeliest action") + f" at {where}" * bool(where)
         )
         axis.set(xlabel=titles[across], ylabel=titles[up], facecolor=EMPTY)
         axis.set_xticks(*_ticks(levels[across], 90))
@@ -91,7 +92,8 @@ def _columns(states: pd.Index) -> tuple[Array, list[tuple[Label, ...]]]:
 def _levels(column: Iterable[Label]) -> tuple[Array, list[Label]]:
     """Each value's code, and the distinct values: numbers in order, and then the others as they come."""
     distinct = list(dict.fromkeys(column))
-    levels: list[Label] = [*sorted((value for value in distinct if isinstance(value, Real)), key=float)]
+    numbers = [value for value in distinct if isinstance(value, Real)]
+    levels: list[Label] = [numbers[at] for at in np.argsort(np.array(numbers, float))]
     levels += [value for value in distinct if not isinstance(value, Real)]
     code = {value: at for at, value in enumerate(levels)}
     return np.array([code[value] for value in column]), levels
@@ -142,7 +144,7 @@ def _scale(figure: Figure, axis: Axes, image: Array, actions: pd.Index) -> None:
     if max(image.shape) <= MOST_NUMBERED:
         texts = {action: f"{float(actions[action]):{'.0f' if whole else '.3g'}}" for action in np.unique(image)}
         size = min(10, 640 / image.shape[1] / (1 + max(map(len, texts.values()))))
-        for row, column in np.argwhere(image >= 0):
+        for row, column in np.argwhere(image >= 0) if size >= SMALLEST_FONT else ():
             shade = "black" if np.asarray(picture.norm(numbers[row, column])) > 0.6 else "white"
             axis.text(column, row, texts[image[row, column]], ha="center", va="center", color=shade, fontsize=size)
 

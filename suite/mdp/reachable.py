@@ -26,9 +26,9 @@ OutcomeFunction: TypeAlias = Callable[[Any, Any], Iterable[tuple[float, object, 
 Actions: TypeAlias = Iterable[Label] | Callable[[Any], Iterable[Label] | None]
 MAX_STATES = 1_000_000
 MOST_OUTCOMES = 100_000_000
-MOST_GROWTH = 20_000  # Bytes by which a state may outgrow the first.
+MOST_GROWTH = 4000  # Bytes by which a state may outgrow twice the first.
 FIRST_BATCH, LARGEST_BATCH = 10_000, 1_000_000  # Outcomes that are read before they are checked and merged.
-COSTLY = 8  # Outcomes read per state found, above which it pays to look ahead for an endless model.
+COSTLY = 2  # Outcomes read per state found, above which it pays to look ahead for an endless model.
 FORM = "outcomes(state, action) yields (probability, next_state, reward)."
 
 
@@ -72,7 +72,7 @@ class _States(list[Label]):
             self.append(state)
             if at >= self.most:
                 raise self._endless(f"More than {self.most:,} states can be reached", "raise max_states")
-            if not at % 64 and _bytes(state) > _bytes(self[0]) + MOST_GROWTH:
+            if not at % 64 and _bytes(state) > 2 * _bytes(self[0]) + MOST_GROWTH:
                 raise TooLarge(
                     f"The states keep growing: from {shown(self[0])}, one has reached {_bytes(state):,} bytes. Keep "
                     "in a state only what the future depends on, and cap each number."
@@ -145,7 +145,8 @@ class _Search:
                 self.pair_state.append(done)
                 self.pair_action.append(self.actions.setdefault(action, len(self.actions)))
             done += 1
-            advance(1)
+            if not done % 32:
+                advance(32)
         return done, np.asarray(counts), np.asarray(targets), np.asarray(chances), np.asarray(rewards)
 
     def _look_ahead(self, advance: Callable[[float], None]) -> None:
@@ -157,8 +158,12 @@ class _Search:
             for back in range(lucky, lucky + len(actions)):  # The action that last led somewhere new goes first.
                 action = actions[-back % len(actions)]
                 try:
+                    wasted = 0
                     for chance, after, _ in self.outcomes(state, action):
-                        if chance > 0 and states.code(after) == known:
+                        # Once one is new, read as many more as came before it, since those often lead further.
+                        if chance > 0:
+                            states.code(after)
+                        if (wasted := wasted + (1 if len(states) == known else -1)) < 0:
                             break
                 except Exception as error:
                     raise _failure(error, state, action) from error
@@ -167,7 +172,8 @@ class _Search:
                     break
             else:
                 return
-            advance(0)
+            if not known % 32:
+                advance(0)
 
     def _actions_in(self, state: Label) -> list[Label]:
         if self.listed is not None:

@@ -1,46 +1,57 @@
 import numpy as np
 from quantecon.markov import DiscreteDP
-from scipy import sparse
 
 from suite import mdp
-from suite.mdp.model import bellman_of
-from tests.benchmarks.measuring import peak_megabytes, race, ratio, seconds
+from tests.benchmarks.measuring import peak_megabytes, race, ratio, seconds, span
+from tests.mdp.shapes import inventory, queues, random_mdp, replacement, shuffled, slippery_grid
+
+FAST = (
+    ("A 300 by 300 slippery grid", "1.5×", lambda: slippery_grid(300)),
+    ("A random MDP of 100,000 states", "2×", lambda: random_mdp(100_000)),
+)
+SLOW = (
+    ("Machine replacement, 100,000 states", "2×", lambda: replacement(100_000)),
+    ("The same in shuffled order", "", lambda: shuffled(*replacement(100_000))),
+    ("Two queues of 200 places", "2×", lambda: queues(200)),
+    ("The same in shuffled order", "", lambda: shuffled(*queues(200))),
+    ("Three queues of 25 places", "", lambda: queues(25, 3)),
+    ("An inventory of 20,000 levels", "", lambda: inventory(20_000)),
+)
+MILLIONS = (
+    ("Machine replacement", lambda: replacement(10**6)),
+    ("Two queues", lambda: queues(1000)),
+    ("A random MDP", lambda: random_mdp(10**6)),
+)
 
 
-def random_mdp(states):
-    rng, pairs = np.random.default_rng(0), 4 * states
-    chances = rng.dirichlet(np.ones(5), pairs).ravel()
-    P = sparse.csr_array(
-        (chances, rng.integers(states, size=5 * pairs, dtype=np.int32), np.arange(0, 5 * pairs + 1, 5)), (pairs, states)
-    )
-    return P, rng.random((states, 4))
+def ours(P, R, discount):
+    solution = mdp.solve(mdp.MDP.from_arrays(P, R, discount))
+    assert solution.converged
+    return solution.values.to_numpy()
 
 
-def slippery_grid():
-    """The goal is absorbing, since QuantEcon has no terminal states."""
-    model = mdp.problems.grid_world(("." * 300 + "\n") * 299 + "." * 299 + "G", 0.99, slip=0.2)
-    size = len(model.states)
-    P = sparse.csr_array((model.probabilities, model.targets, model.first_outcome), (4 * size - 4, size), copy=True)
-    goal = sparse.csr_array((np.ones(4), (range(4), [size - 1] * 4)), (4, size))
-    return sparse.vstack([P, goal], format="csr"), np.append(bellman_of(model).rewards, np.zeros(4)).reshape(size, 4)
+def against_quantecon(P, R, discount, settings):
+    """Each side starts from the arrays. The peer runs with the quickest of these settings."""
+    pairs = np.divmod(np.arange(R.size), R.shape[1])
+
+    def theirs(setting):
+        return DiscreteDP(R.ravel(), P, discount, *pairs).solve(**setting).v
+
+    np.testing.assert_allclose(ours(P, R, discount), theirs(settings[-1]), rtol=1e-9, atol=2e-6)
+    best = min(settings, key=lambda setting: seconds(lambda: theirs(setting))) if settings[1:] else settings[0]
+    return ratio(*race(lambda: ours(P, R, discount), lambda: theirs(best)))
 
 
 def speed():
-    for name, (P, R) in (
-        ("A 300 by 300 slippery grid", slippery_grid()),
-        ("A random MDP of 100,000 states", random_mdp(100_000)),
-    ):
-        model, found = mdp.MDP.from_arrays(P, R, 0.99), {}
-        peer = DiscreteDP(R.ravel(), P, 0.99, *np.divmod(np.arange(R.size), 4))
-
-        def theirs(k, peer=peer, found=found):
-            found["peer"] = peer.solve("mpi", epsilon=1e-6, max_iter=10**5, k=k).v
-
-        theirs(20)
-        best = min((5, 10, 20, 50), key=lambda k: seconds(lambda: theirs(k)))
-        times = race(lambda model=model: mdp.solve(model), lambda best=best: theirs(best))
-        assert np.abs(mdp.solve(model).values - found["peer"]).max() < 2e-6
-        yield f"{name}, against QuantEcon", "1.5×", ratio(*times)
+    sweeping = [{"method": "mpi", "epsilon": 1e-6, "max_iter": 10**5, "k": k} for k in (5, 7, 10, 20, 50)]
+    for name, target, arrays in FAST:
+        yield f"{name}, against QuantEcon", target, against_quantecon(*arrays(), 0.99, sweeping)
+    for name, target, arrays in SLOW:
+        measured = against_quantecon(*arrays(), 0.9999, [{"method": "pi"}])
+        yield f"{name}, at a discount of 0.9999, against its policy iteration", target, measured
+    for name, arrays in MILLIONS:
+        P, R = arrays()
+        yield f"{name}, a million states at 0.9999", "finishes", span(seconds(lambda P=P, R=R: ours(P, R, 0.9999)))
     script = "from tests.benchmarks.planning import *\n"
     script += "assert mdp.solve(mdp.MDP.from_arrays(*random_mdp({}), 0.99)).converged"
     sizes = [peak_megabytes(script.format(states)) for states in (10, 500_000, 1_000_000)]

@@ -32,7 +32,7 @@ class Shelf:
 
 NAMES = {
     "int": lambda x: 7 - x,
-    "text": lambda x: f"s{x}",
+    "text": ["a", None, "c", "d"].__getitem__,
     "tuple": lambda x: (x / 4, 1 - x / 4),
     "named": lambda x: Place(x // 2, -(x % 2)),
     "dataclass": lambda x: Shelf(Place(x // 2, 0), x % 2 == 0),
@@ -101,6 +101,7 @@ def test_an_endless_model_with_many_outcomes_is_refused_in_few_calls():
     [
         (lambda: build(lambda x, _: [(1, x + 0.1, 0)], max_states=99), "floats, which drift"),
         (lambda: build(lambda x, _: [(1, (*x, 1), 0)], ()), "keep growing"),
+        (lambda: build(lambda x, _: [(1, x * 7**99, 0)], 1), "keep growing"),
         (lambda: build(lambda x, _: [(1, (x, 1), 0)], ()), "keep growing"),
         (lambda: build(lambda x, _: [(0.5, 0, 0)]), "action 'go' in state 0 sum to 0.5"),
         (lambda: build(lambda x, _: [(1.1, 0, 0), (-0.1, 0, 0)]), "action 'go' in state 0 is 1.1"),

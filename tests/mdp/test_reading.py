@@ -35,7 +35,8 @@ def test_every_step_equals_plain_recursion(seed, costs):
 
     model = MDP.from_arrays(P, R, 0.9, terminal=3, costs=costs)
     found = mdp.solve(model, horizon=4, final_values=final if seed % 2 else lambda state: final.get(state, 0))
-    assert len(table := found.summary()) == 16
+    table = found.summary()
+    assert len(table) == 16
     for step, state, action, value in table[table["state"] < 3].itertuples(index=False):
         assert (value, q(step, state)[action]) == pytest.approx((v(step, state),) * 2)
     assert found.q.loc[0].tolist() == pytest.approx(q(0, 0))
@@ -84,7 +85,7 @@ CUBE = Policy({(a, b, c): a + 10 * b + 0.5 * c for a, b, c in itertools.product(
 
 def test_a_map_has_each_state_in_its_place():
     figure = policy_map(CUBE, names=["a", "b", "c"])
-    assert cells(figure) == [[0.5, 1.5], [10.5, 11.5]] and figure.axes[0].get_title() == "The action at c = 1"
+    assert cells(figure) == [[0.5, 1.5], [10.5, 11.5]] and figure.axes[0].get_title() == "The action taken at c = 1"
     assert cells(policy_map(CUBE, "c", 0, {"b": 1}, ["a", "b", "c"])) == [[10, 10.5, 11], [11, 11.5, 12]]
     assert cells(policy_map(CUBE, at={0: 0})) == [[0, 10], [0.5, 10.5], [1, 11]]
     axis = policy_map(Policy({Place(0, 0): "up", Place(1, 1): "down", "done": "up"})).axes[0]

@@ -45,6 +45,14 @@ def test_a_slow_model_is_solved_in_few_rounds_within_its_bound(shape, shuffle):
         assert result.converged and np.abs(result.values - truth).max() <= 2 * result.error_bound
 
 
+def test_a_move_to_any_state_is_solved_with_the_rest():
+    P, R = shapes.shuffled(*shapes.ring(600))
+    P = sparse.vstack([sparse.csr_array(np.full((2, 600), 1 / 600)), P[2:]], format="csr")
+    found = mdp.solve(MDP.from_arrays(P, R, 0.9999))
+    assert np.abs(found.values - values_of(P, R, 0.9999, found.policy.matrix.argmax(axis=1))).max() < 1e-6
+    assert found.converged and found.iterations < 40
+
+
 def test_two_queues_agree_with_quantecon():
     P, R = shapes.queues(30)
     peer = pytest.importorskip("quantecon").markov.DiscreteDP(R.ravel(), P, 0.9999, *np.divmod(np.arange(R.size), 2))

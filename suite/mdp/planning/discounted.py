@@ -17,6 +17,7 @@ from suite.mdp.planning.bounds import ROUNDED, TOLERANCE, BoundedValues, toleran
 from suite.mdp.planning.sweeps import Packed, improve_packed, sweep
 
 FEWEST_SWEEPS, MOST_SWEEPS = 3, 30
+MOST_PASSES = 20  # Of improvement in place, in one round.
 SLOW = 0.9  # If a sweep leaves more than this share of the span, the states mix slowly.
 PATIENCE = 30  # Rounds after which they count as slow in any case.
 ROUGH, FINE = 3e-3, 1e-9  # The most and the least of the residual that solving a policy's equations may leave.
@@ -58,11 +59,10 @@ def solve(bellman: Bellman, method: str, tol: float | None, max_iter: int) -> Bo
             if method == "policy-iteration":
                 values = linear.exact(bellman.following(bellman.shares(chosen)))[0]
             elif method == "in-place" or solver:
-                for backward in (True, False):
-                    improve(bellman, values, values, chosen, 0.0, backward)
+                _improve_in_place(bellman, values, chosen, MOST_PASSES if solver else 1, needed)
             if solver:
                 rough = max(rough / 3 if stalled else rough, FINE)  # Rough values can make the policies cycle.
-                share = rough if changed else max(min(needed / (high - low) / 10, rough), FINE)
+                share = rough if (old != chosen).any() else max(min(needed / (high - low) / 10, rough), FINE)
                 solver.use(bellman, chosen)
                 if (change := solver.solve(residuals(bellman, chosen, values, noise / 2), share)) is None:
                     solver, packed = None, None  # What is left is value iteration, which is slow but sure.
@@ -77,6 +77,17 @@ def solve(bellman: Bellman, method: str, tol: float | None, max_iter: int) -> Bo
     continuing = np.bincount(bellman.owners, bellman.leaving < 1, bellman.size) > 0 if episodic else acting
     out += (horizon - 1) * (low + high) / 2 * continuing
     return BoundedValues(out, chosen, bound, iteration, ROUNDED * stuck)
+
+
+def _improve_in_place(bellman: Bellman, values: Array, chosen: Array, passes: int, goal: float) -> None:
+    """Sweep there and back for as long as that is quick progress, as it is where moves follow the states' order."""
+    size = math.inf
+    for _ in range(passes):
+        improve(bellman, values, values, chosen, 0.0, True)
+        low, high = improve(bellman, values, values, chosen, 0.0, False)
+        before, size = size, high - low
+        if not goal < size < SLOW * before:
+            return
 
 
 def _followed(packed: Packed, values: Array, out: Array, discount: float, goal: float) -> tuple[Array, Array, bool]:

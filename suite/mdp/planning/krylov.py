@@ -75,7 +75,7 @@ def _fill(bellman: Bellman, chosen: Array, order: Array, system: System) -> int:
                 ascending = np.argsort(rank[bellman.targets[source:last]]).astype(np.uint64)
             for taken in range(last - source):
                 outcome = source + (ascending[taken] if wide else taken)
-                column, move, at = rank[bellman.targets[outcome]], bellman.discount * bellman.going[outcome], end
+                column, move, at = rank[bellman.targets[outcome]], bellman.discount * float(bellman.going[outcome]), end
                 if column == row or not move:
                     stay += move
                     continue
@@ -160,11 +160,11 @@ def _substitute(system: System, direction: Array, step: Array, effect: Array) ->
             total += factors[at] * step[columns[at]]
         step[row] = total
     for back in range(size):
-        row = np.uint32(size - one - back)
-        total = step[row]
-        for at in range(middle[row], first[row + one]):
+        state = np.uint32(size - one - back)
+        total = step[state]
+        for at in range(middle[state], first[state + one]):
             total += factors[at] * step[columns[at]]
-        step[row] = total * pivots[row]
+        step[state] = total * pivots[state]
     for row in range(size):
         total = diagonal[row] * step[row]
         for at in range(first[row], first[row + one]):

@@ -19,7 +19,7 @@ REFINEMENTS = 8
 
 
 class _Band(NamedTuple):
-    """An order of the states that keeps moves short, and the longest move. Any ``hubs`` are set aside, and come last."""
+    """An order of the states that keeps moves short, and the longest move. Any ``hubs`` come last."""
 
     order: Array
     width: int
@@ -36,12 +36,16 @@ class Solver:
         self._direct, self._compared, self._downstream = direct, False, False
         self._order: Array | None = None  # Where the user's order of the states is not the best.
         self._band: _Band | None = None
+        self._factors: sparse.linalg.SuperLU[np.float64] | None = None
+        self._policy: tuple[Bellman, Array] | None = None
 
     def use(self, bellman: Bellman, chosen: Array) -> None:
         """Take the policy of these pairs."""
+        if self._policy and self._policy[0] is bellman and np.array_equal(self._policy[1], chosen):
+            return
         self._policy = bellman, chosen.copy()
-        self._factors: sparse.linalg.SuperLU[np.float64] | None = None
-        if self._downstream:
+        self._factors = None
+        if self._downstream and not self._direct:
             self._order = krylov.downstream_first(bellman, chosen)
         order = np.arange(bellman.size, dtype=np.uint32) if self._order is None else self._order
         self._system, self._dropped = krylov.system_of(bellman, chosen, order)
@@ -70,6 +74,7 @@ class Solver:
 
     def _changed_course(self, iterations: float) -> bool:
         """After this many iterations, try another order of the states, or turn to factorising."""
+        assert self._policy
         if iterations >= FEW and not self._compared:
             self._compared, self._downstream = True, self._reordered(krylov.downstream_first(*self._policy))
             if self._downstream:
@@ -84,11 +89,14 @@ class Solver:
             size, width = len(self._band.order), self._band.width
             fits = size <= ALWAYS_FACTORISED or (width <= WIDEST * math.sqrt(size) and width * size <= MOST_BAND)
             # As measured on grids and bands: the iterations that take as long as one factorisation.
-            self._direct = fits and iterations >= max(8 * width * size / (len(self._system.moves) + size), SOME)
+            self._direct = fits and iterations >= max(
+                60 * math.sqrt(width) * size / (len(self._system.moves) + size), SOME
+            )
         return self._direct
 
     def _reordered(self, order: Array) -> bool:
         """Take this order if the incomplete factorisation then drops clearly less."""
+        assert self._policy
         system, dropped = krylov.system_of(*self._policy, order)
         if better := dropped < 0.8 * self._dropped:
             self._order, self._system, self._dropped = order, system, dropped
@@ -97,10 +105,15 @@ class Solver:
     def _factorised(self, wanted: Array) -> Array | None:
         if self._factors is None:
             # The diagonal dominates, so no pivoting is needed. Minimum degree fills least, but is slow with hubs.
-            ordering = "COLAMD" if self._band is None or self._band.hubs else "MMD_AT_PLUS_A"
+            hubs = self._band is None or self._band.hubs
             try:
                 self._factors = sparse.linalg.splu(
-                    self._system.matrix.tocsc(), ordering, 0.0, relax=1, panel_size=4, options={"SymmetricMode": True}
+                    self._system.matrix.tocsc(),
+                    "COLAMD" if hubs else "MMD_AT_PLUS_A",
+                    0.0,
+                    relax=1,
+                    panel_size=4,
+                    options={"SymmetricMode": True},
                 )
             except RuntimeError:  # Singular after rounding.
                 return None

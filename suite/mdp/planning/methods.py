@@ -65,6 +65,9 @@ def evaluated(
         found, method = horizons.backward(chain, horizon, final), "backward-induction"
     elif model.discount < 1 and method == "iterative":
         found = discounted.solve(chain, "value-iteration", tol, whole(max_iter, "max_iter", 1))
+    elif model.discount < 1 and chain.size > linear.ALWAYS_FACTORISED and not chain.leaving.any():
+        # The planner knows when sweeps beat solving. With the least tolerance, it goes as far as rounding allows.
+        found = discounted.solve(chain, METHODS[0], math.ulp(0), MAX_ITER)
     elif model.discount < 1:
         values, bound = linear.exact(chain)
         found = BoundedValues(values, np.arange(chain.size), bound, 1, ROUNDED)
