@@ -29,7 +29,7 @@ def as_index(names: int | Iterable[Label], what: str) -> pd.Index:
     listed = names if isinstance(names, pd.Index | np.ndarray | range) else list(names)
     index: pd.Index = pd.Index(listed, tupleize_cols=False, name=what)
     if index.hasnans:  # pandas may have turned a name of None into NaN.
-        index = pd.Index(listed, object, tupleize_cols=False, name=what)
+        index = pd.Index(np.fromiter(listed, object), dtype="object", name=what)
     if not index.is_unique:
         raise SuiteError(f"The {what} {shown(index[index.duplicated()][0])} is listed twice.")
     return index
