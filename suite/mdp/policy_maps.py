@@ -48,11 +48,8 @@ def policy_map(
     titles = list(names or field_names(kind) or (f"state[{part}]" for part in range(len(columns))))
     if len(titles) != len(columns):
         raise SuiteError(f"The states have {len(columns)} parts, but the names are {listing(titles)}.")
-    if not isinstance(at, Mapping | None):
-        raise SuiteError(f"at is a dict of variables and their values, not {shown(at)}.")
     codes, levels = zip(*map(_levels, columns), strict=True)
-    fixed = {_part(name, titles): value for name, value in (at or {}).items()}
-    across, up = _axes(x, y, titles, fixed, [len(values) for values in levels])
+    across, up, fixed = chosen_variables(x, y, at, titles, [len(values) for values in levels])
     if (cells := len(levels[across]) * len(levels[up])) > MOST_CELLS:
         raise TooLarge(f"The map would have {cells:,} cells. The limit is {MOST_CELLS:,}.")
     actions, kept = likeliest(policy)[rows], np.ones(len(rows), bool)
@@ -105,7 +102,13 @@ def _part(variable: object, titles: list[str]) -> int:
     return titles.index(match(variable, titles, "variable"))
 
 
-def _axes(x: Variable, y: Variable, titles: list[str], fixed: Iterable[int], sizes: list[int]) -> tuple[int, int]:
+def chosen_variables(
+    x: Variable, y: Variable, at: Fixed, titles: list[str], sizes: list[int]
+) -> tuple[int, int, dict[int, Label]]:
+    """The positions of the variables across and up, and the values of fixed ones. ``sizes`` count each one's values."""
+    if not isinstance(at, Mapping | None):
+        raise SuiteError(f"at is a dict of variables and their values, not {shown(at)}.")
+    fixed = {_part(name, titles): value for name, value in (at or {}).items()}
     named = [None if variable is None else _part(variable, titles) for variable in (x, y)]
     free = [part for part in range(len(titles)) if part not in (*named, *fixed)]
     free.sort(key=lambda part: sizes[part] == 1)
@@ -113,7 +116,7 @@ def _axes(x: Variable, y: Variable, titles: list[str], fixed: Iterable[int], siz
     across, up = chosen
     if across is None or up is None or across == up or {across, up} & {*fixed}:
         raise SuiteError(f"x and y must be two different variables that at doesn't fix, from {listing(titles)}.")
-    return across, up
+    return across, up, fixed
 
 
 def _is_number(value: object) -> bool:

@@ -122,9 +122,10 @@ class Space(Stored):
 
     def variables(self) -> list[str]:
         """A name for each number."""
+        names = (f"observation[{x}]" if x.isdigit() and not self.keys else x or "observation" for x in self.leaves)
         return [
-            name if name and leaf.size == 1 else f"{name or 'observation'}[{at}]"
-            for name, leaf in self.leaves.items()
+            name if leaf.size == 1 else f"{name}[{at}]"
+            for name, leaf in zip(names, self.leaves.values(), strict=True)
             for at in range(leaf.size)
         ]
 

@@ -11,7 +11,7 @@ from suite.core.arguments import finite
 from suite.core.arrays import Array
 from suite.core.errors import NotApplicable
 from suite.mdp import Policy
-from suite.mdp.policy_maps import Fixed, Variable, _axes, _part, mappable, policy_map
+from suite.mdp.policy_maps import Fixed, Variable, chosen_variables, mappable, policy_map
 from suite.rl.gym_spaces import Space
 from suite.rl.inputs import FAR
 from suite.rl.policies import LivePolicy
@@ -44,15 +44,16 @@ def run_map(run: RunRecord, x: Variable, y: Variable, at: Fixed) -> Figure:
         )
     spread, space = _spread(run), space or Space("Box", np.asarray(task.observation_bounds))
     names = space.variables()
-    fixed = {_part(name, names): value for name, value in (at or {}).items()}
-    across, up = _axes(x, y, names, fixed, (1 + (spread[0] < spread[2])).tolist())
+    across, up, fixed = chosen_variables(x, y, at, names, (1 + (spread[0] < spread[2])).tolist())
     point = np.array([finite(fixed.get(part, middle), names[part]) for part, middle in enumerate(spread[1])])
     cells = list(product(*(_axis(spread[0, part], spread[2, part], space.whole[part]) for part in (across, up))))
     points = np.tile(point, (len(cells), 1))
     points[:, [across, up]] = cells
     actions, notes = _actions(policy, points)
     figure = policy_map(Policy(dict(zip(cells, actions, strict=True))), names=[names[across], names[up]])
-    others = [f"{name} = {point[part]:.3g}" for part, name in enumerate(names) if part not in (across, up)]
+    others = [
+        f"{name} = {round(point[part], 4) + 0:.3g}" for part, name in enumerate(names) if part not in (across, up)
+    ]
     where = f" at {', '.join(others)}" if 0 < len(others) <= 3 else ", with other variables fixed" * bool(others)
     figure.axes[0].set_title(f"The {notes}{where}")
     return figure

@@ -45,7 +45,12 @@ def plot_learning(run: RunRecord) -> Figure:
 def plot_policy(run: RunRecord) -> Figure:
     if run.trained.values is None or (has_map(run) and not (run.model and run.model.layout)):
         return run_map(run, None, None, None)
-    return plot_values(run.values, run.policy, run.model.layout if run.model else None)
+    return plot_values(
+        run.values,
+        run.policy,
+        run.model.layout if run.model else None,
+        "cost" if run.model and run.model.costs else "value",
+    )
 
 
 def plot_returns(returns: Array) -> Figure:

@@ -55,13 +55,16 @@ def learning(entrants=ENTRANTS):
         )
 
 
-def pendulum():
-    for learner, steps, target in (
-        (rl.SAC(), 20_000, "-200 on 4 seeds of 5"),
-        (rl.TD3(), 20_000, ""),
-        (rl.PPO(), 100_000, ""),
-        (rl.A2C(), 100_000, "Better than random"),
-    ):
+SWINGERS = [
+    (rl.SAC(), 20_000, "-200 on 4 seeds of 5"),
+    (rl.TD3(), 20_000, ""),
+    (rl.PPO(), 100_000, ""),
+    (rl.A2C(), 100_000, "Better than random"),
+]
+
+
+def pendulum(entrants=SWINGERS):
+    for learner, steps, target in entrants:
         runs = [rl.train(learner, "Pendulum-v1", steps=steps, discount=0.99, rng=seed) for seed in SEEDS]
         means = ", ".join(f"{run.evaluation.mean:.0f}" for run in runs)
         beaten = f"{sum(run.checks[0].passed for run in runs)} of {len(runs)} beat a random policy"
