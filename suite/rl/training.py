@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 
 from suite.core.arguments import whole
@@ -55,17 +56,25 @@ def trained(
     """
     visits = Visits(source.task)
     state = _within_budget(learner, source, before, seed, steps, episodes, record, visits)
-    trials = named
-    live = source.copies is not None and state.policy is not None and not state.memory.get("interrupted")
-    if named is not None and live and (named or chooses(learner, source.task)):
-        assert state.policy is not None
-        task, taken = source.task, state.steps - (before.steps if before else 0)
-        known = state.memory["evaluation"]["returns"] if "evaluation" in state.memory else None
-        if not (named or known is not None or state.ended[:, 2].any()):
-            task = replace(task, limit=min(task.limit, max(SHORTEST_TRIAL, taken // 60)))
-        fewest = baselines.USUAL if named else baselines.FEWEST
-        trials = {**named, **baselines.against_random(state.policy, source, task, known, taken, fewest, seed, visits)}
+    trials, tries = named, source.copies is not None and not state.memory.get("interrupted")
+    if named is not None and tries and (named or chooses(learner, source.task)):
+        # A deep run survives Ctrl-C.
+        with suppress(KeyboardInterrupt) if isinstance(learner, DeepLearner) else nullcontext():
+            taken = state.steps - (before.steps if before else 0)
+            trials = {**named, **_beside_random(state, source, taken, bool(named), seed, visits)}
     return replace(state, memory={**state.memory, "trials": trials, "visited": visits.spread()})
+
+
+def _beside_random(
+    state: LearnerState, source: Source, steps: int, in_full: bool, seed: int, visits: Visits
+) -> dict[str, Array]:
+    if state.policy is None:
+        return {}
+    task, known = source.task, state.memory["evaluation"]["returns"] if "evaluation" in state.memory else None
+    if not (in_full or known is not None or state.ended[:, 2].any()):
+        task = replace(task, limit=min(task.limit, max(SHORTEST_TRIAL, steps // 60)))
+    fewest = baselines.USUAL if in_full else baselines.FEWEST
+    return baselines.against_random(state.policy, source, task, known, steps, fewest, seed, visits)
 
 
 def _within_budget(

@@ -94,6 +94,7 @@ class DeepTrainer:
             self.adapters[0].between = self._checkpoint_if_due
         self.checkpoints = Checkpoints(learner, self.inputs, self.ledger, spare, self.masked, seed)
         self.hold: int | None = None
+        self._made = [*envs, *[spare] * (spare is not envs[0])][len(source.copies.envs) :] if source.copies else []
 
     def _refuse_unsuitable(self) -> None:
         task, name = self.task, self.learner.algorithm
@@ -152,6 +153,13 @@ class DeepTrainer:
         return self.learner.algorithm == "PPO" and reader.legal(*env.reset(seed=self._seed())) is not None
 
     def train(self) -> LearnerState:
+        try:
+            return self._train()
+        finally:
+            for env in self._made:
+                env.close()
+
+    def _train(self) -> LearnerState:
         from suite.rl.deep._sb3.models import isolated
         from suite.rl.deep._sb3.session import Session
 

@@ -105,6 +105,8 @@ def rebuilt(learner: DeepLearner, inputs: Inputs, weights: Weights, masked: bool
         options = settings(learner, inputs, True, 0, max(steps or 0, 1), 1)
         if steps is None:
             options |= {"device": "cpu", "verbose": 0} | ({} if isinstance(learner, OnPolicy) else {"buffer_size": 1})
+            if isinstance(learner, OnPolicy) and isinstance(options["policy"], str):
+                options["policy_kwargs"]["ortho_init"] = False  # It is slow, and the weights are replaced.
         elif "log_std" in weights and not options["policy_kwargs"].get("squash_output"):
             weights = for_own_actions(weights, task)
         model = algorithm(learner, masked)(env=spaces, **options)
