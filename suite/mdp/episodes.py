@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import ClassVar, Self
@@ -14,13 +15,68 @@ from suite.core.checks import Check
 from suite.core.display import Shown
 from suite.core.errors import SuiteError, counted, shown
 from suite.core.files import Sheet, file_of
+from suite.core.names import fold
 from suite.core.saving import Saveable
 from suite.data import TableLike, Wanted
 from suite.data.table.reading import read
+from suite.data.table.columns import Columns
 from suite.mdp.labels import Labelled, coded, flags
 from suite.mdp.model import proportion
 
 _STEP_FIELDS = ("state", "action", "reward", "next_state", "terminated", "truncated", "propensity")
+_ENDINGS = ("done", "terminated", "terminals", "is_terminal", "is_done")
+
+
+def wanted_steps(labels: Sequence[str], numbers: Sequence[str] = (), optional: Collection[str] = ()) -> Wanted:
+    """The columns that every log has or may have, with those that hold its states."""
+    extras = ["terminal", "truncated", "propensity", "step"]
+    return Wanted(
+        ["episode", *labels, "action"],
+        ["reward", *extras, *numbers],
+        ["episode", *extras, *optional],
+        ["reward", "propensity", "step"],
+    )
+
+
+class StepOrder:
+    """A table's rows, episode after episode, and the columns that don't depend on what a state is, in that order."""
+
+    def __init__(self, frame: Columns) -> None:
+        self._rows, self._names, step = frame.rows, None, frame.numbers.get("step", np.arange(len(frame)))
+        if "terminal" not in frame.numbers and (alike := [x for x in frame.titles if fold(x) in _ENDINGS]):
+            raise SuiteError(f"The log has no column named terminal. If {shown(alike[0])} marks the ends, rename it.")
+        if "episode" in frame.labels:
+            names, (episode,) = coded(frame, ["episode"], "episode")
+            self._names = names[episode]
+        elif len(np.unique(step)) < len(step):  # The count starts again with each episode.
+            episode = np.append(0, np.cumsum(step[1:] < step[:-1]))
+        else:
+            episode = np.zeros(len(frame), int)
+        self.order = order = np.lexsort((step, episode))
+        self.reward = frame.numbers["reward"][order].astype(float)
+        self.propensity = frame.numbers["propensity"][order].astype(float) if "propensity" in frame.numbers else None
+        self.terminated, cut = flags(frame, "terminal")[order], flags(frame, "truncated")[order]
+        self.last = np.append(np.diff(episode[order]) != 0, True)
+        if self._names is None:
+            self.last = cut = self.last | self.terminated | cut
+        self.truncated = cut & ~self.terminated
+        self.refuse((self.terminated | cut) & ~self.last, "ends the episode, but more steps follow.")
+        unmarked = "is its last, but is neither terminal nor truncated. Mark it in a column with one of those names."
+        self.refuse(self.last & ~self.terminated & ~cut, unmarked)
+        if (chances := self.propensity) is not None:
+            self.refuse((chances <= 0) | (chances > 1 + 1e-9), "has a propensity that isn't above 0 and at most 1.")
+
+    def refuse(self, steps: Array, fault: str) -> None:
+        """Name the row of the first of these steps, if there is one."""
+        if steps.any():
+            at = self.order[steps.argmax()]
+            episode = "" if self._names is None else f", in episode {shown(self._names[at])},"
+            raise SuiteError(f"Row {shown(self._rows[at])}{episode} {fault}")
+
+    def require_chain(self, joined: Array, name: str) -> None:
+        """Within an episode, each step must be ``joined`` to the next in the named column."""
+        hint = " With no column named episode, the rows must be one run, in order." * (self._names is None)
+        self.refuse(~self.last & ~joined, f"doesn't chain: its next_{name} isn't the {name} of the step after it.{hint}")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -63,8 +119,9 @@ class Episodes(Labelled, Shown, Saveable):
         """Read episodes from a table with a row for each step.
 
         Args:
-            table: A frame or a file with episode, state, action, reward, next_state, terminal and, optionally,
+            table: A frame or a file with state, action, reward and next_state and, optionally, episode, terminal,
                 truncated and propensity. An episode's rows come in the table's order, or that of a column named step.
+                Without an episode column, the rows are one run, which only terminal or truncated rows divide.
             encoding: A text file's encoding. The default is UTF-8.
             sheet: A workbook's sheet.
 
@@ -72,36 +129,20 @@ class Episodes(Labelled, Shown, Saveable):
             The episodes.
 
         Raises:
-            SuiteError: A column is missing, the steps don't chain, or an episode's last step is neither terminal nor
-                truncated.
+            SuiteError: A column is missing, the steps don't chain, or a named episode's last step is neither terminal
+                nor truncated.
         """
         table = file_of(table, encoding, sheet)
         if isinstance(table, Episodes):
             return table
-        labels, optional = ["episode", "state", "action", "next_state"], ["truncated", "propensity", "step"]
-        frame = read(table, Wanted(labels, ["reward", "terminal", *optional], optional, ["reward", *optional[1:]]))
-        (names, (episode,)), checks = coded(frame, ["episode"], "episode"), list[Check]()
-        order = np.lexsort((frame.numbers.get("step", np.zeros(len(frame))), episode))
-        states, (state, after) = coded(frame, ["state", "next_state"], "state", order, checks)
-        actions, (action,) = coded(frame, ["action"], "action", order, checks)
-        episode, terminated = episode[order], flags(frame, "terminal")[order]
-        truncated, last = flags(frame, "truncated")[order] & ~terminated, np.append(episode[1:] != episode[:-1], True)
-        propensity = frame.numbers["propensity"][order].astype(float) if "propensity" in frame.numbers else None
-        broken, unmarked = ~last & (after != np.roll(state, -1)), last & ~terminated & ~truncated
-        chances = np.ones(1) if propensity is None else propensity
-        faults = {
-            "has no next_state, and isn't terminal.": (after < 0) & ~terminated,
-            "ends the episode, but more steps follow.": (terminated | truncated) & ~last,
-            "doesn't chain: its next_state isn't the state of the step after it.": broken,
-            "is its last, but is neither terminal nor truncated. Mark it in a column named truncated.": unmarked,
-            "has a propensity that isn't above 0 and at most 1.": (chances <= 0) | (chances > 1 + 1e-9),
-        }
-        for fault, rows in faults.items():
-            if rows.any():
-                at = rows.argmax()
-                raise SuiteError(f"Row {shown(frame.rows[order[at]])}, in episode {shown(names[episode[at]])}, {fault}")
-        reward, after = frame.numbers["reward"][order].astype(float), np.where(after < 0, state, after)
-        return Episodes(states, actions, state, action, reward, after, terminated, truncated, propensity, tuple(checks))
+        frame = read(table, wanted_steps(["state", "next_state"]))
+        rows, checks = StepOrder(frame), list[Check]()
+        states, (state, after) = coded(frame, ["state", "next_state"], "state", rows.order, checks)
+        actions, (action,) = coded(frame, ["action"], "action", rows.order, checks)
+        rows.refuse((after < 0) & ~rows.terminated, "has no next_state, and isn't terminal.")
+        rows.require_chain(after == np.roll(state, -1), "state")
+        after, ends = np.where(after < 0, state, after), (rows.terminated, rows.truncated)
+        return Episodes(states, actions, state, action, rows.reward, after, *ends, rows.propensity, tuple(checks))
 
     def __len__(self) -> int:
         return len(self.starts)

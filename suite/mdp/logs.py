@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, overload
 
 import pandas as pd
 
+from suite.core.arrays import Array
 from suite.core.files import Sheet, file_of
+from suite.core.names import as_list
 from suite.core.posterior import Posterior
-from suite.core.random import Seed, generator, seed_of
+from suite.core.random import Seed, generator
 from suite.data import TableLike
 from suite.mdp.episodes import Episodes
+from suite.mdp.model import proportion
 from suite.mdp.offline import pages
-from suite.mdp.offline.counts import checked_log
+from suite.mdp.offline.draws import p_first_higher, quantities, value_table
+from suite.mdp.offline.feature_improvement import FittedImprovement, fitted
+from suite.mdp.offline.features import read_log
 from suite.mdp.offline.importance import WeightedEstimates, estimate_table, weighted_estimates
-from suite.mdp.offline.improvement import Improvement, held_out_values, improved, p_first_higher, value_table
+from suite.mdp.offline.improvement import Improvement, held_out_values, improved
 from suite.mdp.offline.plots import plot_estimates, plot_two_values
-from suite.mdp.offline.posterior import ModelPosterior
+from suite.mdp.offline.posterior import drawn_model
+from suite.mdp.offline.settings import Settings
 from suite.mdp.policy import PolicyLike
 from suite.mdp.process import MDP, as_mdp
 from suite.report import Page, Result
@@ -29,23 +35,15 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class PolicyImprovement(Improvement, Result):
-    """A policy that ``from_log`` chose on one part of a log, and valued on the rest.
+class _Valued(Result):
+    """What draws of a new policy's value and of the logged behaviour's say."""
 
-    Attributes:
-        policy: The new policy. It has no action in a state that the log lacks.
-        behaviour: How often the log took each action in each state.
-        draws: For each drawn model, the start value of the policy and of the behaviour.
-        log: The whole log.
-        held_out: Whether each episode was kept apart for valuing.
-        discount: What a reward one step later is worth now.
-        support: The steps that an action needed before it was judged.
-        checks: Whether the log covers the policy, and cautions about the log.
-        seed: The ``rng`` that repeats this result.
-    """
+    draws: Array
 
-    kind: ClassVar[str] = "mdp.Advice"
+    @property
+    def posterior(self) -> Posterior:
+        """The policy's value, the logged behaviour's, and their difference."""
+        return Posterior.from_draws(quantities(self.draws))
 
     @property
     def value(self) -> Posterior:
@@ -61,12 +59,50 @@ class PolicyImprovement(Improvement, Result):
         """The draws of ``posterior``, in the installed ArviZ's own container."""
         return self.posterior.to_arviz()
 
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """Tabulate the policy's value, the logged behaviour's, and the improvement.
+
+        Args:
+            level: The probability within each equal-tailed interval.
+
+        Returns:
+            A row for each, with ``mean``, ``low`` and ``high``.
+
+        Raises:
+            SuiteError: The level isn't between 0 and 1.
+        """
+        return value_table(self.draws, level)
+
+    def plot(self) -> Figure:
+        """The posterior of both values."""
+        return plot_two_values(self.draws)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PolicyImprovement(Improvement, _Valued):
+    """A policy that ``from_log`` chose on one part of a log, and valued on the rest.
+
+    Attributes:
+        policy: The new policy. It has no action in a state that the log lacks.
+        behaviour: How often the log took each action in each state.
+        draws: Draws of the value of the policy and of the behaviour, in two columns.
+        log: The whole log. A long run is cut into stretches.
+        held_out: Whether each episode or stretch was kept apart for valuing.
+        discount: What a reward one step later is worth now.
+        support: The steps that an action needed before it was judged.
+        checks: Whether the log can compare actions and covers the policy, and cautions about the log.
+        seed: The ``rng`` that repeats this result.
+        from_any_step: Whether the start is a step drawn at random from the log, as it is for a long run.
+    """
+
+    kind: ClassVar[str] = "mdp.Advice"
+
     def value_of(self, policy: PolicyLike, *, rng: Seed = 0) -> Posterior:
         """Value any policy on the held-out episodes.
 
         Args:
             policy: A ``Policy``, a dict or a function of the state.
-            rng: A seed or a generator for the drawn models.
+            rng: A seed or a generator for the draws.
 
         Returns:
             Its expected return from the start. That is as wide as the returns where the log doesn't cover the policy.
@@ -81,8 +117,8 @@ class PolicyImprovement(Improvement, Result):
 
         Args:
             one: The first policy. The default is ``policy``.
-            other: The second policy. The default is ``behaviour``.
-            rng: A seed or a generator for the drawn models, where a policy is given.
+            other: The second policy. The default is the logged behaviour.
+            rng: A seed or a generator for the draws, where a policy is given.
 
         Returns:
             The probability that the first is worth more. A tie counts half.
@@ -90,7 +126,7 @@ class PolicyImprovement(Improvement, Result):
         Raises:
             NotApplicable: A policy and the log have no state and action in common.
         """
-        pair = [self.policy if one is None else one, self.behaviour if other is None else other]
+        pair = [self.policy if one is None else one, other]
         return p_first_higher(self.draws if one is other is None else held_out_values(self, pair, rng))
 
     def sample_model(self, rng: Seed = None) -> MDP:
@@ -102,35 +138,43 @@ class PolicyImprovement(Improvement, Result):
         Returns:
             An MDP in which each state has only its logged actions.
         """
-        return as_mdp(self._given_whole_log.model(generator(rng)))
-
-    def summary(self, level: float = 0.95) -> pd.DataFrame:
-        """Tabulate the policy's value, the logged behaviour's, and the improvement.
-
-        Args:
-            level: The probability within each equal-tailed interval.
-
-        Returns:
-            A row for each, with ``mean``, ``low`` and ``high``.
-
-        Raises:
-            SuiteError: The level isn't between 0 and 1.
-        """
-        return value_table(self, level)
-
-    def plot(self) -> Figure:
-        """The posterior of both values."""
-        return plot_two_values(self.draws)
-
-    @cached_property
-    def _given_whole_log(self) -> ModelPosterior:
-        return ModelPosterior(self.log, self.log, self.discount)
+        return as_mdp(drawn_model(self.log, self.discount, self.from_any_step, generator(rng)))
 
     def _headline(self) -> str:
         return pages.improvement_headline(self)
 
     def _page(self) -> Page:
         return pages.improvement_page(self)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FeatureImprovement(FittedImprovement, _Valued):
+    """A policy over feature columns that ``from_log`` chose on one part of a log, and valued on the rest.
+
+    Attributes:
+        policy: The new policy.
+        draws: Draws of the value of the policy and of the behaviour, in two columns.
+        changes: Each action's logged and new share, in each label or fifth of each feature.
+        changed: The share of the logged steps in whose state the policy differs from the behaviour.
+        steps: How many steps were used.
+        held_out: Whether each episode or stretch was kept apart for valuing.
+        discount: What a reward one step later is worth now.
+        checks: Whether the log can compare actions and covers the policy, and cautions about the log.
+        seed: The ``rng`` that repeats this result.
+        from_any_step: Whether the start is a step drawn at random from the log, as it is for a long run.
+    """
+
+    kind: ClassVar[str] = "mdp.FeatureImprovement"
+
+    def p_beats(self) -> float:
+        """The probability that the policy is worth more than the logged behaviour. A tie counts half."""
+        return p_first_higher(self.draws)
+
+    def _headline(self) -> str:
+        return pages.feature_headline(self)
+
+    def _page(self) -> Page:
+        return pages.feature_page(self)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -192,10 +236,39 @@ class LogEstimate(WeightedEstimates, Result):
         return pages.estimate_page(self)
 
 
+@overload
 def from_log(
     table: TableLike | Episodes,
     discount: float,
     *,
+    features: None = ...,
+    holdout: float = ...,
+    support: int = ...,
+    confidence: float = ...,
+    draws: int = ...,
+    rng: Seed = ...,
+    encoding: str | None = ...,
+    sheet: Sheet = ...,
+) -> PolicyImprovement: ...
+@overload
+def from_log(
+    table: TableLike | Episodes,
+    discount: float,
+    *,
+    features: Sequence[str],
+    holdout: float = ...,
+    support: int = ...,
+    confidence: float = ...,
+    draws: int = ...,
+    rng: Seed = ...,
+    encoding: str | None = ...,
+    sheet: Sheet = ...,
+) -> FeatureImprovement: ...
+def from_log(
+    table: TableLike | Episodes,
+    discount: float,
+    *,
+    features: Sequence[str] | None = None,
     holdout: float = 0.3,
     support: int = 10,
     confidence: float = 0.7,
@@ -203,25 +276,31 @@ def from_log(
     rng: Seed = None,
     encoding: str | None = None,
     sheet: Sheet = None,
-) -> PolicyImprovement:
+) -> PolicyImprovement | FeatureImprovement:
     """Improve on a log's behaviour where the log supports it, and value the result on other episodes.
 
     Args:
-        table: At least 20 episodes, as ``Episodes.from_frame`` takes them.
+        table: Steps, as ``Episodes.from_frame`` takes them: at least 20 episodes, or else 400 steps. Fewer than 20
+            episodes are cut into stretches, and valued from a step drawn at random from the log.
         discount: What a reward one step later is worth now, from 0 to 1.
+        features: Columns of numbers or labels that describe the state, in place of state and next_state. What followed
+            a step is in the column named next_ and the feature, or else in the episode's next row.
         holdout: The share of the episodes that is kept apart for valuing.
-        support: The steps that each of two actions needs before one may replace the other.
+        support: The steps that each of two actions needs, in a state or near it, before one may replace the other.
         confidence: How likely an action must be to beat another before it replaces it.
-        draws: How many models to draw from the posterior, from 20 to a million.
-        rng: A seed or a generator, for the split and the draws.
+        draws: How many values to draw, from 20 to a million.
+        rng: A seed or a generator, for the split, the trees and the draws.
         encoding: A text file's encoding. The default is UTF-8.
         sheet: A workbook's sheet.
 
     Returns:
-        The policy, with the posterior of its value and of its gain over the logged behaviour.
+        The policy, with draws of its value and of its gain over the logged behaviour: a ``PolicyImprovement``, or with
+        features a ``FeatureImprovement``.
 
     Raises:
-        NotApplicable: There are too few episodes, or the discount is 1 and none terminates.
+        NotApplicable: The log is too short, most of its states come only once and there are no features, the discount
+            is 1 and no episode terminates, or there are features and over 50 actions.
+        TooLarge: With features, there are over 2 million steps, or over 500 numbers and values of labels.
         SuiteError: The log is malformed, or a setting is invalid.
 
     Examples:
@@ -231,8 +310,11 @@ def from_log(
         >>> mdp.from_log(log, 0.9, draws=20, rng=0).policy((0, 0))
         'right'
     """
-    log, discount = checked_log(file_of(table, encoding, sheet), discount)
-    return PolicyImprovement(**vars(improved(log, discount, holdout, support, confidence, draws, seed_of(rng))))
+    settings = Settings.of(discount, holdout, support, confidence, draws, rng)
+    table = file_of(table, encoding, sheet)
+    if features is not None:
+        return FeatureImprovement(**vars(fitted(read_log(table, as_list(features)), settings)))
+    return PolicyImprovement(**vars(improved(Episodes.from_frame(table), settings)))
 
 
 def evaluate_from_log(
@@ -268,5 +350,5 @@ def evaluate_from_log(
         >>> round(mdp.evaluate_from_log(log, lambda state: "right", 1).value, 2)
         -2.0
     """
-    log, discount = checked_log(file_of(table, encoding, sheet), discount)
+    log, discount = Episodes.from_frame(table, encoding=encoding, sheet=sheet), proportion(discount, "discount")
     return LogEstimate(**vars(weighted_estimates(log, policy, discount)))

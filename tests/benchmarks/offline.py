@@ -1,7 +1,11 @@
+from itertools import product
+
 import numpy as np
+import pandas as pd
 
 from suite import mdp, rl
 from tests.conftest import SHARED
+from tests.mdp.logged import Depot, Subscribers, Treatment, completed, exact_value, inventory, noisy_model, rolled_out
 from tests.mdp.models import random_model, sepsis
 from tests.mdp.test_offline import true_value
 
@@ -45,3 +49,67 @@ def honesty():
         "lower",
         "{:,.0f} and {:,.0f}".format(*regrets),
     )
+
+
+SIZES = ("small", "medium", "large")
+EXPLORING = (0.2, 0.5, 0.8)
+
+
+def tabular_problems():
+    """By name: the models, the three sizes, and the episodes and longest episode that a size means."""
+    taxi, lake = (mdp.MDP.from_gymnasium(name, 0.99) for name in ("Taxi-v4", "FrozenLake-v1"))
+    return {
+        "Taxi": ([taxi], [(n, 200) for n in (100, 500, 3000)]),
+        "FrozenLake": ([lake], [(n, 100) for n in (200, 1000, 5000)]),
+        "ICU-Sepsis": ([sepsis(SHARED)[0]], [(n, 500) for n in (500, 2000, 10_000)]),
+        "Inventory, cut at 30 steps": ([inventory()], [(n, 30) for n in (30, 200, 1500)]),
+        "Random MDPs": ([noisy_model(seed) for seed in range(5)], [(n, 500) for n in (50, 300, 2000)]),
+        "Inventory, one run": ([inventory()], [(1, n) for n in (1000, 6000, 40_000)]),
+    }
+
+
+def held(row, truth):
+    return row["low"] <= truth <= row["high"]
+
+
+def scored(advice, truth, logged):
+    """A policy with no change is advice to carry on, which gains nothing."""
+    table = advice.summary()
+    value, gain = table.loc["policy"], truth - logged if (advice.draws[:, 0] != advice.draws[:, 1]).any() else 0
+    return {
+        "value": held(value, truth),
+        "improvement": held(table.loc["improvement"], gain),
+        "width": value["high"] - value["low"],
+        "error": value["mean"] - truth,
+        "gain": gain,
+    }
+
+
+def tabular_trials(runs, problems):
+    for name, (models, sizes) in problems.items():
+        best = [mdp.solve(model).policy for model in models]
+        for at, (epsilon, size, run) in enumerate(product(EXPLORING, range(3), range(runs))):
+            model, aim = models[run % len(models)], best[run % len(models)]
+            habit, (episodes, steps) = aim.softened(model, epsilon), sizes[size]
+            advice = mdp.from_log(mdp.simulate(model, habit, episodes, max_steps=steps, rng=at), model.discount, rng=at)
+            other = aim.softened(model, epsilon / 2)
+            truth, logged, given = (exact_value(model, x, advice) for x in (completed(advice.policy, habit), habit, other))
+            low, high = np.quantile(advice.value_of(other)["value"], [0.025, 0.975])
+            cell = {"problem": name, "epsilon": epsilon, "size": SIZES[size], "value_of": low <= given <= high}
+            yield cell | scored(advice, truth, logged)
+
+
+FEATURE_PROBLEMS = {  # The problem, the episodes and longest episode of each size, and the rollouts that give the truth.
+    "Features, one step": (Treatment(), [(n, 1) for n in (500, 2000, 8000)], 50_000),
+    "Features, short episodes": (Subscribers(), [(n, 50) for n in (150, 600, 2500)], 10_000),
+    "Features, one run": (Depot(), [(1, n) for n in (1000, 3000, 10_000)], 1000),
+}
+
+
+def feature_trials(runs, problems):
+    for name, (world, sizes, rollouts) in problems.items():
+        for at, (epsilon, size, _) in enumerate(product(EXPLORING, range(3), range(runs))):
+            table = world.log(*sizes[size], epsilon, at)
+            advice = mdp.from_log(table, world.discount, features=world.names, rng=at)
+            (truth, _), (logged, _) = rolled_out(world, table, advice, epsilon, rollouts, at)
+            yield {"problem": name, "epsilon": epsilon, "size": SIZES[size]} | scored(advice, truth, logged)

@@ -4,31 +4,25 @@ import numpy as np
 from scipy import sparse
 
 from suite.core.arrays import Array
-from suite.core.errors import NotApplicable, counted
-from suite.data import TableLike
+from suite.core.errors import NotApplicable
 from suite.mdp.backups import Sparse, rows_scaled
 from suite.mdp.episodes import Episodes
 from suite.mdp.labels import positions
-from suite.mdp.model import proportion
 from suite.mdp.offline.evaluator import Evaluator
 from suite.mdp.policy import PolicyLike, tabulated
 
-FEWEST_EPISODES = 20
+MOST_ALONE = 0.5
 POOLING = 5  # Steps' worth of the whole log's variance that each pair's variance is mixed with.
 
 
-def checked_log(table: TableLike | Episodes, discount: float) -> tuple[Episodes, float]:
-    log, discount = Episodes.from_frame(table), proportion(discount, "discount")
-    if len(log) < FEWEST_EPISODES:
+def require_repeats(log: Episodes) -> None:
+    """Counting says nothing about states that come once."""
+    if (alone := (np.bincount(log.state) == 1).sum() / len(log.state)) > MOST_ALONE:
         raise NotApplicable(
-            f"The log has {counted(len(log), 'episode')}, and needs {FEWEST_EPISODES}. Cut one long run into pieces, "
-            f"each marked truncated."
+            f"{alone:.0%} of the log's steps are in a state that it shows only once, so actions can't be compared by "
+            "counting. If the state is a measurement, or joins several columns, name the columns in from_log's "
+            "features= (or --feature). Otherwise the log is too short."
         )
-    if discount == 1 and not log.terminated.any():
-        raise NotApplicable(
-            "No episode in the log terminates, so with a discount of 1 there is no value. Use a discount below 1."
-        )
-    return log, discount
 
 
 def on_log(given: PolicyLike, log: Episodes) -> Sparse:
@@ -70,15 +64,14 @@ class CountedModel:
         self.log, self.discount, self._evaluate = log, discount, Evaluator(log, discount)
         pairs, self.pair, self.count = np.unique(pair_codes(log), return_inverse=True, return_counts=True)
         self.state, self.action = np.divmod(pairs, len(log.actions))
-        self._order = np.argsort(log.state, kind="stable")
         self._idle = np.bincount(log.state, minlength=len(log.states)) == 0
 
     def evaluate(self, shares: Array) -> tuple[Array, Array]:
         """Each pair's value under a policy, and its standard error. A state with no steps counts as a typical one."""
-        log, order, size = self.log, self._order, len(self._idle)
+        log, size = self.log, len(self._idle)
         taken = (shares / np.maximum(np.bincount(self.state, shares, size), 1e-300)[self.state] / self.count)[self.pair]
         rewards = np.bincount(log.state, taken * log.reward, size) + self._idle * log.returns(self.discount).mean()
-        values = self._evaluate(log.state[order], log.next_state[order], (taken * ~log.terminated)[order], rewards)
+        values = self._evaluate(log.state, log.next_state, taken * ~log.terminated, rewards)
         goals = log.reward + self.discount * values[log.next_state] * ~log.terminated
         q = np.bincount(self.pair, goals) / self.count
         squares = np.bincount(self.pair, (goals - q[self.pair]) ** 2)

@@ -7,13 +7,14 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.checks import Check
-from suite.core.errors import NotApplicable
+from suite.core.errors import NotApplicable, counted
 from suite.core.intervals import student_margin
 from suite.mdp.backups import Sparse
 from suite.mdp.episodes import Episodes
 from suite.mdp.labels import spelling_checks
-from suite.mdp.offline.counts import FEWEST_EPISODES, CountedModel, by_pair, frequencies, on_log
-from suite.mdp.offline.posterior import MOST_UNCOVERED, ModelPosterior
+from suite.mdp.offline.counts import CountedModel, by_pair, frequencies, on_log, require_repeats
+from suite.mdp.offline.splitting import FEWEST_EPISODES, require_ends
+from suite.mdp.offline.valuation import MOST_UNCOVERED, return_range, uncovered
 from suite.mdp.policy import PolicyLike
 from suite.prob import weights
 
@@ -46,6 +47,14 @@ def estimate_table(found: WeightedEstimates, level: float = 0.95) -> pd.DataFram
 
 
 def weighted_estimates(log: Episodes, policy: PolicyLike, discount: float) -> WeightedEstimates:
+    if len(log) < FEWEST_EPISODES:
+        raise NotApplicable(
+            f"The log has {counted(len(log), 'episode')}, and needs {FEWEST_EPISODES} for importance weights. For one "
+            "long run, use mdp.from_log(...).value_of(policy)."
+        )
+    require_ends(log.terminated, discount)
+    if log.propensity is None:
+        require_repeats(log)
     target = on_log(policy, log)
     chances = frequencies(log)[log.state, log.action] if log.propensity is None else log.propensity
     with np.errstate(over="ignore", invalid="ignore"):
@@ -69,15 +78,15 @@ def weighted_estimates(log: Episodes, policy: PolicyLike, discount: float) -> We
     centre = float((share * returns).mean())
     stepwise = (np.add.reduceat(fading * x, log.starts) for x in (weight * log.reward, corrected))
     terms = np.array([final * returns, centre + share * (returns - centre), *stepwise])
-    errors, posterior = terms.std(axis=1, ddof=1) / np.sqrt(len(log)), ModelPosterior(log, log, discount)
-    return WeightedEstimates(terms.mean(axis=1), errors, size, posterior.range, _checks(posterior, target, final))
+    errors, checks = terms.std(axis=1, ddof=1) / np.sqrt(len(log)), _checks(log, discount, target, final)
+    return WeightedEstimates(terms.mean(axis=1), errors, size, return_range(log, discount), checks)
 
 
-def _checks(posterior: ModelPosterior, target: Sparse, final: Array) -> tuple[Check, ...]:
-    log, total, known = posterior.log, final.mean(), posterior.log.propensity is not None
+def _checks(log: Episodes, discount: float, target: Sparse, final: Array) -> tuple[Check, ...]:
+    total, known = final.mean(), log.propensity is not None
     # The weights average 1 only if the log has met everything that the policy does.
     short = bool(total < 1 - 5 * final.std() / np.sqrt(len(log)) - 0.01)
-    missing = short or (not known and posterior.uncovered(target) > MOST_UNCOVERED)
+    missing = short or (not known and uncovered(log, discount, target) > MOST_UNCOVERED)
     estimated = "The log has no propensities, so the behaviour is estimated from each state's frequencies."
     average = f"The weights average {total:.3g}; they average 1 where the log covers the policy."
     cut = f"Episodes that were cut short count only as far as they go: {log.truncated.sum():,} of {len(log):,}."

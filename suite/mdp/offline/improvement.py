@@ -1,23 +1,22 @@
 """Improving on the logged behaviour only where the log supports it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-import scipy
 
-from suite.core.arguments import fraction, tails, whole
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.display import chance
-from suite.core.posterior import Posterior
 from suite.core.random import Seed, generator
-from suite.mdp.backups import Sparse, rows_scaled
+from suite.mdp.backups import Sparse
 from suite.mdp.episodes import Episodes
 from suite.mdp.labels import spelling_checks
-from suite.mdp.offline.counts import CountedModel, by_pair, frequencies, on_log, visits
-from suite.mdp.offline.posterior import MOST_UNCOVERED, ModelPosterior
+from suite.mdp.offline.counts import CountedModel, by_pair, frequencies, on_log, require_repeats, visits
+from suite.mdp.offline.settings import Settings, evidence_check
+from suite.mdp.offline.splitting import split
+from suite.mdp.offline.valuation import MOST_UNCOVERED, Valuation, uncovered
 from suite.mdp.policy import Policy, PolicyLike
 
 ROUNDS = 8
@@ -36,11 +35,7 @@ class Improvement:
     support: int
     checks: tuple[Check, ...]
     seed: int
-
-    @property
-    def posterior(self) -> Posterior:
-        """The policy's value, the logged behaviour's, and their difference."""
-        return Posterior.from_draws(_quantities(self.draws))
+    from_any_step: bool = False
 
     @property
     def unsupported(self) -> pd.DataFrame:
@@ -64,61 +59,49 @@ def _pair_table(log: Episodes, state: Array, action: Array, **columns: Array) ->
     return table.sort_values("state_steps", ascending=False, kind="stable").reset_index(drop=True)
 
 
-def _quantities(draws: Array) -> dict[str, Array]:
-    return {"policy": draws[:, 0], "logged behaviour": draws[:, 1], "improvement": draws[:, 0] - draws[:, 1]}
+def held_out_values(found: Improvement, policies: Sequence[PolicyLike | None], rng: Seed) -> Array:
+    """Draws of the value of each policy. None stands for whatever made the log."""
+    valuation = Valuation(found.log, found.held_out, found.discount, found.from_any_step)
+    matrices = [None if policy is None else on_log(policy, found.log) for policy in policies]
+    return valuation.draws(matrices, len(found.draws), generator(rng))
 
 
-def value_table(found: Improvement, level: float = 0.95) -> pd.DataFrame:
-    draws = pd.DataFrame(_quantities(found.draws))
-    low, high = np.quantile(draws, tails(level), axis=0)
-    return pd.DataFrame({"mean": draws.mean(), "low": low, "high": high}).rename_axis("quantity")
-
-
-def held_out_values(found: Improvement, policies: Sequence[PolicyLike], rng: Seed) -> Array:
-    """The start value of each policy, in each model drawn from the held-out episodes."""
-    posterior = ModelPosterior(found.log, found.log.select(found.held_out), found.discount)
-    return posterior.values([on_log(policy, found.log) for policy in policies], len(found.draws), generator(rng))
-
-
-def p_first_higher(draws: Array) -> float:
-    """The share of rows whose first value is above the second. A tie counts half."""
-    gap = draws[:, 0] - draws[:, 1]
-    return float((np.sign(gap * (np.abs(gap) > 1e-6 * np.abs(draws).max())).mean() + 1) / 2)
-
-
-def improved(
-    log: Episodes, discount: float, holdout: float, support: int, confidence: float, draws: int, seed: int
-) -> Improvement:
+def improved(log: Episodes, settings: Settings) -> Improvement:
     """A policy chosen on one part of the log, and valued on the other."""
-    margin, source = max(float(scipy.special.ndtri(fraction(confidence, "confidence"))), 0.0), generator(seed)
-    held_out = source.permutation(len(log)) < np.clip(round(fraction(holdout, "holdout") * len(log)), 1, len(log) - 1)
-    choosing, support = log.select(~held_out), whole(support, "support", 1)
-    known = frequencies(choosing)
-    elsewhere = rows_scaled(frequencies(log), known.sum(axis=1) == 0)
-    matrices = _iterated(CountedModel(choosing, discount), support, margin) + elsewhere, known + elsewhere
-    posterior = ModelPosterior(log, log.select(held_out), discount)
-    uncovered = posterior.uncovered(matrices[0])
-    straying = f"The policy has a {chance(uncovered)} chance of reaching a state that the log never leaves."
+    discount, source = settings.discount, generator(settings.seed)
+    truncated, held_out, from_any_step = split(log.terminated, log.truncated, discount, settings.holdout, source)
+    require_repeats(log)
+    # Frequencies from a part of the log would trap the policy in a state whose only step there went nowhere.
+    log, logged = replace(log, truncated=truncated), frequencies(log)
+    model = CountedModel(log.select(~held_out), discount)
+    moved = _moved(model, logged[model.state, model.action], settings)
+    matrix, valuation = logged + moved, Valuation(log, held_out, discount, from_any_step)
+    values = valuation.draws([matrix if moved.count_nonzero() else None, None], settings.draws, source)
+    astray = uncovered(log, discount, matrix, from_any_step)
+    straying = f"The policy has a {chance(astray)} chance of reaching a state that the log never leaves."
+    compared = np.bincount(model.state, model.count >= settings.support, len(log.states)) > 1
+    remedy = "If the state is a measurement, or joins several columns, name the columns in features=."
     checks = (
         Check("behaviour", True, "The logged behaviour is estimated from how often each state saw each action."),
-        Check("coverage", uncovered <= MOST_UNCOVERED, straying),
+        evidence_check(compared[log.state].mean(), log.reward, log.terminated, settings.support, remedy),
+        Check("coverage", astray <= MOST_UNCOVERED, straying),
         *log.checks,
         *spelling_checks(log.states, log.actions),
     )
-    policy, behaviour = (Policy.from_matrix(log.states, log.actions, matrix) for matrix in matrices)
-    values = posterior.values(matrices, whole(draws, "draws", 20, 10**6), source)
-    return Improvement(policy, behaviour, values, log, held_out, discount, support, checks, seed)
+    policy, behaviour = (Policy.from_matrix(log.states, log.actions, x) for x in (matrix, logged))
+    return Improvement(
+        policy, behaviour, values, log, held_out, discount, settings.support, checks, settings.seed, from_any_step
+    )
 
 
-def _iterated(model: CountedModel, support: int, margin: float) -> Sparse:
-    """Policy iteration from the logged frequencies.
+def _moved(model: CountedModel, behaviour: Array, settings: Settings) -> Sparse:
+    """Policy iteration from the logged frequencies, and how much of a share each pair gains or loses by it.
 
     In each state, the candidate is the supported action with the best lower bound. It takes over the share of every
     supported action that it beats by ``margin`` standard errors. Other actions keep their shares.
     """
-    state, size = model.state, len(model.log.states)
-    behaviour = model.count / np.bincount(state, model.count)[state]
-    shares, supported, first = behaviour, model.count >= support, np.searchsorted(state, state)
+    state, size, margin = model.state, len(model.log.states), settings.margin
+    shares, supported, first = behaviour, model.count >= settings.support, np.searchsorted(state, state)
     for _ in range(ROUNDS):
         q, error = model.evaluate(shares)
         best = np.lexsort((-np.where(supported, q - margin * error, -np.inf), state))[first]
@@ -127,4 +110,4 @@ def _iterated(model: CountedModel, support: int, margin: float) -> Sparse:
         before, shares = shares, np.where(beaten, 0, behaviour) + won
         if np.array_equal(before, shares):
             break
-    return by_pair(model.log, shares, state, model.action)
+    return by_pair(model.log, shares - behaviour, state, model.action)

@@ -8,10 +8,12 @@ import numpy as np
 import pandas as pd
 
 from suite.core.arrays import Array
-from suite.core.figures import canvas, colour
+from suite.core.figures import canvas, colour, name_rows, short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
+
+MOST_FEATURES, MOST_BANDS, MOST_NAMED = 4, 8, 10
 
 
 def plot_two_values(draws: Array) -> Figure:
@@ -22,6 +24,27 @@ def plot_two_values(draws: Array) -> Figure:
             axis.hist(draws[:, at], edges, density=True, alpha=0.55, color=colour(at), label=name)
         axis.set(xlabel="expected return from the start", yticks=[])
         axis.legend()
+    return figure
+
+
+def plot_changes(changes: pd.DataFrame) -> Figure:
+    """The logged and the new shares of the actions, side by side, for the features that the new ones follow most."""
+    spread = changes.groupby(["feature", "action"], sort=False)["new_share"].std().groupby("feature").sum()
+    names = spread.nlargest(MOST_FEATURES).index
+    with canvas(len(names), 2, height=2.0) as (figure, axes):
+        for at, name in enumerate(names):
+            rows = changes[changes["feature"] == name]
+            actions = rows["action"].unique()
+            busiest = np.sort(np.argsort(-rows["steps"].to_numpy()[:: len(actions)])[:MOST_BANDS])
+            for axis, side in zip(axes[2 * at : 2 * at + 2], ("logged", "new"), strict=True):
+                shares = rows[f"{side}_share"].to_numpy().reshape(-1, len(actions))[busiest]
+                for column, action in enumerate(actions):
+                    left = shares[:, :column].sum(axis=1)
+                    axis.barh(range(len(shares)), shares[:, column], left=left, color=colour(column), label=short(action))
+                name_rows(axis, rows["values"].to_numpy()[:: len(actions)][busiest])
+                axis.set(xlim=(0, 1), title=f"{short(name)}: {side}")
+        if len(actions) <= MOST_NAMED:
+            figure.legend(*axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=5, title="action")
     return figure
 
 
