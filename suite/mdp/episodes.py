@@ -18,8 +18,8 @@ from suite.core.files import Sheet, file_of
 from suite.core.names import fold
 from suite.core.saving import Saveable
 from suite.data import TableLike, Wanted
-from suite.data.table.reading import read
 from suite.data.table.columns import Columns
+from suite.data.table.reading import read
 from suite.mdp.labels import Labelled, coded, flags
 from suite.mdp.model import proportion
 
@@ -76,7 +76,9 @@ class StepOrder:
     def require_chain(self, joined: Array, name: str) -> None:
         """Within an episode, each step must be ``joined`` to the next in the named column."""
         hint = " With no column named episode, the rows must be one run, in order." * (self._names is None)
-        self.refuse(~self.last & ~joined, f"doesn't chain: its next_{name} isn't the {name} of the step after it.{hint}")
+        self.refuse(
+            ~self.last & ~joined, f"doesn't chain: its next_{name} isn't the {name} of the step after it.{hint}"
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -5,7 +5,17 @@ import pandas as pd
 
 from suite import mdp, rl
 from tests.conftest import SHARED
-from tests.mdp.logged import Depot, Subscribers, Treatment, completed, exact_value, inventory, noisy_model, rolled_out
+from tests.mdp.logged import (
+    Depot,
+    Pole,
+    Subscribers,
+    Treatment,
+    completed,
+    exact_value,
+    inventory,
+    noisy_model,
+    rolled_out,
+)
 from tests.mdp.models import random_model, sepsis
 from tests.mdp.test_offline import true_value
 
@@ -93,16 +103,20 @@ def tabular_trials(runs, problems):
             habit, (episodes, steps) = aim.softened(model, epsilon), sizes[size]
             advice = mdp.from_log(mdp.simulate(model, habit, episodes, max_steps=steps, rng=at), model.discount, rng=at)
             other = aim.softened(model, epsilon / 2)
-            truth, logged, given = (exact_value(model, x, advice) for x in (completed(advice.policy, habit), habit, other))
+            truth, logged, given = (
+                exact_value(model, x, advice) for x in (completed(advice.policy, habit), habit, other)
+            )
             low, high = np.quantile(advice.value_of(other)["value"], [0.025, 0.975])
             cell = {"problem": name, "epsilon": epsilon, "size": SIZES[size], "value_of": low <= given <= high}
             yield cell | scored(advice, truth, logged)
 
 
-FEATURE_PROBLEMS = {  # The problem, the episodes and longest episode of each size, and the rollouts that give the truth.
-    "Features, one step": (Treatment(), [(n, 1) for n in (500, 2000, 8000)], 50_000),
-    "Features, short episodes": (Subscribers(), [(n, 50) for n in (150, 600, 2500)], 10_000),
-    "Features, one run": (Depot(), [(1, n) for n in (1000, 3000, 10_000)], 1000),
+# The problem, the episodes and longest episode of each size, and the rollouts that give the truth.
+FEATURE_PROBLEMS = {
+    "Features, one step": (Treatment(), [(n, 1) for n in (500, 2000, 8000)], 30_000),
+    "Features, short episodes": (Subscribers(), [(n, 50) for n in (150, 600, 2500)], 6000),
+    "Features, one run": (Depot(), [(1, n) for n in (1000, 3000, 10_000)], 500),
+    "Features, a pole on a cart": (Pole(), [(n, 500) for n in (30, 80, 200)], 200),
 }
 
 
@@ -113,3 +127,28 @@ def feature_trials(runs, problems):
             advice = mdp.from_log(table, world.discount, features=world.names, rng=at)
             (truth, _), (logged, _) = rolled_out(world, table, advice, epsilon, rollouts, at)
             yield {"problem": name, "epsilon": epsilon, "size": SIZES[size]} | scored(advice, truth, logged)
+
+
+def shares_held(trials):
+    return ", ".join(f"{trials[name].mean():.0%}" for name in ("value", "improvement", "value_of") if name in trials)
+
+
+def by_size(trials, name, average):
+    return ", ".join(f"{x:.3g}" for x in trials.groupby("size")[name].agg(average)[list(SIZES)].round(3) + 0)
+
+
+def coverage():
+    for kind, found in (
+        ("States", tabular_trials(25, tabular_problems())),
+        ("Features", feature_trials(10, FEATURE_PROBLEMS)),
+    ):
+        trials = pd.DataFrame(found)
+        yield f"{kind}: all {len(trials):,} logs", "90%", shares_held(trials)
+        for column, title in (("epsilon", "{:.0%} random actions"), ("size", "{} logs")):
+            for level, part in trials.groupby(column, sort=False):
+                yield f"{kind}: {title.format(level)}", "90%", shares_held(part)
+        cells = trials.groupby(["problem", "epsilon", "size"])["value"].agg(["sum", "count"])
+        yield f"{kind}: the worst of {len(cells)} cells, for the value", "", "{} of {}".format(*cells.min())
+        for name, part in trials.groupby("problem", sort=False):
+            sizes = f"width {by_size(part, 'width', 'median')}; gain {by_size(part, 'gain', 'mean')}"
+            yield name, "90%", f"{shares_held(part)}; {sizes}"

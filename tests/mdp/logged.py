@@ -48,13 +48,16 @@ class Simulator:
         return (1 - epsilon) * np.eye(self.actions)[self.rule(states)] + epsilon / self.actions
 
     def walk(self, states, shares, steps, rng):
-        episode = np.arange(len(states))
+        """Ended episodes go on drawing numbers, so that two policies with one seed meet the same luck."""
+        going, action = np.arange(len(states)), np.zeros(len(states), int)
         for _ in range(steps):
-            action = (shares(states).cumsum(axis=1) < rng.random((len(states), 1))).sum(axis=1)
+            action[going] = (shares(states[going]).cumsum(axis=1)[:, :-1] < rng.random((len(states), 1))[going]).sum(
+                axis=1
+            )
             reward, after, ends = self.step(states, action, rng)
-            yield episode, states, action, reward, after, ends
-            episode, states = episode[~ends], after[~ends]
-            if not len(states):
+            yield going, *(x[going] for x in (states, action, reward, after, ends))
+            going, states = going[~ends[going]], after
+            if not len(going):
                 break
 
     def log(self, episodes, steps, epsilon, seed):
@@ -96,7 +99,7 @@ class Treatment(Simulator):
 class Subscribers(Simulator):
     """Short episodes. An offer costs money and raises interest, and subscribers with little interest leave."""
 
-    names, actions, discount, horizon = ("interest", "fee"), 2, 0.99, 120
+    names, actions, discount, horizon = ("interest", "fee"), 2, 0.99, 70
 
     def start(self, count, rng):
         return np.column_stack([rng.normal(size=count), rng.uniform(1, 5, count)])
@@ -128,10 +131,32 @@ class Depot(Simulator):
         return 4 * sold - price * order - 0.15 * stock, np.column_stack(after), np.zeros(len(stock), bool)
 
 
+class Pole(Simulator):
+    """Long episodes without noise: a pole on a cart. A good policy outlasts every logged episode."""
+
+    names, actions, discount, horizon = ("place", "speed", "angle", "spin"), 2, 0.98, 300
+
+    def start(self, count, rng):
+        return rng.uniform(-0.05, 0.05, (count, 4))
+
+    def rule(self, states):
+        return (states[:, 2] + states[:, 3] > 0).astype(int)
+
+    def habit(self, states, epsilon):
+        return super().habit(states, (1 + epsilon) / 2)
+
+    def step(self, states, action, rng):
+        _, speed, angle, spin = states.T
+        push = (20 * action - 10 + 0.05 * spin**2 * np.sin(angle)) / 1.1
+        turn = (9.8 * np.sin(angle) - np.cos(angle) * push) / (2 / 3 - np.cos(angle) ** 2 / 22)
+        after = (states + 0.02 * np.column_stack([speed, push - turn * np.cos(angle) / 22, spin, turn])).clip(-9, 9)
+        return np.ones(len(after)), after, (abs(after[:, 0]) > 2.4) | (abs(after[:, 2]) > 0.21)
+
+
 def rolled_out(world, table, advice, epsilon, count, seed):
     """The policy's value and the habit's, each with its standard error, from the start that the advice means."""
     rng = np.random.default_rng([seed, 1])
     logged = table[list(world.names)].to_numpy()
     starts = logged[rng.integers(len(logged), size=count)] if advice.from_any_step else world.start(count, rng)
     policies = lambda x: advice.policy.to_frame(x).to_numpy(), lambda x: world.habit(x, epsilon)
-    return [world.value(shares, starts, rng) for shares in policies]
+    return [world.value(shares, starts, np.random.default_rng([seed, 2])) for shares in policies]

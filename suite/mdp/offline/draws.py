@@ -31,9 +31,10 @@ def value_draws(
     noise, (low, high) = np.vstack([half, -half])[:draws], bounds
     found = means + noise
     for at, error in enumerate(np.sqrt(covariance.diagonal().clip(0))):
-        if 0 < error < (high - low) / 2 and low - error <= means[at] <= high + error:
-            share, spread = np.clip((means[at] - low) / (high - low), 0, 1), error / (high - low)
-            inner = np.clip(share, spread, 1 - spread)
+        if error > 0 and high > low:
+            share = np.clip(raw := (means[at] - low) / (high - low), 0, 1)
+            spread = max(error / (high - low), abs(raw - share))  # An estimate beyond a bound is at least that far out.
+            inner = np.clip(share, min(spread, 0.5), max(1 - spread, 0.5))
             counts = np.array([share, 1 - share]) * inner * (1 - inner) / spread**2 + 0.5
             if counts.min() < SYMMETRIC:
                 ranks = scipy.special.ndtr(noise[:, at] / error)
@@ -62,4 +63,4 @@ def value_table(draws: Array, level: float = 0.95) -> pd.DataFrame:
 def p_first_higher(draws: Array) -> float:
     """The share of rows whose first value is above the second. A tie counts half."""
     gap = draws[:, 0] - draws[:, 1]
-    return float((np.sign(gap * (np.abs(gap) > 1e-6 * np.abs(draws).max())).mean() + 1) / 2)
+    return float((np.sign(gap * (np.abs(gap) > 1e-9 * np.abs(draws).max())).mean() + 1) / 2)

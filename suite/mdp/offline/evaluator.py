@@ -17,8 +17,8 @@ LONG_EPISODE = 500
 class Evaluator:
     """Sweeps stop once the values have settled where the log spends its time. If that is slow, a linear solve ends it.
 
-    At a discount of 1, a counted model may loop for ever. Short episodes then get a limit on the sweeps, far beyond their
-    length, and long ones a discount that takes a ten-thousandth off a typical return.
+    At a discount of 1, a counted model may loop for ever. Short episodes then get a limit on the sweeps, far beyond
+    their length, and long ones a discount that takes a ten-thousandth off a typical return.
     """
 
     def __init__(self, log: Episodes, discount: float) -> None:

@@ -8,17 +8,17 @@ import pandas as pd
 from suite.core.arrays import Array
 from suite.core.checks import Check
 from suite.core.random import generator
-from suite.mdp.offline.doubly_robust import Guess, corrected, estimate_draws
+from suite.mdp.offline.doubly_robust import Guess, corrected, estimate_draws, guess_of
 from suite.mdp.offline.draws import value_bounds
 from suite.mdp.offline.feature_policy import FeaturePolicy
-from suite.mdp.offline.features import FeatureLog, Steps
+from suite.mdp.offline.features import FeatureLog
 from suite.mdp.offline.fitted_q import fitted_habit, fitted_values
-from suite.mdp.offline.rules import ActionValues, Habit
 from suite.mdp.offline.settings import Settings, evidence_check
 from suite.mdp.offline.splitting import episode_of, split
 
 FEWEST_EFFECTIVE = 30
 BANDS = 5
+TOO_THIN = Check("evidence", False, "It has too few steps like those that a changed policy would take.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -50,36 +50,39 @@ def fitted(log: FeatureLog, settings: Settings) -> FittedImprovement:
     apart = held_out[episode_of(steps.ends)]
     choosing, judging = steps.select(~apart), steps.select(apart)
     habit = fitted_habit(choosing, len(log.actions), source)
-    values, usual = fitted_values(choosing, habit, settings, source)
+    values, usual = fitted_values(choosing, habit, settings, from_any_step, source)
     logged = habit(steps.state)
-    shares = values.shares(steps.state, logged)
+    shares = values(steps.state, logged)[1]
     changed = float((np.abs(shares - logged).max(axis=1) > 1e-9).mean())
     here, there = (values.basis.terms(x) @ usual for x in (judging.state, judging.after))
     carrying_on = Guess(np.ones(len(judging)), here, here, there)
-    guesses = [_guess(judging, habit, values), carrying_on] if changed else [carrying_on]
-    estimates = [corrected(judging, values.basis.forest, guess, discount, from_any_step) for guess in guesses]
+    guesses = (
+        [guess_of(judging, values, logged[apart], habit(judging.after)), carrying_on] if changed else [carrying_on]
+    )
+    estimates = [corrected(judging, values.basis, guess, discount, from_any_step) for guess in guesses]
     draws = estimate_draws(estimates, value_bounds(steps.reward, steps.terminated, discount), settings.draws, source)
-    compared = values.evidence(values.basis.forest.leaves(steps.state), logged)[0].sum(axis=1) > 1
+    compared = values.evidence(steps.state, values.basis.forest.leaves(steps.state), logged)[0].sum(axis=1) > 1
     checks = (
         Check("behaviour", True, "The logged behaviour is estimated from the features."),
-        evidence_check(compared.mean(), steps.reward, steps.terminated, settings.support),
+        evidence_check(compared.mean(), steps.reward, steps.terminated, settings.support) if values.reach else TOO_THIN,
+        Check("restraint", True, f"An action that is beaten gives up {values.reach:.0%} of its share."),
         _coverage(estimates[0].effective_size, len(judging)),
         *log.checks,
     )
     policy = FeaturePolicy(log.features, log.actions, habit, values if changed else None)
     changes = _changes(log.features.table(steps.state), log.actions, logged, shares)
     return FittedImprovement(
-        policy, draws[:, [0, -1]], changes, changed, len(steps), held_out, discount, checks, settings.seed, from_any_step
+        policy,
+        draws[:, [0, -1]],
+        changes,
+        changed,
+        len(steps),
+        held_out,
+        discount,
+        checks,
+        settings.seed,
+        from_any_step,
     )
-
-
-def _guess(steps: Steps, habit: Habit, values: ActionValues) -> Guess:
-    logged, taken = habit(steps.state), (np.arange(len(steps)), steps.action)
-    q, next_q = (values(x, values.basis.forest.leaves(x)) for x in (steps.state, steps.after))
-    shares, next_shares = values.shares(steps.state, logged), values.shares(steps.after, habit(steps.after))
-    chances = logged[taken] if steps.propensity is None else steps.propensity
-    ratio = shares[taken] / np.maximum(chances, 1e-9)
-    return Guess(ratio, (shares * q).sum(axis=1), q[taken], (next_shares * next_q).sum(axis=1))
 
 
 def _coverage(effective: float, steps: int) -> Check:
@@ -94,7 +97,9 @@ def _changes(states: pd.DataFrame, actions: pd.Index, logged: Array, shares: Arr
     rows = []
     for name, column in states.items():
         numeric = column.dtype != "category"
-        bands = pd.qcut(column, BANDS, labels=False, duplicates="drop") if numeric and column.nunique() > BANDS else column
+        bands = (
+            pd.qcut(column, BANDS, labels=False, duplicates="drop") if numeric and column.nunique() > BANDS else column
+        )
         for _, part in column.groupby(bands, observed=True):
             ends = dict.fromkeys(f"{x:.4g}" for x in (part.min(), part.max())) if numeric else [str(part.iloc[0])]
             old, new = logged[part.index].mean(axis=0), shares[part.index].mean(axis=0)

@@ -105,7 +105,7 @@ class FeaturePolicy(Shown, Saveable):
 
     def _shares(self, inputs: Array) -> Array:
         habit = self.habit(inputs)
-        return habit if self.values is None else self.values.shares(inputs, habit)
+        return habit if self.values is None else self.values(inputs, habit)[1]
 
     def _chosen(self, inputs: Array, rng: Seed) -> Array:
         sums = self._shares(inputs).cumsum(axis=1)

@@ -11,7 +11,7 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.checks import Check
-from suite.core.errors import NotApplicable, SuiteError, TooLarge, counted, listing, shown
+from suite.core.errors import NotApplicable, SuiteError, TooLarge, listing, shown
 from suite.core.names import Label, fold, label
 from suite.core.saving import Stored
 from suite.data import TableLike, Wanted
@@ -27,7 +27,6 @@ Rows: TypeAlias = TableLike | Sequence[Sequence[object]] | Array
 MOST_ACTIONS = 50
 MOST_COLUMNS = 500
 MOST_STEPS = 2_000_000
-LARGEST = 1e30  # Trees hold their inputs as 32-bit floats.
 RESERVED = ("episode", "action", "reward", "terminal", "truncated", "propensity")
 
 
@@ -48,7 +47,6 @@ class Features(Stored):
         if name in self.levels:
             codes = encode(frame.labels[title], self.levels[name], "value")
             return np.where(codes < 0, np.nan, codes)
-        frame.require(title, ~(np.abs(frame.numbers[title].astype(float)) > LARGEST), "which is too large for a feature")
         return frame.numbers[title].astype(float)
 
     def cells(self, frame: Columns) -> Array:
@@ -64,7 +62,7 @@ class Features(Stored):
             column[:, None] == np.arange(len(self.levels[name])) if name in self.levels else column[:, None]
             for name, column in zip(self.names, cells.T, strict=True)
         ]
-        return np.hstack(parts).astype(np.float32)
+        return np.hstack(parts).astype(float)
 
     def table(self, inputs: Array) -> pd.DataFrame:
         """What ``spread`` was given, with its labels."""
@@ -107,7 +105,7 @@ class Features(Stored):
                 found[:, at] = column
             else:
                 return None
-        return found if (np.abs(found) <= LARGEST).all() else None
+        return found if np.isfinite(found).all() else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +157,7 @@ def read_log(table: TableLike | Episodes, names: Sequence[str]) -> FeatureLog:
     for at, name in enumerate(names):
         if (title := f"next_{name}") in frame.labels or title in frame.numbers:
             given = features.column(frame, name, title)[rows.order]
-            rounding = 0 if name in features.levels else 0.01 * cells[:, at].std() + 1e-6 * np.abs(after[:, at])
+            rounding = 0 if name in features.levels else 0.01 * cells[:, at].std() + 1e-7 * np.abs(after[:, at])
             rows.refuse(np.isnan(given) & ~rows.last, f"has no {title}, and isn't terminal.")
             rows.require_chain(np.abs(given - after[:, at]) <= rounding, name)
             after[:, at] = given
@@ -188,10 +186,12 @@ def _features(table: TableLike, names: Sequence[str]) -> Features:
         if profile.uses and not profile.plain_numbers:
             if profile.kind in ("date", "identifier"):
                 what = "dates" if profile.kind == "date" else "identifiers or text"
-                raise SuiteError(f"Feature {shown(name)} holds {what}. Give it as a number or a few labels, or leave it out.")
+                raise SuiteError(
+                    f"Feature {shown(name)} holds {what}. Give it as numbers or a few labels, or leave it out."
+                )
             levels[name] = (profile + Profile.of(columns[title]) if title in columns else profile).states()
     if (width := len(names) + sum(len(x) - 1 for x in levels.values())) > MOST_COLUMNS:
         raise TooLarge(
-            f"The features make {counted(width, 'column')}, with one for each value of a label. The limit is {MOST_COLUMNS}."
+            f"The features make {width:,} columns, with one for each value of a label. The limit is {MOST_COLUMNS}."
         )
     return Features(tuple(names), levels)

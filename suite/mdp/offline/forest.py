@@ -14,6 +14,8 @@ from suite.core.saving import Stored
 from suite.mdp.backups import Sparse
 
 BATCH = 4096
+TAILS = (0.08, 0.25, 0.025)  # Shares of the rows, the most useful first.
+MOST_TAILS, FEWEST_BEYOND = 48, 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +63,11 @@ class Forest(Stored):
         return np.bincount(cells, weights, self.size * actions).reshape(-1, actions)
 
 
+def gram(left: Sparse, right: Sparse) -> Array:
+    """The product of each column of one matrix with each of the other."""
+    return np.asarray(sparse.csr_array(left.T @ right).toarray())
+
+
 def summed(table: Array, leaves: Array) -> Array:
     """For each row, the sum of a table's rows at its leaves."""
     return np.asarray(sum(table[column] for column in leaves.T))
@@ -68,13 +75,15 @@ def summed(table: Array, leaves: Array) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Basis(Stored):
-    """A term for each leaf, for each column of the inputs, and for a constant.
+    """A term for each leaf, some trends, and a constant.
 
-    Columns are held within the ``low`` and ``high`` that were logged, so that no trend is followed beyond the data.
+    A trend is a ``column`` of the inputs, held between a ``low`` and a ``high``, and standardised. Each column has one
+    for its logged range, beyond which nothing is followed, and some for its tails, where leaves are too coarse.
     """
 
     kind: ClassVar[str] = "mdp.Basis"
     forest: Forest
+    column: Array
     low: Array
     high: Array
     centre: Array
@@ -82,9 +91,16 @@ class Basis(Stored):
 
     @classmethod
     def of(cls, forest: Forest, inputs: Array) -> Basis:
-        low, high = np.quantile(inputs, [0.001, 0.999], axis=0)
-        inside = inputs.clip(low, high)
-        return cls(forest, low, high, inside.mean(axis=0), np.where(high > low, inside.std(axis=0), 1))
+        ordered, last = np.sort(inputs, axis=0), len(inputs) - 1
+        edge, measured = last // 1000, int(((np.diff(ordered, axis=0) > 0).sum(axis=0) > 1).sum())
+        knots = [
+            max(int(share * last), min(FEWEST_BEYOND, last)) for share in TAILS[: MOST_TAILS // max(2 * measured, 1)]
+        ]
+        spans = [(edge, last - edge), *((edge, at) for at in knots), *((last - at, last - edge) for at in knots)]
+        found = {(at, x[low], x[high]) for low, high in spans for at, x in enumerate(ordered.T) if x[low] < x[high]}
+        column, low, high = np.array(sorted(found)).reshape(-1, 3).T
+        inside = inputs[:, column.astype(int)].clip(low, high)
+        return cls(forest, column.astype(int), low, high, inside.mean(axis=0), inside.std(axis=0))
 
     @property
     def size(self) -> int:
@@ -92,15 +108,27 @@ class Basis(Stored):
 
     @property
     def penalty(self) -> Array:
-        """Each term's share of a ridge penalty. The trees together count as one term."""
-        return np.concatenate([np.full(self.forest.size, len(self.forest.roots)), np.ones(len(self.low)), [0.1]])
+        """Each term's share of a ridge penalty. The trees together count as one term, and so do a column's trends."""
+        leaves = np.full(self.forest.size, len(self.forest.roots))
+        return np.concatenate([leaves, np.bincount(self.column)[self.column], [0.1]])
+
+    def within(self, inputs: Array) -> Array:
+        """Whether each row lies in the logged range of every column that has a trend."""
+        first = np.flatnonzero(np.diff(self.column, prepend=-1))
+        cells = inputs[:, self.column[first]]
+        low, high = np.minimum.reduceat(self.low, first), np.maximum.reduceat(self.high, first)
+        return np.asarray(((low <= cells) & (cells <= high)).all(axis=1))
 
     def trends(self, inputs: Array) -> Array:
-        return np.column_stack([(inputs.clip(self.low, self.high) - self.centre) / self.scale, np.ones(len(inputs))])
+        """With the constant."""
+        inside = inputs[:, self.column].clip(self.low, self.high)
+        return np.column_stack([(inside - self.centre) / self.scale, np.ones(len(inputs))])
 
     def terms(self, inputs: Array, leaves: Array | None = None) -> Sparse:
         """A row for each row of the inputs, whose leaves may be known."""
         leaves, trends = self.forest.leaves(inputs) if leaves is None else leaves, self.trends(inputs)
-        columns = np.hstack([leaves, np.broadcast_to(np.arange(self.forest.size, self.size, dtype=np.int32), trends.shape)])
+        columns = np.hstack(
+            [leaves, np.broadcast_to(np.arange(self.forest.size, self.size, dtype=np.int32), trends.shape)]
+        )
         parts = np.hstack([np.ones(leaves.shape), trends]).ravel(), columns.ravel()
         return sparse.csr_array((*parts, np.arange(len(inputs) + 1) * columns.shape[1]), (len(inputs), self.size))

@@ -3,13 +3,12 @@
 from suite.core.checks import failures
 from suite.core.display import chance, number
 from suite.core.errors import counted, listing
+from suite.mdp.offline.draws import p_first_higher, value_table
 from suite.mdp.offline.feature_improvement import FittedImprovement
 from suite.mdp.offline.importance import WeightedEstimates, estimate_table
 from suite.mdp.offline.improvement import Improvement
-from suite.mdp.offline.draws import p_first_higher, value_table
 from suite.mdp.offline.plots import plot_changes, plot_estimates, plot_two_values
 from suite.report import Page, Section
-
 
 ASSUMES = "The state holds everything that affected both the logged action and what followed"
 
@@ -42,7 +41,8 @@ def _value_section(found: Improvement | FittedImprovement) -> Section:
 def _method(found: Improvement | FittedImprovement, steps: int) -> dict[str, object]:
     parts = "stretches" if found.from_any_step else "episodes"
     return {
-        "Log": f"{counted(steps, 'step')} in {len(found.held_out):,} {parts}, of which {found.held_out.sum():,} were held out",
+        "Log": f"{counted(steps, 'step')} in {len(found.held_out):,} {parts}",
+        "Held out": f"{found.held_out.sum():,} of the {parts}",
         "Start": "A step drawn at random from the log" if found.from_any_step else "That of the logged episodes",
         "Discount": found.discount,
         "Seed": str(found.seed),
@@ -63,7 +63,9 @@ def improvement_page(found: Improvement) -> Page:
         Section("What changes", table=found.changes.head(25)),
         Section("Where more data would help", too_few, thin.head(15)),
     ]
-    return Page("A policy from a log", improvement_headline(found), sections, found.checks, _method(found, len(found.log.state)))
+    return Page(
+        "A policy from a log", improvement_headline(found), sections, found.checks, _method(found, len(found.log.state))
+    )
 
 
 def feature_headline(found: FittedImprovement) -> str:
@@ -74,12 +76,17 @@ def feature_page(found: FittedImprovement) -> Page:
     changes, text = found.changes, "How often each action is taken in the logged states. The largest gains are listed."
     gains = (changes["new_share"] - changes["logged_share"]).nlargest(15)
     figures = {"The shares of the actions, by each feature.": plot_changes(changes)}
-    sections = [_value_section(found), Section("What changes", text, changes.loc[gains.index[gains > 0]].reset_index(drop=True), figures)]
+    sections = [
+        _value_section(found),
+        Section("What changes", text, changes.loc[gains.index[gains > 0]].reset_index(drop=True), figures),
+    ]
     method = {
         "Features": listing(found.policy.features.names),
         "Method": "Fitted Q iteration, and a doubly robust value",
     }
-    return Page("A policy from a log", feature_headline(found), sections, found.checks, method | _method(found, found.steps))
+    return Page(
+        "A policy from a log", feature_headline(found), sections, found.checks, method | _method(found, found.steps)
+    )
 
 
 def estimate_headline(found: WeightedEstimates) -> str:

@@ -40,7 +40,9 @@ def plot_changes(changes: pd.DataFrame) -> Figure:
                 shares = rows[f"{side}_share"].to_numpy().reshape(-1, len(actions))[busiest]
                 for column, action in enumerate(actions):
                     left = shares[:, :column].sum(axis=1)
-                    axis.barh(range(len(shares)), shares[:, column], left=left, color=colour(column), label=short(action))
+                    axis.barh(
+                        range(len(shares)), shares[:, column], left=left, color=colour(column), label=short(action)
+                    )
                 name_rows(axis, rows["values"].to_numpy()[:: len(actions)][busiest])
                 axis.set(xlim=(0, 1), title=f"{short(name)}: {side}")
         if len(actions) <= MOST_NAMED:

@@ -41,8 +41,12 @@ class Settings:
 def evidence_check(compared: float, reward: Array, terminated: Array, support: int, remedy: str = "") -> Check:
     """Whether a lack of changes would mean anything. ``compared`` is the share of steps with two supported actions."""
     if not np.ptp(reward) and not (reward[0] and terminated.any() and not terminated.all()):
-        message = f"Every reward is {reward[0]:g}, so the log shows nothing to aim for, and the interval allows for none."
+        message = (
+            f"Every reward is {reward[0]:g}, so the log shows nothing to aim for, and the interval allows for none."
+        )
         return Check("evidence", False, message)
-    message = f"{compared:.0%} of the steps are in states where two actions have the {support} steps that comparing needs."
+    message = (
+        f"{compared:.0%} of the steps are in states where two actions have the {support} steps that comparing needs."
+    )
     passed = bool(compared >= LEAST_COMPARED)
     return Check("evidence", passed, message if passed else f"{message} {remedy}".strip())

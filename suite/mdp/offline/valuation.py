@@ -20,7 +20,9 @@ from suite.mdp.offline.evaluator import Evaluator
 from suite.mdp.offline.splitting import start_weights
 
 MOST_UNCOVERED = 0.05
-LEAK = 0.05  # The weight, in steps, of all of a pair's other steps. It opens loops that a few held-out ones would close.
+LEAK = (
+    0.05  # The weight, in steps, of all of a pair's other steps. It opens loops that a few held-out ones would close.
+)
 POOLING = 2  # Steps' worth of a wider group's variance that a group's own is mixed with.
 ROUNDING = 1e-5
 
@@ -61,7 +63,9 @@ class Valuation:
         weights = np.where(held_out[log.episode], 1, LEAK * self.evenly)
         self.held = weights / np.bincount(self.pair, weights)[self.pair]
         # The policy was made to suit the starts of the other episodes.
-        self.starts = start_weights(log.terminated | log.truncated, from_any_step) * (held_out[log.episode] | from_any_step)
+        self.starts = start_weights(log.terminated | log.truncated, from_any_step) * (
+            held_out[log.episode] | from_any_step
+        )
         self.starts /= self.starts.sum()
         self.start = np.bincount(log.state, self.starts, len(log.states))
         self.units = len(log) if from_any_step else int(held_out.sum())
@@ -78,7 +82,9 @@ class Valuation:
         novel = np.array([(1 - np.bincount(self.state, shares, size)).clip(0) * ~self.idle, self.idle])
         taken = shares[self.pair] * weights
         moves = log.state, log.next_state, taken * ~log.terminated
-        values = self._evaluate(*moves, np.bincount(log.state, taken * log.reward, size) + self.ranges.mean(axis=1) @ novel)
+        values = self._evaluate(
+            *moves, np.bincount(log.state, taken * log.reward, size) + self.ranges.mean(axis=1) @ novel
+        )
         visits = self._evaluate.visits(*moves, self.start)
         goals = log.reward + self.discount * values[log.next_state] * ~log.terminated
         return Solved(values, visits, visits[self.state] * shares, goals, novel @ visits)
