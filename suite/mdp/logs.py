@@ -300,7 +300,8 @@ def from_log(
     Raises:
         NotApplicable: The log is too short, most of its states come only once and there are no features, the discount
             is 1 and no episode terminates, or there are features and over 50 actions.
-        TooLarge: With features, there are over 2 million steps, or over 500 numbers and values of labels.
+        TooLarge: With features, there are over 500,000 steps, 500 columns or 20 million cells. Each value of a label
+            counts as a column.
         SuiteError: The log is malformed, or a setting is invalid.
 
     Examples:

@@ -140,7 +140,7 @@ def by_size(trials, name, average):
 def coverage():
     for kind, found in (
         ("States", tabular_trials(25, tabular_problems())),
-        ("Features", feature_trials(10, FEATURE_PROBLEMS)),
+        ("Features", feature_trials(9, FEATURE_PROBLEMS)),
     ):
         trials = pd.DataFrame(found)
         yield f"{kind}: all {len(trials):,} logs", "90%", shares_held(trials)

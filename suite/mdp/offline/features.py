@@ -26,7 +26,8 @@ Row: TypeAlias = Mapping[str, object] | pd.Series | Sequence[object] | Array
 Rows: TypeAlias = TableLike | Sequence[Sequence[object]] | Array
 MOST_ACTIONS = 50
 MOST_COLUMNS = 500
-MOST_STEPS = 2_000_000
+MOST_STEPS = 500_000
+MOST_CELLS = 20_000_000
 RESERVED = ("episode", "action", "reward", "terminal", "truncated", "propensity")
 
 
@@ -41,6 +42,10 @@ class Features(Stored):
     @property
     def numeric(self) -> list[str]:
         return [name for name in self.names if name not in self.levels]
+
+    @property
+    def width(self) -> int:
+        return len(self.numeric) + sum(map(len, self.levels.values()))
 
     def column(self, frame: Columns, name: str, title: str) -> Array:
         """One feature, from the column of this title. A label is its position, and an empty cell is NaN."""
@@ -146,8 +151,8 @@ def read_log(table: TableLike | Episodes, names: Sequence[str]) -> FeatureLog:
     features, checks = _features(table, names), list[Check]()
     labels, numbers = ([*x, *(f"next_{name}" for name in x)] for x in (features.levels, features.numeric))
     frame = read(table, wanted_steps(labels, numbers, [f"next_{name}" for name in names]))
-    if len(frame) > MOST_STEPS:
-        raise TooLarge(f"The log has {len(frame):,} steps. With features, the limit is {MOST_STEPS:,}.")
+    if len(frame) > (most := min(MOST_STEPS, MOST_CELLS // features.width)):
+        raise TooLarge(f"The log has {len(frame):,} steps, and these features allow {most:,}. Use a part of it.")
     rows = StepOrder(frame)
     actions, (action,) = coded(frame, ["action"], "action", rows.order, checks)
     if len(actions) > MOST_ACTIONS:
@@ -190,8 +195,9 @@ def _features(table: TableLike, names: Sequence[str]) -> Features:
                     f"Feature {shown(name)} holds {what}. Give it as numbers or a few labels, or leave it out."
                 )
             levels[name] = (profile + Profile.of(columns[title]) if title in columns else profile).states()
-    if (width := len(names) + sum(len(x) - 1 for x in levels.values())) > MOST_COLUMNS:
+    features = Features(tuple(names), levels)
+    if (width := features.width) > MOST_COLUMNS:
         raise TooLarge(
             f"The features make {width:,} columns, with one for each value of a label. The limit is {MOST_COLUMNS}."
         )
-    return Features(tuple(names), levels)
+    return features
