@@ -2,6 +2,7 @@
 
 python policy_from_a_log.py              # a simulated log of subscribers and the offers that they were sent
 python policy_from_a_log.py steps.csv    # columns: episode, state, action, reward, next_state, terminal[, truncated]
+python policy_from_a_log.py steps.csv stock price    # with these columns in place of state and next_state
 """
 
 import sys
@@ -28,7 +29,7 @@ def subscribers() -> mdp.MDP:
 try:
     truth = None if len(sys.argv) > 1 else subscribers()
     log = mdp.simulate(truth, mdp.Policy.uniform(truth), 8000, max_steps=24, rng=0) if truth else sys.argv[1]
-    advice = mdp.from_log(log, DISCOUNT, rng=0)
+    advice = mdp.from_log(log, DISCOUNT, features=sys.argv[2:] or None, rng=0)
     print(advice, advice.changes.head(10).to_string(index=False), sep="\n\n")
     if truth:
         print(

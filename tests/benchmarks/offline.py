@@ -98,7 +98,7 @@ def scored(advice, truth, logged):
 def tabular_trials(runs, problems):
     for name, (models, sizes) in problems.items():
         best = [mdp.solve(model).policy for model in models]
-        for at, (epsilon, size, run) in enumerate(product(EXPLORING, range(3), range(runs))):
+        for at, (epsilon, size, run) in enumerate(product(EXPLORING, range(3), range(runs)), 1000):
             model, aim = models[run % len(models)], best[run % len(models)]
             habit, (episodes, steps) = aim.softened(model, epsilon), sizes[size]
             advice = mdp.from_log(mdp.simulate(model, habit, episodes, max_steps=steps, rng=at), model.discount, rng=at)
@@ -122,7 +122,7 @@ FEATURE_PROBLEMS = {
 
 def feature_trials(runs, problems):
     for name, (world, sizes, rollouts) in problems.items():
-        for at, (epsilon, size, _) in enumerate(product(EXPLORING, range(3), range(runs))):
+        for at, (epsilon, size, _) in enumerate(product(EXPLORING, range(3), range(runs)), 1000):
             table = world.log(*sizes[size], epsilon, at)
             advice = mdp.from_log(table, world.discount, features=world.names, rng=at)
             (truth, _), (logged, _) = rolled_out(world, table, advice, epsilon, rollouts, at)

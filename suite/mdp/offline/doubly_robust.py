@@ -99,7 +99,8 @@ def _by_leaves(
     here, there = _spread(leaves, mass > 0), rows_scaled(_spread(basis.forest.leaves(steps.after), mass > 0), going)
     taking = sparse.csr_array((here > 0).multiply(ratio[:, None]).multiply(1 / np.maximum(mass, 1e-300)))
     factors = scipy.linalg.lu_factor((1 + 1e-9) * np.eye(size) - gram(taking, there))
-    weights, mending = np.zeros(len(steps)), np.zeros(size)
+    weights: Array = np.zeros(len(steps))
+    mending: Array = np.zeros(size)
     for _ in range(PASSES):  # Leaves blur where a step leads. Each further pass takes back some of that.
         weights += taking @ scipy.linalg.lu_solve(factors, here.T @ (starts - weights) + there.T @ weights, trans=1)
         mending += scipy.linalg.lu_solve(factors, taking.T @ (gaps + there @ mending - here @ mending))

@@ -37,8 +37,8 @@ def value_draws(
             inner = np.clip(share, min(spread, 0.5), max(1 - spread, 0.5))
             counts = np.array([share, 1 - share]) * inner * (1 - inner) / spread**2 + 0.5
             if counts.min() < SYMMETRIC:
-                ranks = scipy.special.ndtr(noise[:, at] / error)
-                found[:, at] = low + (high - low) * scipy.special.betaincinv(*counts, ranks.clip(1e-9, 1 - 1e-9))
+                ranks = scipy.special.ndtr(noise[:, at] / error).clip(1e-9, 1 - 1e-9)
+                found[:, at] = low + (high - low) * scipy.special.betaincinv(counts[0], counts[1], ranks)
     return np.asarray(found)
 
 

@@ -120,4 +120,4 @@ class FeaturePolicy(Shown, Saveable):
 
     @classmethod
     def _restore(cls, state: State) -> Self:
-        return cls(**state | {"actions": as_index(state["actions"], "action")})
+        return cls(state["features"], as_index(state["actions"], "action"), state["habit"], state["values"])

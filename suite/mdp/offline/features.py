@@ -95,7 +95,7 @@ class Features(Stored):
             row = row.to_numpy() if isinstance(row.index, pd.RangeIndex) else {str(x): y for x, y in row.items()}
         if isinstance(row, Mapping):
             if not all(name in row for name in self.names):
-                return self.of_rows([row])
+                return self.of_rows(pd.DataFrame([row]))
             row = [row[name] for name in self.names]
         return self.of_rows(np.array(row, object).reshape(1, -1))
 

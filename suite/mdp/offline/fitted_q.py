@@ -81,7 +81,7 @@ def fitted_values(
 
 def _returns(steps: Steps, going: Array) -> Array:
     """What followed each step. Where records are cut, rewards count from their mean, so that the cut doesn't show."""
-    links = sparse.diags_array([np.ones(len(steps)), -(going * ~steps.ends)[:-1]], offsets=[0, 1], format="csr")
+    links = sparse.csr_array(sparse.eye_array(len(steps)) - sparse.diags_array((going * ~steps.ends)[:-1], offsets=1))
     return np.asarray(
         sparse.linalg.spsolve_triangular(links, steps.reward - steps.reward.mean() * steps.truncated.any(), lower=False)
     )
