@@ -125,6 +125,7 @@ def test_without_next_columns_the_next_row_follows():
         (RUN.assign(next_stock=RUN["next_stock"].drop(7)), ["stock"], "Row 7 has no next_stock"),
         (RUN.assign(day=pd.date_range("2020", periods=len(RUN))), ["day"], "holds dates"),
         (RUN.assign(action=RUN["price"]), ["stock"], "at most 50"),
+        (RUN[:20].assign(price=[*RUN["price"][:19], "#DIV/0!"]), ["price"], "Row 19 .* not a number"),
         (RUN[:50], ["stock"], "400 steps"),
     ],
 )
@@ -136,7 +137,9 @@ def test_bad_logs_are_refused(table, features, message):
 def test_the_policy_acts_in_an_environment():
     table = Pole().log(150, 500, 0.8, 0)
     policy = mdp.from_log(table, 0.98, features=Pole.names, rng=0).policy
-    low, _ = rl.evaluate(policy, gym.make("CartPole-v1"), episodes=20, max_steps=60, rng=0).interval()
+    env, rng = gym.make("CartPole-v1"), np.random.default_rng(0)
+    assert len(rl.evaluate(policy, env, episodes=2, max_steps=5, rng=0).returns) == 2
+    low, _ = rl.evaluate(lambda row: policy(row, rng), env, episodes=20, max_steps=60, rng=0).interval()
     assert low > len(table) / 150
 
 

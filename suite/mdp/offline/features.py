@@ -15,8 +15,9 @@ from suite.core.errors import NotApplicable, SuiteError, TooLarge, listing, show
 from suite.core.names import Label, fold, label
 from suite.core.saving import Stored
 from suite.data import TableLike, Wanted
-from suite.data.encoding.kinds import Profile
+from suite.data.encoding.kinds import MOST_CODES, Profile
 from suite.data.encoding.labels import encode
+from suite.data.parsing.numbers import values_of
 from suite.data.table.columns import Columns
 from suite.data.table.reading import read
 from suite.mdp.episodes import Episodes, StepOrder, wanted_steps
@@ -188,7 +189,11 @@ def _features(table: TableLike, names: Sequence[str]) -> Features:
     columns, levels = read(table, Wanted([*names, *following], optional=following, glance=True)).labels, {}
     for name, title in zip(names, following, strict=True):
         profile = Profile.of(columns[name])
-        if profile.uses and not profile.plain_numbers:
+        # Measurements with a stray word are read as numbers, so that the refusal names that cell.
+        spoilt = (
+            profile.numeric and len(profile.uses) > MOST_CODES and not np.isfinite(values_of([*profile.uses])).all()
+        )
+        if profile.uses and not profile.plain_numbers and not spoilt:
             if profile.kind in ("date", "identifier"):
                 what = "dates" if profile.kind == "date" else "identifiers or text"
                 raise SuiteError(
