@@ -260,7 +260,7 @@ def chooser(policy: PolicyLike) -> Chooser:
 
 def choices_of(policy: Chooser, state: object) -> Mapping[Label, float]:
     """The probabilities that a policy gives in one state."""
-    found = policy.probabilities(state) if isinstance(policy, Policy) else policy(state)
+    found = getattr(policy, "probabilities", policy)(state)
     return found if isinstance(found, Mapping) else {plain(found): 1.0}
 
 

@@ -25,7 +25,7 @@ from tests.saved import FOLDER
 needs_torch = pytest.mark.usefixtures("sb3")
 SMALL = {"hidden": 16, "checkpoint_every": 200, "checkpoint_episodes": 2, "evaluation_episodes": 10}
 DQN = rl.DQN(alpha=0.02, batch_size=32, warmup=100, target_period=20, exploration_steps=600, **SMALL)
-A2C = rl.A2C(alpha=0.01, copies=4, **SMALL)
+A2C = rl.A2C(alpha=0.01, copies=4, rollout=5, activation="tanh", **SMALL)
 PPO = rl.PPO(alpha=0.02, copies=4, rollout=25, batch_size=100, epochs=4, **SMALL)
 each_learner = pytest.mark.parametrize("learner", [DQN, A2C, PPO], ids=lambda learner: learner.algorithm)
 # Waiting twice is worth 0.9 ** 2 * 10 = 8.1, and cashing in at once 1. With rewards clipped to 1, waiting loses.

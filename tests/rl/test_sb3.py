@@ -89,9 +89,7 @@ def test_sac_and_td3_learn_to_aim_and_agree_with_sb3(learner, sb3, tmp_path):
     run = reloaded(rl.train(learner, aiming, steps=700, discount=0.9, rng=0), tmp_path)
     points, model = np.array([99.3, 100, 100.7]).reshape(3, 1, 1), run.to_sb3()
     actions = run.policy.many(points)
-    assert actions[:, 0] == pytest.approx([11.3, 12, 12.7], abs=0.6) and run.value(points[1]) == pytest.approx(
-        0, abs=1
-    )
+    assert actions[:, 0] == pytest.approx([11.3, 12, 12.7], abs=0.6) and run.value(points[1]) == pytest.approx(0, abs=1)
     assert type(model) is getattr(sb3, learner.algorithm) and run.policy(points[0]) == pytest.approx(actions[0])
     assert model.predict(points, deterministic=True)[0] == pytest.approx(actions, abs=1e-3)
     assert rl.from_sb3(model).many(points) == pytest.approx(actions, abs=1e-3)

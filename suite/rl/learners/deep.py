@@ -288,10 +288,9 @@ class TD3(Squashed):
 class OnPolicy(DeepLearner):
     """A learner that updates on fresh rollouts from copies of the environment."""
 
-    activation: str = "tanh"
     copies: int = 8
-    rollout: int = 5
-    lam: float = 1.0
+    rollout: int = 12
+    lam: float = 0.95
     entropy: float = 0.0
 
     def _listing(self, seen: Space, done: Space) -> tuple[bool, bool]:
@@ -304,6 +303,10 @@ class OnPolicy(DeepLearner):
         rollout = -(-self.rollout * self.copies // copies)
         own = {"n_steps": rollout, "gae_lambda": self.lam, "ent_coef": self.entropy}
         return super()._options(taken, steps, copies) | own
+
+    @classmethod
+    def _restore(cls, state: State) -> Self:
+        return cls(**{"activation": "tanh"} | state)  # A file that names none was trained with tanh.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -332,7 +335,8 @@ class A2C(OnPolicy):
 
     kind: ClassVar[str] = "rl.A2C"
     algorithm: ClassVar[str] = "A2C"
-    alpha: float = 7e-4
+    hidden: int | Sequence[int] = (128, 128)
+    alpha: float = 2e-3
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -364,8 +368,8 @@ class PPO(OnPolicy):
 
     kind: ClassVar[str] = "rl.PPO"
     algorithm: ClassVar[str] = "PPO"
+    activation: str = "tanh"
     rollout: int = 128
-    lam: float = 0.95
     batch_size: int = 128
     epochs: int = 10
     clip: float = 0.2
