@@ -112,7 +112,7 @@ def solve(
 def train(
     problem: Problem,
     learner: Annotated[
-        list[str] | None, Option(help="Such as q-learning, sarsa-lambda or dqn. Repeat it to compare.")
+        list[str] | None, Option(help="Such as q-learning, sarsa-lambda, ppo or sac. Repeat it to compare.")
     ] = None,
     setting: Annotated[
         list[str] | None, Option("--set", metavar="NAME=VALUE", help="A learner's option, such as alpha=0.1.")
@@ -165,7 +165,9 @@ def train(
         run = rl.train(learners[0], source, steps=steps, discount=discount, mask=mask, rng=seed)
     write_out(run, out)
     exact = {"start_value": run.start_value} if as_json and run.model and run.model.start is not None else {}
-    return finish(run, {"summary": run.summary(), "steps": run.steps, "checks": run.checks, **exact}, as_json, report)
+    data = {"summary": run.summary(), "steps": run.steps, "checks": run.checks, **exact}
+    compared = {"baselines": run.baselines} if any(check.name == "baseline" for check in run.checks) else {}
+    return finish(run, data | compared, as_json, report)
 
 
 def _settings(items: list[str] | None, flag: str) -> dict[str, object]:

@@ -8,7 +8,8 @@ SEEN = {"prices": [30, 10, 20], "stock": [1, 1, 1], "day": 2}
 
 
 def masked_table():
-    env = Toy(spaces.MultiBinary(2), spaces.MultiDiscrete([2, 2]), lambda _, x: x.sum(), mask=lambda x: [1, 1, 1, x[0]])
+    env = Toy(spaces.MultiBinary(2), spaces.MultiDiscrete([2, 2]), lambda _, x: x.sum())
+    env.action_masks = lambda: [1, 1, 1, env.state[0]]
     return rl.train(rl.QLearning(), env, steps=200, discount=0.5, baselines={"none": lambda _: (0, 0)}, rng=0)
 
 

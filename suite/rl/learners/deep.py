@@ -306,7 +306,8 @@ class OnPolicy(DeepLearner):
 
     @classmethod
     def _restore(cls, state: State) -> Self:
-        return cls(**{"activation": "tanh"} | state)  # A file that names none was trained with tanh.
+        state.setdefault("activation", "tanh")  # A file that names none was trained with tanh.
+        return cls(**state)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
