@@ -15,7 +15,7 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 RECIPES = sorted((ROOT / "recipes").glob("*.py"))
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
 BLOCK = re.compile(r"^```(pycon|console)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-DEEP = re.compile(r"rl\.(DQN|A2C|PPO|Network)\(|--learner (dqn|a2c|ppo)", re.IGNORECASE)
+DEEP = re.compile(r"rl\.(DQN|A2C|PPO|SAC|TD3|Network)\(|--learner (dqn|a2c|ppo|sac|td3)", re.IGNORECASE)
 
 
 def skip_without_torch(code):

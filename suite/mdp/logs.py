@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar, overload
 import pandas as pd
 
 from suite.core.arrays import Array
+from suite.core.errors import SuiteError
 from suite.core.files import Sheet, file_of
 from suite.core.names import as_list
 from suite.core.posterior import Posterior
@@ -315,7 +316,13 @@ def from_log(
     table = file_of(table, encoding, sheet)
     if features is not None:
         return FeatureImprovement(**vars(fitted(read_log(table, as_list(features)), settings)))
-    return PolicyImprovement(**vars(improved(Episodes.from_frame(table), settings)))
+    try:
+        log = Episodes.from_frame(table)
+    except SuiteError as error:
+        if not str(error).startswith("Unknown column 'state'"):
+            raise
+        raise SuiteError(f"{error} If several columns make up the state, name them in features=.") from error
+    return PolicyImprovement(**vars(improved(log, settings)))
 
 
 def evaluate_from_log(

@@ -14,7 +14,7 @@ from suite.core.arrays import Array
 from suite.core.display import Shown
 from suite.core.errors import SuiteError, counted, listing, shown
 from suite.core.files import Sheet, file_of
-from suite.core.names import Label
+from suite.core.names import Label, match
 from suite.core.random import Seed, generator
 from suite.core.saving import Saveable, State
 from suite.data import TableLike, Wanted
@@ -22,6 +22,7 @@ from suite.data.table.reading import read
 from suite.mdp.backups import Sparse, rows_scaled
 from suite.mdp.labels import as_index, coded, plain, position, positions, stored
 from suite.mdp.model import Model, actions_of, proportion
+from suite.mdp.records import field_names
 
 # A state may be any label or observation, so its type is left open.
 Choices: TypeAlias = Mapping[Any, object] | pd.DataFrame | pd.Series
@@ -192,7 +193,8 @@ class Policy(Shown, Saveable):
         """Choose an action for each of many states at once.
 
         Args:
-            states: The states' names. A row of an array or a frame stands for a tuple.
+            states: The states' names. A row of an array or a frame stands for a tuple. Where states have named
+                fields, a frame's columns are matched to those.
             rng: A seed or a generator, for states that have several actions.
 
         Returns:
@@ -201,7 +203,11 @@ class Policy(Shown, Saveable):
         Raises:
             SuiteError: A state is unknown, or has no action.
         """
-        given: Any = states.to_numpy() if isinstance(states, pd.DataFrame) else states
+        given: Any = states
+        if isinstance(states, pd.DataFrame):
+            kind: type = type(self.states[0])
+            columns = [match(field, states.columns, "column") for field in field_names(kind)]
+            given = (states[columns] if columns else states).to_numpy(object)
         if isinstance(given, np.ndarray) and given.shape[1:] == (1,) and not isinstance(self.states[0], tuple):
             given = given[:, 0]
         flat = isinstance(given, np.ndarray | pd.Series | pd.Index) and given.ndim == 1

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from suite.core.arguments import finite, whole
+from suite.core.arguments import finite, not_one, whole
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, TooLarge, listing, shown
 from suite.core.names import Label
@@ -29,6 +29,7 @@ MOST_OUTCOMES = 100_000_000
 MOST_GROWTH = 4000  # Bytes by which a state may outgrow twice the first.
 FIRST_BATCH, LARGEST_BATCH = 10_000, 1_000_000  # Outcomes that are read before they are checked and merged.
 COSTLY = 2  # Outcomes read per state found, above which it pays to look ahead for an endless model.
+NOT_A_STATE = "A dict as start gives each state's probability. For a state with named parts, use a NamedTuple."
 FORM = "outcomes(state, action) yields (probability, next_state, reward)."
 
 
@@ -46,7 +47,14 @@ def from_function(
             shares[search.states[search.states.code(state)]] = share
     if not shares:
         raise SuiteError("start needs a state, or a dict of states with probabilities that sum to 1.")
-    pair, target, chance, rewards = search.run()
+    if not_one(total := sum(shares.values())):
+        raise SuiteError(f"start's probabilities must sum to 1, not {total:.6g}. {NOT_A_STATE}")
+    try:
+        pair, target, chance, rewards = search.run()
+    except SuiteError as error:
+        if spread and all(isinstance(state, str) for state in shares) and len(search.states) == len(shares):
+            raise SuiteError(f"{error} {NOT_A_STATE}") from error
+        raise
     states, state_rank = _ordered(list(search.states), "state")
     moves, action_rank = _ordered(list(search.actions), "action", search.listed is None)
     owners = state_rank[np.asarray(search.pair_state)]

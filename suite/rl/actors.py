@@ -3,13 +3,14 @@
 import random
 from bisect import bisect
 from collections.abc import Callable, Hashable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
 from suite.core.arguments import not_one
 from suite.core.arrays import Array
-from suite.core.errors import SuiteError, shown
+from suite.core.errors import SuiteError, listing, shown
 from suite.mdp import Policy
 from suite.mdp.labels import plain, position
 from suite.mdp.policy import Chooser, PolicyLike, choices_of, chooser
@@ -28,16 +29,18 @@ def listing_for(policy: PolicyLike | None) -> Listing:
         return lambda *_: (False, policy.task.actions is not None)
     named = policy is not None and (isinstance(policy, Policy) or not callable(policy))
 
-    def listing(_: Space, done: Space) -> tuple[bool, bool]:
+    def lists(_: Space, done: Space) -> tuple[bool, bool]:
         # A function's dict would be taken for probabilities, and its Box may hold any numbers.
         few = done.count <= MOST_CHOICES and (policy is None or not (done.has_box or done.keys))
         return False, named or few or done.family == "Discrete"
 
-    return listing
+    return lists
 
 
 def actor_of(policy: PolicyLike | None, task: Task, rng: np.random.Generator) -> Actor:
     """With no policy, it takes any legal action at random."""
+    if isinstance(policy, LivePolicy):
+        policy = policy._acting_in(task)
     if isinstance(policy, LivePolicy) and not isinstance(policy, TablePolicy):
         drawing = rng if policy.softmax and task.action_bounds is None else None
         return lambda seen, legal: policy._moves(
@@ -47,8 +50,19 @@ def actor_of(policy: PolicyLike | None, task: Task, rng: np.random.Generator) ->
         return _listed(None if policy is None else chooser(policy), task, rng)
     if policy is None:
         return _unlisted_random(task, rng)
-    function = chooser(policy)
-    return lambda seen, _: function(state_of(seen, function, task))
+    return partial(_typed, chooser(policy), task)
+
+
+def _typed(policy: Chooser, task: Task, observation: object, _: Array | None) -> object:
+    """A function's action, in the space's own type."""
+    action, space = policy(state_of(observation, policy, task)), task.action_space
+    assert space is not None
+    try:
+        return space.value(space.numbers(action))
+    except MISFIT:
+        raise SuiteError(
+            f"The policy gave {shown(action)}, which isn't of the form {shown(space.to_gymnasium())}."
+        ) from None
 
 
 def state_of(observation: object, policy: Chooser, task: Task) -> object:
@@ -67,14 +81,17 @@ def shares_in(policy: Chooser, observation: object, legal: Array, task: Task, gu
         return np.asarray(shares_of(policy._outputs([observation]), legal[None], policy.softmax)[0])
     assert task.actions is not None
     state, space, shares = state_of(observation, policy, task), task.action_space, np.zeros(len(legal))
-    for action, share in choices_of(policy, state).items():
+    for action, share in (choices := choices_of(policy, state)).items():
         found = space.position(action) if space and not space.is_choice else -1
         shares[found if found >= 0 else position(task.actions, action)] = share
     if guess and not (shares * legal).any():
         shares = legal / legal.sum()
-    if shares.min() < 0 or not_one(shares.sum()) or not (kept := shares * legal).any():
+    if shares.min() < 0 or not_one(shares.sum()):
+        raise SuiteError(f"In state {shown(state)}, the policy must give probabilities that sum to 1.")
+    if not (kept := shares * legal).any():
         raise SuiteError(
-            f"In state {shown(state)}, the policy must give probabilities that sum to 1, and allow a legal action."
+            f"In state {shown(state)}, the policy takes {listing(choices)}, but the mask allows only "
+            f"{listing(task.actions[legal].tolist())}."
         )
     return np.asarray(kept / kept.sum())
 

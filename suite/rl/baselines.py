@@ -41,13 +41,16 @@ def named_trials(named: Mapping[str, PolicyLike], source: Source, seed: int) -> 
     """Each policy's returns or, in a model, its one exact value."""
     if named and source.log is not None:
         raise NotApplicable("A log can't show how good a baseline is. Use mdp.from_log(...).value_of(policy).")
-    if source.model is not None:
-        return {str(name): np.array([exact_value(source.model, x, source.task.limit)]) for name, x in named.items()}
-    assert not named or source.copies
-    return {
-        str(name): tried(x, source.copies, USUAL, source.task.limit, source.mask, _stream(seed)).returns  # type: ignore[arg-type]
-        for name, x in named.items()
-    }
+    found, limit = {}, source.task.limit
+    for name, policy in named.items():
+        try:
+            if source.copies is not None:
+                found[str(name)] = tried(policy, source.copies, USUAL, limit, source.mask, _stream(seed)).returns
+            elif source.model is not None:
+                found[str(name)] = np.array([exact_value(source.model, policy, limit)])
+        except SuiteError as error:
+            raise SuiteError(f"In the baseline {shown(name)}: {error}") from error
+    return found
 
 
 def _stream(seed: int) -> np.random.Generator:

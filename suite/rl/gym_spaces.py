@@ -69,11 +69,11 @@ class Space(Stored):
 
     @cached_property
     def leaves(self) -> dict[str, Space]:
-        """The parts that have none of their own, in order. Their names are paths, such as 'shop.stock'."""
+        """The parts that have none of their own, in order. Their names are paths, such as 'shop/stock'."""
         if not self.parts:
             return {"": self}
         return {
-            f"{key}.{name}" if name else str(key): leaf
+            f"{key}/{name}" if name else str(key): leaf
             for key, part in zip(self.keys or range(len(self.parts)), self.parts, strict=True)
             for name, leaf in part.leaves.items()
         }

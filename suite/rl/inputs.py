@@ -137,6 +137,16 @@ def action_space(task: Task, native: bool) -> gym.Space[object]:
     return Space("Box", (bounds if bounds.dtype.kind == "f" else bounds.astype(float)).clip(-FAR, FAR)).to_gymnasium()
 
 
+def is_as_sb3_has_it(task: Task) -> bool:
+    """Whether a model's observations and actions mean just what the environment's do."""
+    seen, done = task.observation_space, task.action_space
+    if seen is None or done is None:
+        return task.states is None or len(Inputs(task).counts) == 1
+    flat = seen.family != "Tuple" and not done.parts and not any(part.parts for part in seen.parts)
+    from_zero = not any(x.limits[0][x.categorical].any() for x in (seen, done))
+    return flat and from_zero and (task.actions is None or done.family == "Discrete")
+
+
 def _within(count: int, most: int, what: str) -> None:
     if count > most:
         raise TooLarge(

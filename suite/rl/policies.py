@@ -69,6 +69,12 @@ class LivePolicy(Policy, ABC):
     def _outputs(self, observations: Sequence[object]) -> Array:
         """A row of action values or preferences for each, or of a Gaussian's means and log spreads."""
 
+    def _acting_in(self, task: Task) -> LivePolicy:
+        """The policy for an environment, whose actions must be as many as its own."""
+        if (task.choices, task.actions is None) != (self.task.choices, self.task.actions is None):
+            raise SuiteError("The policy was learned for other actions than this environment has.")
+        return self
+
     def _continuous(self, outputs: Array, rng: Seed) -> list[object]:
         """The actions, where the outputs are those already."""
         assert self.task.action_space is not None
@@ -220,7 +226,7 @@ class UntabledPolicy(LivePolicy):
         Raises:
             NotApplicable: Always.
         """
-        raise NotApplicable("A policy for continuous observations has no table. Call it with an observation.")
+        raise NotApplicable("This policy is a function, and has no table. Call it with an observation.")
 
     to_frame = summary
 
@@ -258,7 +264,7 @@ class FunctionPolicy(UntabledPolicy):
 
     def __repr__(self) -> str:
         kind = "Gaussian" if self.task.action_bounds is not None else "softmax" if self.softmax else "greedy"
-        return f"A {kind} policy for continuous observations."
+        return f"A {kind} policy that is a function of the observation."
 
     def _state(self) -> State:
         return {name: getattr(self, name) for name in ("function", "task", "softmax", "masks", "squashed")}

@@ -59,6 +59,8 @@ class Task(Labelled):
         """A listed state's position, from its name or its observation."""
         assert self.states is not None
         found = self.observation_space.position(state) if self.observation_space else -1
+        if found < 0 and (space := self.observation_space) and space.parts:
+            raise SuiteError(f"The observation {shown(state)} is not in the space {space.to_gymnasium()}.")
         return found if found >= 0 else position(self.states, state)
 
     def point(self, observation: object) -> Array:
@@ -95,7 +97,9 @@ class Task(Labelled):
         assert self.action_bounds is not None
         centre, radius, low, high = self.action_range
         numbers = np.minimum(np.maximum(centre + radius * action.ravel(), low), high)
-        return (self.action_space or Space("Box", self.action_bounds)).value(numbers)
+        if self.action_space is None:
+            return numbers.astype(self.action_bounds.dtype).reshape(self.action_bounds.shape[1:])
+        return self.action_space.value(numbers)
 
     @cached_property
     def action_range(self) -> tuple[Array, Array, Array, Array]:

@@ -336,6 +336,22 @@ def test_a_map_over_continuous_observations_shows_the_policy():
     assert (image[0, -1], image[-1, 0]) == (1, 0)
 
 
+def test_many_matches_a_frames_columns_to_the_fields_of_states():
+    policy = mdp.Policy({Cell(1, 0): "old", Cell(0, 1): "loaded"})
+    assert policy.many(pd.DataFrame({"note": ["a"], "load": [0], "Age": [1]})).tolist() == ["old"]
+    with pytest.raises(SuiteError, match="Unknown column 'age'"):
+        policy.many(pd.DataFrame({"x": [0], "y": [1]}))
+
+
+def test_a_functions_action_takes_the_spaces_type_or_is_explained():
+    env = Toy(spaces.Discrete(1), spaces.Box(10, 50, (1,)), lambda _, action: action[0])
+    assert rl.evaluate(lambda _: 25, env, rng=0).mean == 25
+    with pytest.raises(SuiteError, match=r"gave \[1, 2\]"):
+        rl.evaluate(lambda _: [1, 2], env)
+    with pytest.raises(SuiteError, match="baseline 'last': .* takes 2, but the mask allows only 0, 1"):
+        rl.train(rl.QLearning(), Masked("method", lambda _: False), discount=0, baselines={"last": lambda _: 2})
+
+
 def test_many_draws_as_the_probabilities_say():
     policy = mdp.Policy({"a": {"x": 0.2, "y": 0.8}, "b": "z", (1, 2): {"z": 0.5, "x": 0.5}})
     drawn = policy.many(["a", "B", (1, 2)] * 3000, rng=0)

@@ -231,6 +231,29 @@ def test_an_sb3_model_is_evaluated_through_its_normalisation(sb3, tmp_path):
             call()
 
 
+@pytest.mark.parametrize("learner", [DQN, PPO], ids=by_name)
+@pytest.mark.parametrize(
+    ("seen", "done"),
+    [
+        (spaces.Dict({"x": spaces.Box(0, 1), "day": spaces.Discrete(7, start=1)}), spaces.Discrete(3, start=1)),
+        (spaces.Tuple([spaces.Discrete(2, start=4), spaces.Discrete(3)]), spaces.MultiDiscrete([2, 3], start=[1, 0])),
+        (spaces.Dict({"a": spaces.Tuple([spaces.Box(0, 9), spaces.MultiBinary(2)])}), spaces.MultiBinary(2)),
+        (spaces.Discrete(5, start=-2), spaces.Discrete(2)),
+    ],
+)
+def test_a_round_trip_through_sb3_acts_the_same_where_its_spaces_differ(learner, seen, done):
+    from stable_baselines3.common.callbacks import EvalCallback
+
+    env = Toy(seen, done, lambda x, a: spaces.flatten(seen, x)[:2].sum() * np.sum(a) - np.ravel(a)[0] / 2, length=9)
+    run = rl.train(learner, env, steps=200, **BRIEF)
+    ours, theirs = (rl.evaluate(x, env, episodes=5, rng=0).returns for x in (run.policy, rl.from_sb3(run.to_sb3())))
+    assert theirs == pytest.approx(ours)
+    with pytest.raises(SuiteError, match="other actions"):
+        rl.evaluate(rl.from_sb3(run.to_sb3()), "Taxi-v4" if done.shape != (2,) else "CartPole-v1")
+    with pytest.raises(NotApplicable, match="can't try the model"):
+        rl.train(replace(learner, callbacks=EvalCallback(gym.make("CartPole-v1"))), env, steps=200, **BRIEF)
+
+
 def test_progress_shows_the_current_return(monkeypatch):
     notes = []
     monkeypatch.setattr("suite.core.progress.QUIET_SECONDS", 0)

@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from copy import copy
 from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+from gymnasium import spaces
 
 from suite.core.arrays import Array
 from suite.core.errors import NotApplicable, SuiteError, shown
@@ -12,9 +16,10 @@ from suite.core.files import FilePath
 from suite.mdp.environment import Environment
 from suite.rl.deep.networks import batch_of
 from suite.rl.gym_spaces import MISFIT
+from suite.rl.inputs import Inputs
 from suite.rl.masks import SeenMasks
 from suite.rl.policies import UntabledPolicy
-from suite.rl.spaces import task_of
+from suite.rl.spaces import Task, task_of
 
 if TYPE_CHECKING:
     from stable_baselines3.common.base_class import BaseAlgorithm
@@ -30,16 +35,38 @@ class SB3Policy(UntabledPolicy):
     kind: ClassVar[str] = ""
 
     def __init__(self, model: BaseAlgorithm) -> None:
-        spaces = Environment()
-        spaces.observation_space, spaces.action_space = model.observation_space, model.action_space
+        blank = Environment()
+        blank.observation_space, blank.action_space = model.observation_space, model.action_space
         self.model, self.softmax = model, False
-        self.task = task_of(spaces, 1.0, 1, lambda _, done: (False, done.family == "Discrete"))
+        self.task = task_of(blank, 1.0, 1, lambda _, done: (False, done.family == "Discrete"))
         self.masks = SeenMasks(True, [], None) if "Maskable" in type(model.policy).__name__ else None
+        self._enter: Callable[[object], object] | None = None
+
+    def _acting_in(self, task: Task) -> SB3Policy:
+        """SB3 counts from 0 and nests nothing, so a model may see an environment's spaces in another form."""
+        super()._acting_in(task)
+        bound, space, seen = copy(self), self.model.observation_space, task.observation_space
+        bound.task = task
+        if seen is None or seen.to_gymnasium() == space or (seen.family == "Box" and isinstance(space, spaces.Box)):
+            return bound
+        inputs, keyed = Inputs(task), isinstance(space, spaces.Dict)
+        if inputs.size != spaces.flatdim(space):
+            raise SuiteError(f"The model takes {shown(space)}, and the environment gives {shown(seen.to_gymnasium())}.")
+
+        def enter(observation: object) -> object:
+            own = inputs.native(observation)
+            if isinstance(own, dict) and not keyed:
+                own = np.concatenate([part.ravel() for part in own.values()])
+            return own if isinstance(own, dict) else own.reshape(space.shape or ())
+
+        bound._enter = enter
+        return bound
 
     def _outputs(self, observations: Sequence[object]) -> Array:
         from suite.rl.deep._sb3.models import outputs
 
         normalised = self.model.get_vec_normalize_env()
+        observations = list(map(self._enter, observations)) if self._enter else observations
         try:
             batch = normalised.normalize_obs(batch_of(observations)) if normalised else batch_of(observations)
             if self.task.action_bounds is None:

@@ -21,7 +21,7 @@ from suite.rl.actors import actor_of
 from suite.rl.deep.adapter import Adapter, Ledger
 from suite.rl.deep.checkpoints import REPORTING, Checkpoints
 from suite.rl.deep.networks import model_of, network_of
-from suite.rl.inputs import Inputs, unbounded
+from suite.rl.inputs import Inputs, is_as_sb3_has_it, unbounded
 from suite.rl.learner_state import Budget, LearnerState, latest_return, sound_limit
 from suite.rl.learners.base import Trainable
 from suite.rl.learners.deep import DQN, MOST_HELD_BYTES, DeepLearner, OffPolicy, OnPolicy, Squashed
@@ -111,6 +111,11 @@ class DeepTrainer:
                 raise NotApplicable(f"{name} needs a low and a high for every action. Bound the space, or use rl.PPO.")
         if self.source.model is not None:
             start_of(self.source.model)
+        if any(hasattr(x, "eval_env") for x in self.learner.callbacks) and not is_as_sb3_has_it(task):
+            raise NotApplicable(
+                "SB3 counts from 0, nests no spaces and gives DQN one list of actions, so a callback can't try the "
+                "model on this environment. Drop it: checkpoints are tried anyway, and run.evaluation has the best."
+            )
 
     def _refuse_oversized(self) -> None:
         learner, inputs = self.learner._suited(self.inputs), self.inputs
@@ -132,7 +137,7 @@ class DeepTrainer:
         if memory or "replay_buffer_class" in (learner.sb3 or {}):  # Such a memory may work out rewards for itself.
             ledger.unit = memory.get("unit", 1.0)
         if self.source.copies is not None:
-            ledger.legal = deepcopy(memory.get("legal", ledger.legal))
+            ledger.legal = None if ledger.legal is None else deepcopy(memory.get("legal", ledger.legal))
             ledger.masks = memory["masks"].copy() if memory.get("masks") else None
         return ledger
 
