@@ -159,8 +159,14 @@ class Space(Stored):
         ranges = [range(int(low), int(high) + 1) for low, high in self.limits.T]
         return as_index(ranges[0] if self.family == "Discrete" else product(*ranges), what)
 
+    @cached_property
+    def _span(self) -> range:
+        return range(int(self.bounds[0]), int(self.bounds[1]) + 1)
+
     def position(self, value: object) -> int:
         """Where a value is among the ``names``, or -1."""
+        if type(value) is int and self.family == "Discrete":
+            return value - self._span.start if value in self._span else -1
         try:
             digits = (self.numbers(value) - self.limits[0]).tolist()
         except MISFIT:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from suite.core.arrays import Array
 from suite.core.errors import SuiteError, TooLarge, shown
-from suite.rl.gym_spaces import Space
+from suite.rl.gym_spaces import MISFIT, Space
 from suite.rl.spaces import Task
 
 MOST_STATES, MOST_INPUTS, MOST_ACTIONS = 100_000, 50_000, 10_000
@@ -86,9 +87,9 @@ class Inputs:
         return np.asarray((point - self.centre) / self.radius)
 
     def all_scaled(self, observations: Sequence[object]) -> Array:
-        if isinstance(observations, np.ndarray) and observations.dtype.kind in "fiub" and not self._one_hot:
-            rows = observations.reshape(len(observations), -1)
-            if rows.shape[1] == self.size and np.isfinite(rows).all():
+        with suppress(*MISFIT):  # One at a time, the faulty one is named.
+            rows = np.asarray(observations, float).reshape(len(observations), self.size)
+            if not self._one_hot and math.isfinite(np.vdot(rows, rows)):
                 return np.asarray((rows - self.centre) / self.radius)
         return np.array(list(map(self.scaled, observations)))
 

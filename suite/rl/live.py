@@ -44,7 +44,7 @@ class Reader:
 
     def __init__(self, env: Environment, task: Task, obey: bool) -> None:
         self.task, self.obey = task, obey and task.action_bounds is None
-        self._slots: dict[object, int] = {}
+        self.slots: dict[object, int] = {}
         self._masks: dict[Hashable, Array] = {}
         self._method: Callable[[], object] | None = None
         if (
@@ -60,12 +60,12 @@ class Reader:
         """A listed state's position. One outside the space is refused, unless there is a slot to give ``otherwise``."""
         key = observation if type(observation) is int else key_of(observation)
         try:
-            return self._slots[key]
+            return self.slots[key]
         except (KeyError, TypeError):
             pass
         space = self.task.observation_space
         if space and (found := space.position(observation)) >= 0:
-            self._slots[key] = found
+            self.slots[key] = found
             return found
         return otherwise if otherwise >= 0 else self.task.slot(observation)
 

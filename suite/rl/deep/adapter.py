@@ -54,6 +54,7 @@ class Adapter(gym.Wrapper[Any, Any, Any, Any]):
 
     A learner that takes no mask has its illegal choice replaced by a random legal one, which is then never better than
     the best legal action. ``between`` is called between episodes, and says whether it used the environment.
+    ``enter`` prepares an observation that isn't listed.
     """
 
     def __init__(self, env: Environment, inputs: Inputs, ledger: Ledger, native: bool) -> None:
@@ -62,8 +63,13 @@ class Adapter(gym.Wrapper[Any, Any, Any, Any]):
         self.observation_space, self.action_space = inputs.space(native), action_space(self.task, native)
         self.between: Callable[[], bool] | None = None
         self.observation: Any = None
+        self.enter: Callable[[Any], object] = inputs.native if native else inputs.scaled
         self._live = ledger.source.model is None  # Otherwise, states and actions are positions already.
         self._reader, self._rng = Reader(env, self.task, ledger.source.mask or not self._live), np.random.default_rng(0)
+        listed = self.task.actions is not None and (
+            self.task.action_space is None or self.task.action_space.family == "Discrete"
+        )
+        self._moves = [self._move(np.array(at)) for at in range(self.task.choices)] if listed else []
         self._slot, self._length, self._gain, self._running = -1, 0, 0.0, 0.0
         self._legal: Array | None = None
         self._seen: object = None
@@ -85,7 +91,9 @@ class Adapter(gym.Wrapper[Any, Any, Any, Any]):
         if self._legal is not None:
             action = self._made_legal(action, self._legal)
         reward: Any
-        observation, reward, terminated, truncated, info = self.env.step(self._move(action))
+        observation, reward, terminated, truncated, info = self.env.step(
+            self._moves[action] if self._moves else self._move(action)
+        )
         usual = isinstance(reward, _NUMBERS) and -LARGEST_REWARD < reward < LARGEST_REWARD
         reward, terminated = reward if usual else reward_of(reward, ledger.steps + 1), bool(terminated)
         ledger.steps, self._length, self._gain = ledger.steps + 1, self._length + 1, self._gain + reward
@@ -112,7 +120,7 @@ class Adapter(gym.Wrapper[Any, Any, Any, Any]):
     def _move(self, action: Array) -> object:
         task = self.task
         if task.actions is not None:
-            return task.move(int(action)) if self._live else action
+            return task.move(int(action)) if self._live else int(action)
         if task.action_bounds is None:
             return task.joined_action(action)
         centre, radius, *_ = task.action_range
@@ -137,7 +145,7 @@ class Adapter(gym.Wrapper[Any, Any, Any, Any]):
         ledger, inputs = self.ledger, self.inputs
         self.observation, self._legal = observation, self._reader.legal(observation, info)
         if self.task.states is None:
-            self._seen = inputs.native(observation) if self.native else inputs.scaled(observation)
+            self._seen = self.enter(observation)
         else:
             self._slot = self._reader.slot(observation) if self._live else observation
             self._seen = inputs.code(self._slot)

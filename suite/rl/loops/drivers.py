@@ -150,12 +150,12 @@ class Live(Driver):
 
     def _entrance(self, agent: Agent) -> Callable[[object, Info, int], int]:
         """A function that makes an observation's slot ready. In a table, that takes work only when a mask changes."""
-        setup, task, masks = self.setup, self.task, self._masks
+        setup, task, masks, slots = self.setup, self.task, self._masks, self._reader.slots
         slot_of, legal_in, listed, fixed = self._reader.slot, self._reader.legal, task.states is not None, setup.fixed
 
         def enter(observation: object, info: Info, length: int) -> int:
             if listed:
-                slot = slot_of(observation)
+                slot = slots[observation] if type(observation) is int and observation in slots else slot_of(observation)
             else:
                 assert setup.encoder is not None
                 slot = length

@@ -1,6 +1,8 @@
 """Small subclasses, through the methods that SB3 leaves for that. SB3 still makes every update."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -9,8 +11,9 @@ import torch
 from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.common.policies import BasePolicy
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.utils import obs_as_tensor
 from stable_baselines3.common.vec_env import DummyVecEnv
-from stable_baselines3.common.vec_env.base_vec_env import VecEnvStepReturn
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
 
 from suite.core.arrays import Array
 from suite.rl.deep.adapter import Adapter
@@ -49,9 +52,11 @@ class DQN(Waiting, sb3.DQN):
         episode_start: Array | None = None,
         deterministic: bool = False,
     ) -> tuple[Array, tuple[Array, ...] | None]:
-        free = not self.left and self.num_timesteps >= self.warmup
-        if deterministic or (free and np.random.random() >= self.exploration_rate):
-            return super().predict(observation, deterministic=True)
+        if deterministic or episode_start is not None:  # A callback is asking.
+            return super().predict(observation, state, episode_start, deterministic)
+        if not self.left and self.num_timesteps >= self.warmup and np.random.random() >= self.exploration_rate:
+            with torch.no_grad():  # Checking an observation that the adapter made takes as long as the network.
+                return self.q_net(obs_as_tensor(observation, self.device)).argmax(dim=1).cpu().numpy(), None
         if not self.left:
             self.held, self.left = np.array([self.action_space.sample()]), 1
             if len(self.odds) > 1:
@@ -91,22 +96,41 @@ class InUnits(BasePolicy):
 
 
 class Together(DummyVecEnv):
-    """Adapters give new arrays and infos at every step, so nothing is copied again here."""
+    """Adapters give new arrays and infos at every step, so none is copied again. Boxes are scaled in one batch."""
 
     def __init__(self, adapters: list[Adapter]) -> None:
         super().__init__([partial(adapters.__getitem__, at) for at in range(len(adapters))])
-        self.adapters = adapters
+        self.adapters, self.inputs, space = adapters, adapters[0].inputs, adapters[0].task.observation_space
+        self.scales = len(adapters) > 1 and not adapters[0].native and space is not None and space.family == "Box"
+        for adapter in adapters if self.scales else ():
+            adapter.enter = np.array
+        self._next_seeds: Sequence[int | None] = [None] * self.num_envs
+
+    def reset(self) -> VecEnvObs:
+        seeds, self._next_seeds = self._next_seeds, [None] * self.num_envs
+        return self._batch([adapter.reset(seed=seed)[0] for adapter, seed in zip(self.adapters, seeds, strict=True)])
+
+    def seed(self, seed: int | None = None) -> Sequence[int | None]:
+        self._next_seeds = super().seed(seed)
+        return self._next_seeds
 
     def step_wait(self) -> VecEnvStepReturn:
         seen, rewards, dones, infos = [], [], [], []
-        for adapter, action in zip(self.adapters, self.actions, strict=True):
+        actions = self.actions.tolist() if self.inputs.task.actions is not None else self.actions
+        for adapter, action in zip(self.adapters, actions, strict=True):
             observation, reward, terminated, truncated, info = adapter.step(action)
             if done := terminated or truncated:
-                info["TimeLimit.truncated"], info["terminal_observation"] = truncated, observation
+                last = self.inputs.scaled(observation) if self.scales else observation
+                info["TimeLimit.truncated"], info["terminal_observation"] = truncated, last
                 observation = adapter.reset()[0]
             seen.append(observation)
             rewards.append(reward)
             dones.append(done)
             infos.append(info)
-        batch = {key: np.array([x[key] if key else x for x in seen], part.dtype) for key, part in self.buf_obs.items()}  # type: ignore[index]
-        return batch.get(None, batch), np.array(rewards, np.float32), np.array(dones), infos  # type: ignore[call-overload]
+        return self._batch(seen), np.array(rewards, np.float32), np.array(dones), infos
+
+    def _batch(self, seen: list[Any]) -> VecEnvObs:
+        space = self.observation_space
+        if isinstance(space, gym.spaces.Dict):
+            return {key: np.array([x[key] for x in seen], part.dtype) for key, part in space.items()}
+        return np.array(self.inputs.all_scaled(seen) if self.scales else seen, space.dtype)
